@@ -1,0 +1,1 @@
+//! Process-level calls for the container runtime.
