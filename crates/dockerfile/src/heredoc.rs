@@ -1,0 +1,69 @@
+//! `<<NAME` words and the lines that they claim.
+
+use std::ops::Range;
+
+use crate::limits::MAX_FLAGS;
+use crate::lines::{Line, Reader};
+use crate::words::{quoted_words, unquote};
+use crate::{Error, Heredoc, Span};
+
+/// Reads the body of every heredoc that the line opens after `start`.
+pub(crate) fn read(line: &Line, start: usize, reader: &mut Reader<'_>) -> Result<Vec<Heredoc>, Error> {
+    let mut heredocs = Vec::new();
+    if !line.rest(start).contains("<<") {
+        return Ok(heredocs);
+    }
+    // The words are the shell's, so a backslash escapes whatever the `escape` directive says.
+    let mut words = quoted_words(line, start, '\\').into_iter();
+    let mut in_arithmetic = false;
+    while let Some(word) = words.next() {
+        let text = line.slice(word.clone());
+        let operand = text.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix("<<");
+        let Some(operand) = operand.filter(|_| !in_arithmetic) else {
+            in_arithmetic = (in_arithmetic || text.contains("((")) && !text.contains("))");
+            continue;
+        };
+        let strip_tabs = operand.starts_with('-');
+        let attached = word.end - operand.len() + usize::from(strip_tabs)..word.end;
+        let Some(delimiter) = (if attached.is_empty() { words.next() } else { Some(attached) }) else {
+            break;
+        };
+        if line.slice(delimiter.clone()).contains('<') {
+            continue;
+        }
+        let marker = line.span(word.start..delimiter.end);
+        if heredocs.len() >= MAX_FLAGS {
+            return Err(Error::new(marker, format!("more than the limit of {MAX_FLAGS} heredocs")));
+        }
+        heredocs.push(body(line, delimiter, marker, strip_tabs, reader)?);
+    }
+    Ok(heredocs)
+}
+
+fn body(
+    line: &Line,
+    delimiter: Range<usize>,
+    marker: Span,
+    strip_tabs: bool,
+    reader: &mut Reader<'_>,
+) -> Result<Heredoc, Error> {
+    let written = line.slice(delimiter);
+    let name = unquote(written, '\\');
+    let quotes = |text: &str| text.matches(['"', '\'']).count();
+    let expand = quotes(written) == quotes(&name);
+    let start = reader.position;
+    let mut body = String::new();
+    while let Some(physical) = reader.physical() {
+        let candidate = if strip_tabs { physical.text.trim_start_matches('\t') } else { physical.text };
+        if candidate == name {
+            let (body_span, end) = (Span::new(start, physical.start), physical.start + physical.text.len());
+            return Ok(Heredoc { name, body, expand, strip_tabs, marker, body_span, end });
+        }
+        match physical.raw.strip_suffix("\r\n") {
+            Some(text) if reader.saw_crlf => body.extend([text, "\n"]),
+            _ => body.push_str(physical.raw),
+        }
+    }
+    let error = Error::new(marker, format!("the heredoc `{name}` never ends"));
+    Err(error.with_hint(format!("close it with a line that holds only `{name}`")))
+}
