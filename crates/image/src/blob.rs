@@ -1,0 +1,86 @@
+//! Where an image's bytes come from.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use crate::{Descriptor, Digest, Error, Result, VerifyingReader};
+
+pub type BlobReader = Box<dyn Read + Send>;
+
+/// A store, a registry, a layout or an archive. Wrap errors of your own in `io::Error::other`.
+pub trait BlobSource: Send + Sync {
+    /// Opens a blob, a manifest or an index. Callers verify what they read.
+    fn open(&self, descriptor: &Descriptor) -> io::Result<BlobReader>;
+
+    /// The blob as part of a local file that is known to match its digest, so that the kernel can
+    /// copy it unread. Sources that have not verified their content give `None`.
+    fn verified_file(&self, _descriptor: &Descriptor) -> io::Result<Option<FileRange>> {
+        Ok(None)
+    }
+}
+
+/// Part of a file. Reading consumes the range and leaves the file's own position alone.
+#[derive(Clone, Debug)]
+pub struct FileRange {
+    pub file: Arc<File>,
+    pub offset: u64,
+    pub len: u64,
+}
+
+impl FileRange {
+    pub fn whole(file: File) -> io::Result<Self> {
+        Ok(Self { len: file.metadata()?.len(), offset: 0, file: Arc::new(file) })
+    }
+}
+
+impl Read for FileRange {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.len.min(buffer.len() as u64) as usize;
+        let count = self.file.read_at(&mut buffer[..wanted], self.offset)?;
+        self.offset += count as u64;
+        self.len -= count as u64;
+        Ok(count)
+    }
+}
+
+/// Reads a small blob whole and verifies it. `what` names it if it is larger than `limit`.
+pub fn read_document(
+    source: &dyn BlobSource,
+    descriptor: &Descriptor,
+    what: &'static str,
+    limit: u64,
+) -> Result<Vec<u8>> {
+    if descriptor.size > limit {
+        return Err(Error::OverLimit { what, limit, unit: "bytes" });
+    }
+    let Descriptor { digest, size, .. } = *descriptor;
+    let mut bytes = Vec::with_capacity(size as usize);
+    source
+        .open(descriptor)
+        .and_then(|reader| VerifyingReader::new(reader, digest, Some(size)).read_to_end(&mut bytes))
+        .map_err(|cause| Error::Blob { digest, cause })?;
+    Ok(bytes)
+}
+
+/// Blobs held in memory.
+#[derive(Clone, Default)]
+pub struct MemoryBlobs(HashMap<Digest, Arc<[u8]>>);
+
+impl MemoryBlobs {
+    pub fn insert(&mut self, media_type: &str, bytes: impl Into<Arc<[u8]>>) -> Descriptor {
+        let bytes = bytes.into();
+        let descriptor = Descriptor::of(media_type, &bytes);
+        self.0.insert(descriptor.digest, bytes);
+        descriptor
+    }
+}
+
+impl BlobSource for MemoryBlobs {
+    fn open(&self, descriptor: &Descriptor) -> io::Result<BlobReader> {
+        let bytes = self.0.get(&descriptor.digest).ok_or(io::ErrorKind::NotFound)?;
+        Ok(Box::new(Cursor::new(Arc::clone(bytes))))
+    }
+}

@@ -1,0 +1,203 @@
+//! SHA-256 digests, and streams that compute or check them.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// A SHA-256 digest, written `sha256:` and 64 hex digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Digest([u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut hasher = Hasher::new();
+        hasher.update(bytes);
+        hasher.finish()
+    }
+
+    pub const fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
+    /// Parses the 64 digits alone.
+    pub fn from_hex(digits: &str) -> Result<Self> {
+        let mut bytes = [0; 32];
+        if digits.bytes().any(|b| b.is_ascii_uppercase()) || hex::decode_to_slice(digits, &mut bytes).is_err()
+        {
+            return Err(Error::InvalidDigest(digits.to_owned()));
+        }
+        Ok(Self(bytes))
+    }
+
+    pub const fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
+    pub fn hex(&self) -> String {
+        hex::encode(self.0)
+    }
+
+    /// The twelve digits by which Docker shows an image or a layer.
+    pub fn short(&self) -> String {
+        hex::encode(&self.0[..6])
+    }
+}
+
+impl FromStr for Digest {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.strip_prefix("sha256:")
+            .and_then(|digits| Self::from_hex(digits).ok())
+            .ok_or_else(|| Error::InvalidDigest(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sha256:{}", self.hex())
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+crate::json::as_string!(Digest);
+
+/// The name of the filesystem that results from applying the layer `diff_id` on `parent`.
+pub fn chain_id(parent: Option<Digest>, diff_id: Digest) -> Digest {
+    parent.map_or(diff_id, |parent| Digest::of(format!("{parent} {diff_id}").as_bytes()))
+}
+
+/// The chain ID after each layer.
+pub fn chain_ids(diff_ids: &[Digest]) -> Vec<Digest> {
+    let mut chain = Vec::with_capacity(diff_ids.len());
+    for &diff_id in diff_ids {
+        chain.push(chain_id(chain.last().copied(), diff_id));
+    }
+    chain
+}
+
+/// Computes a digest and a size piece by piece.
+#[derive(Clone)]
+pub struct Hasher {
+    context: ring::digest::Context,
+    size: u64,
+}
+
+impl Hasher {
+    pub fn new() -> Self {
+        Self { context: ring::digest::Context::new(&ring::digest::SHA256), size: 0 }
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.context.update(bytes);
+        self.size += bytes.len() as u64;
+    }
+
+    /// The number of bytes hashed so far.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// The digest of the bytes hashed so far.
+    pub fn finish(&self) -> Digest {
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(self.context.clone().finish().as_ref());
+        Digest(bytes)
+    }
+}
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Passes a stream through, and fails with `InvalidData` in place of its end unless it had the
+/// expected digest and size. Nothing read is trustworthy before that end is seen.
+pub struct VerifyingReader<R> {
+    inner: R,
+    hasher: Hasher,
+    digest: Digest,
+    size: Option<u64>,
+}
+
+impl<R: Read> VerifyingReader<R> {
+    pub fn new(inner: R, digest: Digest, size: Option<u64>) -> Self {
+        Self { inner, hasher: Hasher::new(), digest, size }
+    }
+
+    /// Reads whatever is left, so that the check happens.
+    pub fn finish(mut self) -> io::Result<()> {
+        io::copy(&mut self, &mut io::sink()).map(drop)
+    }
+
+    fn check(&self, at_end: bool) -> Result<()> {
+        let actual = self.hasher.size();
+        match self.size {
+            Some(expected) if actual > expected => Err(Error::TooLong { expected }),
+            Some(expected) if at_end && actual < expected => Err(Error::TooShort { expected, actual }),
+            _ if at_end && self.hasher.finish() != self.digest => {
+                Err(Error::DigestMismatch { expected: self.digest, actual: self.hasher.finish() })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<R: Read> Read for VerifyingReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        self.check(count == 0 && !buffer.is_empty())?;
+        Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ABC: &str = "sha256:ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+
+    #[test]
+    fn text_form_is_strict() {
+        assert_eq!(Digest::of(b"abc").to_string(), ABC);
+        assert_eq!(ABC.parse::<Digest>().unwrap().short(), "ba7816bf8f01");
+        for bad in [&ABC[7..], &ABC[..70], &ABC.replace('b', "B"), "sha256:../../etc", "sha512:00"] {
+            assert!(bad.parse::<Digest>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn verification_names_the_fault() {
+        let verify = |bytes: &[u8]| VerifyingReader::new(bytes, Digest::of(b"abc"), Some(3)).finish();
+        verify(b"abc").unwrap();
+        for (bytes, fault) in [("abd", "digest"), ("ab", "shorter"), ("abcd", "longer")] {
+            assert!(verify(bytes.as_bytes()).unwrap_err().to_string().contains(fault));
+        }
+    }
+
+    #[test]
+    fn chain_ids_include_the_prefixes() {
+        let a = Digest::of(b"abc");
+        assert_eq!(chain_ids(&[a, a]), [a, Digest::of(format!("{ABC} {ABC}").as_bytes())]);
+    }
+}

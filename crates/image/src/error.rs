@@ -1,0 +1,42 @@
+//! What can go wrong with an image.
+
+use std::io;
+
+use crate::{Digest, Platform};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Text from outside is printed with `{:?}`, which escapes control characters.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("invalid digest {0:?}: expected sha256: and 64 lowercase hex digits")]
+    InvalidDigest(String),
+    #[error("invalid image name {name:?}: {reason}")]
+    InvalidReference { name: String, reason: &'static str },
+    #[error("invalid platform {0:?}: expected OS/ARCH[/VARIANT], such as linux/arm64")]
+    InvalidPlatform(String),
+    #[error("unknown compression {0:?}: expected gzip, zstd or uncompressed")]
+    InvalidCompression(String),
+    #[error("invalid {what}: {reason}")]
+    Invalid { what: &'static str, reason: String },
+    #[error("unsupported {what} type {media_type:?}")]
+    UnsupportedMediaType { what: &'static str, media_type: String },
+    #[error("{what} is over the limit of {limit} {unit}")]
+    OverLimit { what: &'static str, limit: u64, unit: &'static str },
+    #[error("no image for {wanted}; available: {}", available.join(", ").escape_debug())]
+    NoPlatform { wanted: Box<Platform>, available: Vec<String> },
+    #[error("content does not match its digest: expected {expected}, got {actual}")]
+    DigestMismatch { expected: Digest, actual: Digest },
+    #[error("content is shorter than stated: expected {expected} bytes, got {actual}")]
+    TooShort { expected: u64, actual: u64 },
+    #[error("content is longer than the stated {expected} bytes")]
+    TooLong { expected: u64 },
+    #[error("blob {digest}: {cause}")]
+    Blob { digest: Digest, cause: io::Error },
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(io::ErrorKind::InvalidData, error)
+    }
+}

@@ -1,0 +1,185 @@
+//! One image for one platform.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{
+    BlobReader, BlobSource, Compression, Descriptor, Digest, Document, Error, ImageConfig, Manifest,
+    Platform, Result, VerifyingReader, limits, media_type, read_document,
+};
+
+/// A checked manifest and configuration, with the source of the layers. Cheap to clone.
+/// Only the constructors and `open_layer` touch the source.
+#[derive(Clone)]
+pub struct Image {
+    documents: Arc<Documents>,
+    source: Arc<dyn BlobSource>,
+}
+
+struct Documents {
+    digest: Digest,
+    manifest: Manifest,
+    manifest_bytes: Vec<u8>,
+    config: ImageConfig,
+    config_bytes: Vec<u8>,
+}
+
+impl Image {
+    /// A new OCI image. `source` need only hold the layers; Docker's layer types become OCI's.
+    pub fn new(config: &ImageConfig, layers: Vec<Descriptor>, source: Arc<dyn BlobSource>) -> Result<Self> {
+        Self::from_config_bytes(config.to_bytes(), layers, source)
+    }
+
+    /// As `new`, keeping the exact bytes of a configuration and so the image's ID.
+    pub fn from_config_bytes(
+        config_bytes: Vec<u8>,
+        mut layers: Vec<Descriptor>,
+        source: Arc<dyn BlobSource>,
+    ) -> Result<Self> {
+        for layer in layers.iter_mut().filter(|layer| layer.urls.is_empty()) {
+            if let Some(compression) = Compression::from_media_type(&layer.media_type) {
+                layer.media_type = compression.media_type().to_owned();
+            }
+        }
+        let manifest = Manifest::new(Descriptor::of(media_type::OCI_CONFIG, &config_bytes), layers);
+        Self::from_bytes(manifest.to_bytes(), config_bytes, source)
+    }
+
+    /// An existing image, whose digests stay as they are.
+    pub fn from_bytes(
+        manifest_bytes: Vec<u8>,
+        config_bytes: Vec<u8>,
+        source: Arc<dyn BlobSource>,
+    ) -> Result<Self> {
+        let manifest = Manifest::parse(&manifest_bytes)?;
+        check_types(&manifest)?;
+        let actual = Digest::of(&config_bytes);
+        if actual != manifest.config.digest {
+            return Err(Error::DigestMismatch { expected: manifest.config.digest, actual });
+        }
+        let config = ImageConfig::parse(&config_bytes)?;
+        let invalid = |reason| Err(Error::Invalid { what: "image configuration", reason });
+        if config.rootfs.kind != "layers" {
+            return invalid(format!("unknown rootfs type {:?}", config.rootfs.kind));
+        }
+        let (layers, diff_ids) = (manifest.layers.len(), config.rootfs.diff_ids.len());
+        if layers != diff_ids {
+            return invalid(format!("it lists {diff_ids} layers, and the manifest {layers}"));
+        }
+        let digest = Digest::of(&manifest_bytes);
+        let documents = Arc::new(Documents { digest, manifest, manifest_bytes, config, config_bytes });
+        Ok(Self { documents, source })
+    }
+
+    /// Reads the image at `descriptor`. Where that is an index, `platform` chooses from it.
+    pub fn load(source: Arc<dyn BlobSource>, descriptor: &Descriptor, platform: &Platform) -> Result<Self> {
+        let bytes = read_document(&*source, descriptor, "manifest", limits::MANIFEST_BYTES)?;
+        Self::resolve(source, bytes, platform)
+    }
+
+    /// As `load`, starting from the bytes of a manifest or an index.
+    pub fn resolve(source: Arc<dyn BlobSource>, mut bytes: Vec<u8>, platform: &Platform) -> Result<Self> {
+        for _ in 0..limits::INDEX_DOCUMENTS {
+            match Document::parse(&bytes)? {
+                Document::Index(index) => {
+                    bytes =
+                        read_document(&*source, index.select(platform)?, "manifest", limits::MANIFEST_BYTES)?;
+                }
+                Document::Manifest(manifest) => {
+                    check_types(&manifest)?;
+                    let config = read_document(
+                        &*source,
+                        &manifest.config,
+                        "image configuration",
+                        limits::CONFIG_BYTES,
+                    )?;
+                    return Self::from_bytes(bytes, config, source);
+                }
+            }
+        }
+        Err(Error::OverLimit { what: "index nesting", limit: limits::INDEX_DOCUMENTS as u64, unit: "levels" })
+    }
+
+    /// The same image with its layers read from elsewhere.
+    pub fn with_source(&self, source: Arc<dyn BlobSource>) -> Self {
+        Self { documents: Arc::clone(&self.documents), source }
+    }
+
+    /// The digest of the manifest.
+    pub fn digest(&self) -> Digest {
+        self.documents.digest
+    }
+
+    /// The digest of the configuration, which Docker calls the image ID.
+    pub fn id(&self) -> Digest {
+        self.manifest().config.digest
+    }
+
+    /// The manifest's descriptor, with the platform.
+    pub fn descriptor(&self) -> Descriptor {
+        let size = self.manifest_bytes().len() as u64;
+        let platform = Some(self.platform());
+        Descriptor { platform, ..Descriptor::new(&self.manifest().media_type, self.digest(), size) }
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.documents.manifest
+    }
+
+    pub fn manifest_bytes(&self) -> &[u8] {
+        &self.documents.manifest_bytes
+    }
+
+    pub fn config(&self) -> &ImageConfig {
+        &self.documents.config
+    }
+
+    pub fn config_bytes(&self) -> &[u8] {
+        &self.documents.config_bytes
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.config().platform()
+    }
+
+    pub fn layers(&self) -> &[Descriptor] {
+        &self.manifest().layers
+    }
+
+    /// One for each layer.
+    pub fn diff_ids(&self) -> &[Digest] {
+        &self.config().rootfs.diff_ids
+    }
+
+    pub fn source(&self) -> &Arc<dyn BlobSource> {
+        &self.source
+    }
+
+    /// A layer's blob as stored, verified when its end is read.
+    pub fn open_layer(&self, layer: &Descriptor) -> Result<VerifyingReader<BlobReader>> {
+        let reader = self.source.open(layer).map_err(|cause| Error::Blob { digest: layer.digest, cause })?;
+        Ok(VerifyingReader::new(reader, layer.digest, Some(layer.size)))
+    }
+}
+
+fn check_types(manifest: &Manifest) -> Result<()> {
+    let unsupported = |what, descriptor: &Descriptor| {
+        Err(Error::UnsupportedMediaType { what, media_type: descriptor.media_type.clone() })
+    };
+    if !matches!(manifest.config.media_type.as_str(), media_type::OCI_CONFIG | media_type::DOCKER_CONFIG) {
+        return unsupported("image configuration", &manifest.config);
+    }
+    if manifest.layers.len() > limits::LAYERS {
+        return Err(Error::OverLimit { what: "the image", limit: limits::LAYERS as u64, unit: "layers" });
+    }
+    match manifest.layers.iter().find(|layer| Compression::from_media_type(&layer.media_type).is_none()) {
+        Some(layer) => unsupported("layer", layer),
+        None => Ok(()),
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Image").field(&self.digest()).finish()
+    }
+}

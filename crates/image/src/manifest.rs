@@ -1,0 +1,217 @@
+//! Descriptors, manifests and indexes, in their OCI and Docker forms.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use crate::json::{self, is_default, nullable};
+use crate::{Digest, Error, Platform, Result, limits, media_type};
+
+/// Keys of annotations.
+pub mod annotation {
+    /// An image's tag within a layout.
+    pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
+    /// An image's full reference.
+    pub const IMAGE_NAME: &str = "io.containerd.image.name";
+}
+
+/// A pointer to a blob.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Descriptor {
+    #[serde(default)]
+    pub media_type: String,
+    pub digest: Digest,
+    pub size: u64,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    pub urls: Vec<String>,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub platform: Option<Platform>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub artifact_type: Option<String>,
+}
+
+impl Descriptor {
+    pub fn new(media_type: &str, digest: Digest, size: u64) -> Self {
+        Self {
+            media_type: media_type.to_owned(),
+            digest,
+            size,
+            urls: Vec::new(),
+            annotations: BTreeMap::new(),
+            platform: None,
+            artifact_type: None,
+        }
+    }
+
+    pub fn of(media_type: &str, bytes: &[u8]) -> Self {
+        Self::new(media_type, Digest::of(bytes), bytes.len() as u64)
+    }
+}
+
+/// One image's configuration and layers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    pub schema_version: u32,
+    /// Filled in by `parse` where the document leaves it out.
+    #[serde(default)]
+    pub media_type: String,
+    pub config: Descriptor,
+    #[serde(default, deserialize_with = "nullable")]
+    pub layers: Vec<Descriptor>,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Manifest {
+    pub fn new(config: Descriptor, layers: Vec<Descriptor>) -> Self {
+        let media_type = media_type::OCI_MANIFEST.to_owned();
+        Self { schema_version: 2, media_type, config, layers, annotations: BTreeMap::new() }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        match Document::parse(bytes)? {
+            Document::Manifest(manifest) => Ok(*manifest),
+            Document::Index(_) => Err(Error::Invalid { what: "manifest", reason: "it is an index".into() }),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        json::to_bytes(self)
+    }
+}
+
+/// A list of manifests: one per platform, or one per name at the top of a layout.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Index {
+    pub schema_version: u32,
+    /// Filled in by `parse` where the document leaves it out.
+    #[serde(default)]
+    pub media_type: String,
+    #[serde(default, deserialize_with = "nullable")]
+    pub manifests: Vec<Descriptor>,
+    #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Index {
+    pub fn new(manifests: Vec<Descriptor>) -> Self {
+        let media_type = media_type::OCI_INDEX.to_owned();
+        Self { schema_version: 2, media_type, manifests, annotations: BTreeMap::new() }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        match Document::parse(bytes)? {
+            Document::Index(index) => Ok(index),
+            Document::Manifest(_) => Err(Error::Invalid { what: "index", reason: "it is a manifest".into() }),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        json::to_bytes(self)
+    }
+
+    /// The entries that may be images: no attestations, artifacts or unknown types.
+    pub fn images(&self) -> impl Iterator<Item = &Descriptor> {
+        self.manifests.iter().filter(|entry| {
+            media_type::DOCUMENTS.contains(&entry.media_type.as_str())
+                && entry.artifact_type.as_deref().is_none_or(|kind| {
+                    matches!(kind, "" | media_type::OCI_CONFIG | media_type::DOCKER_CONFIG)
+                })
+                && entry.platform.as_ref().is_none_or(|platform| platform.os != "unknown")
+        })
+    }
+
+    /// The first of the entries that suit `platform` best. One that states no platform comes last.
+    pub fn select(&self, platform: &Platform) -> Result<&Descriptor> {
+        let distance =
+            |entry: &Descriptor| entry.platform.as_ref().map_or(Some(u32::MAX), |own| platform.distance(own));
+        let best =
+            self.images().filter_map(|entry| Some((distance(entry)?, entry))).min_by_key(|pair| pair.0);
+        best.map(|pair| pair.1).ok_or_else(|| Error::NoPlatform {
+            wanted: Box::new(platform.clone()),
+            available: self.images().filter_map(|entry| Some(entry.platform.as_ref()?.to_string())).collect(),
+        })
+    }
+}
+
+/// Whatever a tag or a digest leads to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Document {
+    Manifest(Box<Manifest>),
+    Index(Index),
+}
+
+impl Document {
+    /// Tells the two apart by content, and refuses a document that could be read as either.
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Shape {
+            schema_version: u32,
+            media_type: Option<String>,
+            config: Option<IgnoredAny>,
+            manifests: Option<IgnoredAny>,
+        }
+        let invalid = |reason| Err(Error::Invalid { what: "manifest", reason });
+        let shape: Shape = json::parse("manifest", bytes, limits::MANIFEST_BYTES)?;
+        if shape.schema_version != 2 {
+            return invalid(format!("schema version {} is not supported, only 2", shape.schema_version));
+        }
+        if shape.config.is_some() && shape.manifests.is_some() {
+            return invalid("it has both `config` and `manifests`".into());
+        }
+        let implied = if shape.config.is_some() { media_type::OCI_MANIFEST } else { media_type::OCI_INDEX };
+        let media_type = shape.media_type.filter(|text| !text.is_empty()).unwrap_or_else(|| implied.into());
+        if media_type::is_index(&media_type) {
+            Ok(Self::Index(Index { media_type, ..json::parse("index", bytes, limits::MANIFEST_BYTES)? }))
+        } else if media_type::is_manifest(&media_type) {
+            let manifest = json::parse("manifest", bytes, limits::MANIFEST_BYTES)?;
+            Ok(Self::Manifest(Box::new(Manifest { media_type, ..manifest })))
+        } else {
+            Err(Error::UnsupportedMediaType { what: "manifest", media_type })
+        }
+    }
+
+    pub fn media_type(&self) -> &str {
+        match self {
+            Self::Manifest(manifest) => &manifest.media_type,
+            Self::Index(index) => &index.media_type,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selection_prefers_exact_platforms_and_skips_attestations() {
+        let entry = |text: &str| Descriptor {
+            platform: Some(Platform::parse(text).unwrap()),
+            ..Descriptor::of(media_type::OCI_MANIFEST, text.as_bytes())
+        };
+        let index = Index::new(["unknown/unknown", "linux/arm/v6", "linux/arm/v7"].map(entry).to_vec());
+        let index = Index::parse(&index.to_bytes()).unwrap();
+        assert_eq!(index.select(&"linux/arm".parse().unwrap()).unwrap(), &entry("linux/arm/v7"));
+        let error = index.select(&"linux/s390x".parse().unwrap()).unwrap_err();
+        assert_eq!(error.to_string(), "no image for linux/s390x; available: linux/arm/v6, linux/arm/v7");
+    }
+
+    #[test]
+    fn doubtful_documents_are_refused() {
+        for (text, fault) in [
+            (r#"{"schemaVersion":1}"#, "schema version 1"),
+            (r#"{"schemaVersion":2,"config":{},"manifests":[]}"#, "both"),
+            (r#"{"schemaVersion":2,"mediaType":"text/plain"}"#, "text/plain"),
+            (&" ".repeat(5 << 20), "limit"),
+        ] {
+            assert!(Document::parse(text.as_bytes()).unwrap_err().to_string().contains(fault), "{fault}");
+        }
+    }
+}
