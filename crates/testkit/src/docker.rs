@@ -1,0 +1,88 @@
+//! A private Docker daemon.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::command::stdout_of;
+use crate::requirement::program;
+use crate::server::Server;
+
+/// Its own namespaces take every container and mount down with it. They also protect a Docker that the
+/// host runs: `--bridge=none` deletes `docker0`, and dockerd would adopt a containerd found in `/run`.
+const NAMESPACES: [&str; 6] = ["unshare", "--mount", "--net", "--pid", "--fork", "--mount-proc"];
+const ISOLATE: &str = r#"mount -t tmpfs tmpfs /run && busybox ip link set lo up && exec "$@""#;
+
+/// A Docker daemon with an empty store, stopped when dropped. It takes seconds to start, so use it well.
+///
+/// It has no network, not even the host's loopback; images go in through [`Self::load`].
+/// Builds need `--network host`.
+pub struct Docker {
+    // Dropped before the directory that it uses.
+    _server: Server,
+    dir: TempDir,
+}
+
+impl Docker {
+    pub fn start() -> Self {
+        // Not TMPDIR: socket paths below it must stay under 104 bytes.
+        let dir = tempfile::tempdir_in("/var/tmp").expect("create Docker's directory");
+        let at = |name: &str| dir.path().join(name);
+        fs::write(at("daemon.json"), "{}").expect("write Docker's configuration");
+        let mut dockerd = Command::new("sh");
+        dockerd.args(["-c", ISOLATE, "sh"]).arg(program("dockerd"));
+        dockerd.args(["--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none"]);
+        dockerd.args(["--exec-opt", "native.cgroupdriver=cgroupfs", "--host", &host_in(dir.path())]);
+        dockerd.arg("--config-file").arg(at("daemon.json")).arg("--pidfile").arg(at("pid"));
+        dockerd.arg("--data-root").arg(at("data")).arg("--exec-root").arg(at("exec"));
+        let mut server = Server::start(&NAMESPACES, &dockerd, &at("log"));
+        server.wait_for("API listen on");
+        Self { _server: server, dir }
+    }
+
+    /// The value for `DOCKER_HOST`.
+    pub fn host(&self) -> String {
+        host_in(self.dir.path())
+    }
+
+    pub fn data_root(&self) -> PathBuf {
+        self.dir.path().join("data")
+    }
+
+    /// The `docker` client, aimed at this daemon, with BuildKit on.
+    pub fn command(&self) -> Command {
+        let mut docker = Command::new(program("docker"));
+        docker.env_remove("DOCKER_CONTEXT").env("DOCKER_HOST", self.host()).env("DOCKER_BUILDKIT", "1");
+        docker.env("DOCKER_CONFIG", self.dir.path().join("client"));
+        docker
+    }
+
+    /// Runs a client command that must succeed, and returns its stdout.
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> String {
+        stdout_of(self.command().args(args))
+    }
+
+    /// `docker load`; returns what it printed.
+    #[track_caller]
+    pub fn load(&self, archive: &Path) -> String {
+        stdout_of(self.command().args(["load", "-i"]).arg(archive))
+    }
+}
+
+impl Drop for Docker {
+    fn drop(&mut self) {
+        // Control groups are the one thing that a killed daemon would leave behind.
+        if let Ok(running) = self.command().args(["ps", "-q"]).output() {
+            for id in String::from_utf8_lossy(&running.stdout).lines() {
+                let _ = self.command().args(["rm", "-f", id]).output();
+            }
+        }
+    }
+}
+
+fn host_in(dir: &Path) -> String {
+    format!("unix://{}/docker.sock", dir.display())
+}
