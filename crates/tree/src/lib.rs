@@ -1,1 +1,31 @@
-//! File trees as values.
+//! A filesystem as a value: paths, metadata and where the bytes live. No I/O of its own.
+//!
+//! A [`Tree`] is persistent: a clone is free, and an edit copies only the directories above it.
+//! A layer is the [`diff`] of two trees, as a list of [`Change`]s.
+
+mod change;
+mod codec;
+mod content;
+mod diff;
+mod directory;
+mod effect;
+mod entry;
+mod error;
+mod index;
+mod path;
+mod prune;
+mod tree;
+
+pub use change::{Change, decode_changes, encode_changes};
+pub use content::{
+    Content, ContentHash, ContentReader, Extent, FileData, LayerId, Location, OpenContent, Stamp,
+};
+pub use diff::diff;
+pub use directory::{Directory, Node, Totals};
+pub use effect::{Cause, Costs, Effect, settle_effects};
+pub use entry::{Device, Entry, Kind, LinkId, Meta, Timestamp, Xattrs};
+pub use error::TreeError;
+pub use index::{IndexBytes, IndexSource, read_index, write_index};
+pub use path::{MAX_PATH_BYTES, MAX_PATH_DEPTH, TreePath};
+pub use prune::{PRUNE_THRESHOLD_BYTES, prune, squash};
+pub use tree::Tree;

@@ -1,0 +1,44 @@
+//! The layer that turns one tree into another.
+
+use crate::{Change, Directory, Tree, TreeError, TreePath};
+
+/// Directories that both trees share are skipped unread, so the cost follows the size of the change.
+pub fn diff(before: &Tree, after: &Tree) -> Result<Vec<Change>, TreeError> {
+    let mut changes = Vec::new();
+    diff_directory(&TreePath::root(), &before.root().contents, &after.root().contents, &mut changes)?;
+    Ok(changes)
+}
+
+fn diff_directory(
+    directory: &TreePath,
+    before: &Directory,
+    after: &Directory,
+    changes: &mut Vec<Change>,
+) -> Result<(), TreeError> {
+    if before.is_shared_with(after) {
+        return Ok(());
+    }
+    for old in before.children()? {
+        if after.get(&old.name)?.is_none() {
+            changes.push(Change::Delete { path: directory.join(&old.name) });
+        }
+    }
+    let nothing = Directory::default();
+    for new in after.children()? {
+        let old = before.get(&new.name)?;
+        let old_contents = old.filter(|_| new.entry.is_directory()).map_or(&nothing, |old| &old.contents);
+        let same_entry = old.is_some_and(|old| old.entry.same_as(&new.entry));
+        if same_entry && old_contents.is_shared_with(&new.contents) {
+            continue;
+        }
+        let path = directory.join(&new.name);
+        path.check_limits()?;
+        changes.push(Change::Put { path: path.clone(), entry: new.entry.clone() });
+        let with_directory_alone = changes.len();
+        diff_directory(&path, old_contents, &new.contents, changes)?;
+        if same_entry && changes.len() == with_directory_alone {
+            changes.pop();
+        }
+    }
+    Ok(())
+}

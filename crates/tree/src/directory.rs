@@ -1,0 +1,163 @@
+//! Directories that share structure, and that are decoded from their index on first use.
+
+use std::fmt;
+use std::ops::AddAssign;
+use std::sync::{Arc, OnceLock};
+
+use crate::index::StoredDirectory;
+use crate::{Entry, TreeError};
+
+/// Sums over a subtree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub entries: u64,
+    pub bytes: u64,
+    /// The length of the longest relative path.
+    pub longest_path: u64,
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.entries = self.entries.saturating_add(other.entries);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.longest_path = self.longest_path.max(other.longest_path);
+    }
+}
+
+/// A named entry and, for a directory, its contents.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: Box<[u8]>,
+    pub entry: Entry,
+    /// Empty unless the entry is a directory.
+    pub contents: Directory,
+}
+
+impl Node {
+    pub fn new(name: &[u8], entry: Entry) -> Self {
+        Self { name: name.into(), entry, contents: Directory::default() }
+    }
+
+    /// This node and all beneath it.
+    pub fn totals(&self) -> Totals {
+        let inner = self.contents.totals();
+        let below = if inner.entries == 0 { 0 } else { inner.longest_path + 1 };
+        Totals {
+            entries: inner.entries.saturating_add(1),
+            bytes: inner.bytes.saturating_add(self.entry.size()),
+            longest_path: self.name.len() as u64 + below,
+        }
+    }
+}
+
+/// The contents of a directory, sorted by name. A clone shares them.
+#[derive(Clone, Default)]
+pub struct Directory(Option<Arc<Listing>>);
+
+#[derive(Clone, Default)]
+struct Listing {
+    stored: Option<StoredDirectory>,
+    children: OnceLock<Vec<Arc<Node>>>,
+    totals: OnceLock<Totals>,
+}
+
+impl Directory {
+    /// `children` have distinct names, in any order.
+    pub fn new(mut children: Vec<Arc<Node>>) -> Self {
+        if children.is_empty() {
+            return Self::default();
+        }
+        children.sort_by(|left, right| left.name.cmp(&right.name));
+        Self(Some(Arc::new(Listing { children: children.into(), ..Listing::default() })))
+    }
+
+    pub(crate) fn from_stored(stored: StoredDirectory, totals: Totals) -> Self {
+        Self(Some(Arc::new(Listing {
+            stored: Some(stored),
+            children: OnceLock::new(),
+            totals: totals.into(),
+        })))
+    }
+
+    pub(crate) fn stored(&self) -> Option<&StoredDirectory> {
+        self.0.as_ref()?.stored.as_ref()
+    }
+
+    pub fn children(&self) -> Result<&[Arc<Node>], TreeError> {
+        let Some(listing) = &self.0 else { return Ok(&[]) };
+        if let Some(children) = listing.children.get() {
+            return Ok(children);
+        }
+        let decoded = listing.stored.as_ref().map(StoredDirectory::decode).transpose()?;
+        Ok(listing.children.get_or_init(|| decoded.unwrap_or_default()))
+    }
+
+    pub fn get(&self, name: &[u8]) -> Result<Option<&Arc<Node>>, TreeError> {
+        let children = self.children()?;
+        Ok(position(children, name).ok().map(|index| &children[index]))
+    }
+
+    /// Free for a stored directory, whatever its size.
+    pub fn totals(&self) -> Totals {
+        let Some(listing) = &self.0 else { return Totals::default() };
+        *listing.totals.get_or_init(|| {
+            let mut totals = Totals::default();
+            for child in listing.children.get().into_iter().flatten() {
+                totals += child.totals();
+            }
+            totals
+        })
+    }
+
+    /// Whether both are the very same contents, decided without reading them.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (None, None) => true,
+            (Some(ours), Some(theirs)) => {
+                Arc::ptr_eq(ours, theirs)
+                    || matches!((&ours.stored, &theirs.stored), (Some(left), Some(right)) if left.is_same(right))
+            }
+            _ => false,
+        }
+    }
+
+    /// Adds `node`, or replaces the one with its name.
+    pub fn insert(&mut self, node: Arc<Node>) -> Result<(), TreeError> {
+        let children = self.children_mut()?;
+        match position(children, &node.name) {
+            Ok(index) => children[index] = node,
+            Err(index) => children.insert(index, node),
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, name: &[u8]) -> Result<Option<Arc<Node>>, TreeError> {
+        let Ok(index) = position(self.children()?, name) else { return Ok(None) };
+        Ok(Some(self.children_mut()?.remove(index)))
+    }
+
+    /// The child's name must be left as it is.
+    pub fn get_mut(&mut self, name: &[u8]) -> Result<Option<&mut Node>, TreeError> {
+        let Ok(index) = position(self.children()?, name) else { return Ok(None) };
+        Ok(Some(Arc::make_mut(&mut self.children_mut()?[index])))
+    }
+
+    fn children_mut(&mut self) -> Result<&mut Vec<Arc<Node>>, TreeError> {
+        self.children()?;
+        let listing = Arc::make_mut(self.0.get_or_insert_default());
+        listing.stored = None;
+        listing.totals.take();
+        listing.children.get_or_init(Vec::new);
+        listing.children.get_mut().ok_or(TreeError::DamagedChanges)
+    }
+}
+
+fn position(children: &[Arc<Node>], name: &[u8]) -> Result<usize, usize> {
+    children.binary_search_by(|child| (*child.name).cmp(name))
+}
+
+impl fmt::Debug for Directory {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Directory({} entries)", self.totals().entries)
+    }
+}

@@ -1,0 +1,19 @@
+//! What can go wrong in a tree.
+
+use crate::{LayerId, MAX_PATH_BYTES, MAX_PATH_DEPTH, TreePath};
+
+#[derive(Debug, thiserror::Error)]
+pub enum TreeError {
+    #[error("{0} is not a directory")]
+    NotADirectory(TreePath),
+    #[error("too many levels of symbolic links in {0}")]
+    SymlinkLoop(TreePath),
+    #[error("the path {0:.80}… is past the limit of {MAX_PATH_BYTES} bytes and {MAX_PATH_DEPTH} levels")]
+    PathTooLong(TreePath),
+    #[error("cannot read the index of snapshot {layer}: {source}")]
+    UnreadableIndex { layer: LayerId, source: std::io::Error },
+    #[error("the index of snapshot {0} is damaged")]
+    DamagedIndex(LayerId),
+    #[error("a stored list of changes is damaged")]
+    DamagedChanges,
+}
