@@ -1,1 +1,151 @@
 //! Process-level calls for the container runtime.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use rustix::process::Pid;
+
+fn check(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Forks the first process of a new PID namespace, inside the version 2 `cgroup` if one is given.
+/// Gives `None` in the child. Refuses to fork a process that has several threads.
+pub fn fork_into_pid_namespace(cgroup: Option<BorrowedFd<'_>>) -> io::Result<Option<Pid>> {
+    const CLONE_INTO_CGROUP: u64 = 1 << 33;
+    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+        return Err(io::Error::other("cannot fork a process that has several threads"));
+    }
+    let pid = if let Some(cgroup) = cgroup {
+        // struct clone_args: flags come first, exit_signal fifth and cgroup last.
+        let mut args = [0u64; 11];
+        args[0] = libc::CLONE_NEWPID as u64 | CLONE_INTO_CGROUP;
+        args[4] = libc::SIGCHLD as u64;
+        args[10] = cgroup.as_raw_fd() as u64;
+        // SAFETY: no memory is shared, and no other thread can hold a lock that the child inherits.
+        unsafe { libc::syscall(libc::SYS_clone3, args.as_ptr(), size_of_val(&args)) }
+    } else {
+        // Outer containers often refuse clone3, so the older call serves wherever it can.
+        let flags = (libc::CLONE_NEWPID | libc::SIGCHLD) as usize;
+        // SAFETY: as above; a null stack makes it a fork.
+        unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) }
+    };
+    Ok(Pid::from_raw(check(pid)? as i32))
+}
+
+/// Gives this process mount, IPC and UTS namespaces of its own, and a network namespace if asked.
+pub fn unshare_container_namespaces(network: bool) -> io::Result<()> {
+    let network = if network { libc::CLONE_NEWNET } else { 0 };
+    let flags = libc::CLONE_NEWNS | libc::CLONE_NEWIPC | libc::CLONE_NEWUTS | network;
+    // SAFETY: none of these flags touches memory or the descriptor table.
+    check(unsafe { libc::unshare(flags) }.into()).map(drop)
+}
+
+/// Closes the descriptors above standard error that this process inherited. The standard library opens
+/// everything close-on-exec, so a descriptor without that flag belongs to no value.
+pub fn close_inherited_descriptors() -> io::Result<()> {
+    for entry in std::fs::read_dir("/proc/self/fd")? {
+        let number = entry?.file_name().to_str().and_then(|name| name.parse::<i32>().ok());
+        let Some(fd) = number.filter(|fd| *fd > 2) else { continue };
+        // SAFETY: reading flags is harmless, and nothing owns a descriptor that is closed here.
+        unsafe {
+            if libc::fcntl(fd, libc::F_GETFD) == 0 {
+                libc::close(fd);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Undoes ignored signals, which would otherwise survive `execute`.
+pub fn reset_signal_actions() {
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: the default action runs none of our code. Numbers that cannot be set just fail.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// `execve`, without the C library's search and its fallback to a shell. Returns only on failure.
+pub fn execute(program: &CStr, arguments: &[CString], environment: &[CString]) -> io::Error {
+    let pointers = |strings: &[CString]| -> Vec<*const libc::c_char> {
+        strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+    };
+    let (arguments, environment) = (pointers(arguments), pointers(environment));
+    // SAFETY: both arrays end in null and point at strings that outlive the call.
+    unsafe { libc::execve(program.as_ptr(), arguments.as_ptr(), environment.as_ptr()) };
+    io::Error::last_os_error()
+}
+
+/// Installs a seccomp filter. It needs CAP_SYS_ADMIN because it leaves `no_new_privs` unset, so that
+/// set-uid programs keep working.
+pub fn install_seccomp_filter(filter: &[libc::sock_filter]) -> io::Result<()> {
+    let len = u16::try_from(filter.len()).map_err(io::Error::other)?;
+    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut() };
+    // SAFETY: the kernel only reads `len` instructions from the pointer.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+            &raw const program,
+        )
+    };
+    check(result).map(drop)
+}
+
+/// One eBPF instruction.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct BpfInstruction {
+    pub code: u8,
+    /// The destination in the low four bits, the source in the high four.
+    pub registers: u8,
+    pub offset: i16,
+    pub immediate: i32,
+}
+
+/// Makes `program` judge every use of a device by the processes of a version 2 cgroup.
+pub fn attach_device_filter(cgroup: BorrowedFd<'_>, program: &[BpfInstruction]) -> io::Result<()> {
+    const PROG_LOAD: libc::c_int = 5;
+    const PROG_ATTACH: libc::c_int = 8;
+    const PROG_TYPE_CGROUP_DEVICE: u32 = 15;
+    const ATTACH_CGROUP_DEVICE: u32 = 6;
+    const ALLOW_MULTI: u32 = 2;
+    #[repr(C)]
+    struct Load {
+        kind: u32,
+        count: u32,
+        instructions: u64,
+        license: u64,
+    }
+    let load = Load {
+        kind: PROG_TYPE_CGROUP_DEVICE,
+        count: u32::try_from(program.len()).map_err(io::Error::other)?,
+        instructions: program.as_ptr() as u64,
+        license: c"MIT".as_ptr() as u64,
+    };
+    // SAFETY: `load` is a prefix of union bpf_attr whose pointers outlive the call; the result is a new descriptor.
+    let loaded = unsafe {
+        let fd = check(libc::syscall(libc::SYS_bpf, PROG_LOAD, &raw const load, size_of::<Load>()))?;
+        OwnedFd::from_raw_fd(fd as i32)
+    };
+    let attach = [cgroup.as_raw_fd() as u32, loaded.as_raw_fd() as u32, ATTACH_CGROUP_DEVICE, ALLOW_MULTI];
+    // SAFETY: `attach` is a prefix of union bpf_attr without pointers.
+    check(unsafe { libc::syscall(libc::SYS_bpf, PROG_ATTACH, attach.as_ptr(), size_of_val(&attach)) })
+        .map(drop)
+}
+
+/// Brings up the loopback interface of this process's network namespace.
+pub fn raise_loopback() -> io::Result<()> {
+    use rustix::net::{AddressFamily, SocketType};
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: all zeros is a valid ifreq, and the call only reads it.
+    let result = unsafe {
+        let mut request: libc::ifreq = std::mem::zeroed();
+        request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
+    };
+    check(result.into()).map(drop)
+}

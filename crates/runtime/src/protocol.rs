@@ -1,0 +1,79 @@
+//! The socket between the caller and the processes around the container.
+//!
+//! Down go a `Request`, then one byte per signal. Up come the terminal's descriptor, if there is one,
+//! and `Report`s, of which the first failure counts.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Exit, Result, Spec};
+
+/// The `argv[0]` that makes our binary a helper.
+pub(crate) const HELPER_NAME: &str = "overply-container";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub spec: Spec,
+    /// Rows and columns of the terminal to allocate.
+    pub terminal: Option<(u16, u16)>,
+}
+
+pub(crate) type Report = Result<Exit>;
+
+pub(crate) fn send_request(
+    mut socket: &UnixStream,
+    request: &Request,
+    stdin: Option<BorrowedFd<'_>>,
+) -> io::Result<()> {
+    let body = serde_json::to_vec(request)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    if stdin.is_some() {
+        ancillary.push(SendAncillaryMessage::ScmRights(stdin.as_slice()));
+    }
+    let length = body.len().to_ne_bytes();
+    rustix::net::sendmsg(socket, &[IoSlice::new(&length)], &mut ancillary, SendFlags::NOSIGNAL)?;
+    socket.write_all(&body)
+}
+
+pub(crate) fn receive_request(mut socket: &UnixStream) -> io::Result<(Request, Option<OwnedFd>)> {
+    let mut length = [0; size_of::<usize>()];
+    let (_, stdin) = receive(socket, &mut length)?;
+    let mut body = vec![0; usize::from_ne_bytes(length)];
+    socket.read_exact(&mut body)?;
+    Ok((serde_json::from_slice(&body)?, stdin))
+}
+
+/// Reads bytes, and the descriptor that came with them.
+pub(crate) fn receive(socket: &UnixStream, buffer: &mut [u8]) -> io::Result<(usize, Option<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+    let message = rustix::io::retry_on_intr(|| {
+        rustix::net::recvmsg(socket, &mut [IoSliceMut::new(buffer)], &mut ancillary, RecvFlags::CMSG_CLOEXEC)
+    })?;
+    let descriptor = ancillary.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    Ok((message.bytes, descriptor))
+}
+
+/// Sends a report, unless the caller is gone.
+pub(crate) fn send_report(socket: &UnixStream, report: &Report) {
+    if let Ok(bytes) = serde_json::to_vec(report) {
+        let _ = rustix::net::send(socket, &bytes, SendFlags::NOSIGNAL);
+    }
+}
+
+pub(crate) fn parse_reports(bytes: &[u8]) -> Option<Report> {
+    let reports = serde_json::Deserializer::from_slice(bytes).into_iter::<Report>();
+    reports.map_while(std::result::Result::ok).reduce(|first, later| first.and(later))
+}

@@ -1,0 +1,96 @@
+//! What to run, and how it ended.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+/// A process and the container around it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Spec {
+    /// The mounted root filesystem.
+    pub rootfs: PathBuf,
+    /// An existing directory of this run's own, for the generated files of `/etc`. The caller removes it.
+    pub scratch: PathBuf,
+    pub argv: Vec<String>,
+    /// `NAME=value`; the last of a name wins. `HOME` and `PATH` are added if missing.
+    pub env: Vec<String>,
+    /// Created if missing.
+    pub cwd: PathBuf,
+    /// Docker's `user[:group]`; empty means root.
+    pub user: String,
+    pub hostname: String,
+    /// Whether `/etc/hostname` shows `hostname`, as under `docker run` but not in a build.
+    pub hostname_file: bool,
+    pub network: Network,
+    pub extra_hosts: Vec<(String, IpAddr)>,
+    /// In any order: parents are mounted first.
+    pub mounts: Vec<Mount>,
+    pub read_only: bool,
+}
+
+impl Spec {
+    /// Runs `argv` as root in `/`, on the host's network.
+    pub fn new(rootfs: impl Into<PathBuf>, scratch: impl Into<PathBuf>, argv: Vec<String>) -> Self {
+        Self {
+            rootfs: rootfs.into(),
+            scratch: scratch.into(),
+            argv,
+            env: Vec::new(),
+            cwd: "/".into(),
+            user: String::new(),
+            hostname: "overply".into(),
+            hostname_file: false,
+            network: Network::Host,
+            extra_hosts: Vec::new(),
+            mounts: Vec::new(),
+            read_only: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    #[default]
+    Host,
+    /// Only a private loopback interface.
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mount {
+    /// A host file, directory or socket. Links in `source` are followed on the host.
+    Bind { source: PathBuf, target: PathBuf, read_only: bool },
+    /// `options` are those of `mount`, such as `size=1024` or `exec`, after `nosuid,nodev,noexec`.
+    Tmpfs { target: PathBuf, options: Vec<String> },
+}
+
+impl Mount {
+    pub fn target(&self) -> &Path {
+        match self {
+            Self::Bind { target, .. } | Self::Tmpfs { target, .. } => target,
+        }
+    }
+}
+
+/// How the command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(u8),
+    Signal(u8),
+}
+
+impl Exit {
+    /// As a shell reports it: 128 plus the number for a signal.
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(signal) => signal.saturating_add(128),
+        }
+    }
+
+    pub fn success(self) -> bool {
+        self == Self::Code(0)
+    }
+}
