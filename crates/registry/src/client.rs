@@ -1,0 +1,107 @@
+//! The entry point: connections, tokens and what is known of blobs, shared by all transfers.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use overply_image::{Descriptor, Digest, Reference};
+
+use crate::auth::FindCredentials;
+use crate::credentials::{self, Credentials, SavedIn};
+use crate::endpoint::Endpoint;
+use crate::error::Result;
+use crate::http::{Request, Url};
+use crate::progress::{Progress, Transfer};
+use crate::settings::{Settings, registry_name};
+
+/// Talks to any number of registries. Making one does no I/O; clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) progress: Progress,
+    endpoints: Arc<Mutex<HashMap<String, Arc<Endpoint>>>>,
+    /// The repositories in which each blob has been seen.
+    origins: Arc<Mutex<HashMap<Digest, Vec<Reference>>>>,
+}
+
+impl Client {
+    pub fn new(settings: Settings) -> Self {
+        let (progress, endpoints, origins) = Default::default();
+        Self { settings: Arc::new(settings), progress, endpoints, origins }
+    }
+
+    pub fn from_env() -> Result<Self> {
+        Settings::from_env().map(Self::new)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// A clone that tells `callback` about its pushes and about the layers of the images it resolves.
+    pub fn with_progress(&self, callback: impl Fn(Transfer) + Send + Sync + 'static) -> Self {
+        Self { progress: Progress(Some(Arc::new(callback))), ..self.clone() }
+    }
+
+    /// Notes that `reference`'s repository probably holds `blobs`, so that a push to the same registry
+    /// can mount them. Resolving and pushing do this by themselves.
+    pub fn note_origin(&self, reference: &Reference, blobs: &[Descriptor]) {
+        let mut origins = self.origins.lock().unwrap_or_else(PoisonError::into_inner);
+        for blob in blobs {
+            origins.entry(blob.digest).or_default().push(reference.clone());
+        }
+    }
+
+    /// Another repository of `target`'s registry that may hold `blob`.
+    pub(crate) fn origin_of(&self, blob: Digest, target: &Reference) -> Option<String> {
+        let origins = self.origins.lock().unwrap_or_else(PoisonError::into_inner);
+        let sibling = |origin: &&Reference| {
+            origin.registry() == target.registry() && origin.repository() != target.repository()
+        };
+        origins.get(&blob)?.iter().rfind(sibling).map(|origin| origin.repository().to_owned())
+    }
+
+    /// Checks a password with `server`, then saves it, or the identity token given in its place.
+    pub fn login(&self, server: &str, username: &str, password: &str) -> Result<SavedIn> {
+        let name = registry_name(server);
+        let typed = Credentials::Password { username: username.into(), password: password.into() };
+        let offered = typed.clone();
+        let endpoint =
+            Endpoint::registry(&self.settings, &name, Box::new(move || Ok(Some(offered.clone()))))?;
+        endpoint.http.retry().run(|| endpoint.send(&Request::get(endpoint.api()?), &[], &name)?.success())?;
+        let kept = endpoint.authenticator().identity_token().map_or(typed, Credentials::IdentityToken);
+        self.endpoints.lock().unwrap_or_else(PoisonError::into_inner).remove(&name);
+        credentials::save(&self.settings, &name, username, &kept)
+    }
+
+    /// Forgets the login to `server`. Returns whether there was one.
+    pub fn logout(&self, server: &str) -> Result<bool> {
+        let name = registry_name(server);
+        self.endpoints.lock().unwrap_or_else(PoisonError::into_inner).remove(&name);
+        credentials::erase(&self.settings, &name)
+    }
+
+    pub(crate) fn registry(&self, registry: &str) -> Result<Arc<Endpoint>> {
+        let name = registry_name(registry);
+        self.endpoint(name.clone(), || {
+            Endpoint::registry(&self.settings, &name, self.saved_credentials(&name))
+        })
+    }
+
+    pub(crate) fn mirror(&self, url: &Url) -> Result<Arc<Endpoint>> {
+        let credentials = self.saved_credentials(&registry_name(url.address()));
+        self.endpoint(url.origin(), || Endpoint::mirror(&self.settings, url, credentials))
+    }
+
+    fn endpoint(&self, key: String, make: impl FnOnce() -> Result<Endpoint>) -> Result<Arc<Endpoint>> {
+        let mut endpoints = self.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(endpoint) = endpoints.get(&key) {
+            return Ok(endpoint.clone());
+        }
+        Ok(endpoints.entry(key).or_insert(Arc::new(make()?)).clone())
+    }
+
+    fn saved_credentials(&self, name: &str) -> FindCredentials {
+        let (settings, name) = (self.settings.clone(), name.to_owned());
+        Box::new(move || credentials::find(&settings, &name))
+    }
+}

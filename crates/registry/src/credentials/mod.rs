@@ -1,0 +1,115 @@
+//! Credentials, kept where Docker keeps them, so that one login serves both.
+
+mod config_file;
+mod helper_program;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use self::config_file::ConfigFile;
+use self::helper_program::HelperProgram;
+use crate::error::{Error, Result};
+use crate::settings::{DOCKER_HUB, Settings};
+
+/// What proves to a registry who we are.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Credentials {
+    /// A password or an access token, sent to the registry or to its token server.
+    Password { username: String, password: String },
+    /// An OAuth refresh token, which the token server exchanges for short-lived ones.
+    IdentityToken(String),
+    /// A bearer token that the registry takes as it is.
+    RegistryToken(String),
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Credentials(hidden)")
+    }
+}
+
+/// Where a login was saved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SavedIn {
+    /// In Docker's config file, unencrypted.
+    File(PathBuf),
+    /// By the credential helper of this name.
+    Helper(String),
+}
+
+pub(crate) fn basic_authorization(username: &str, password: &str) -> String {
+    format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
+}
+
+/// The key under which Docker files `registry`.
+fn server_key(registry: &str) -> &str {
+    if registry == DOCKER_HUB { "https://index.docker.io/v1/" } else { registry }
+}
+
+fn config_path(settings: &Settings) -> Result<&Path> {
+    settings.docker_config.as_deref().ok_or_else(|| Error::Setting {
+        name: "DOCKER_CONFIG".into(),
+        problem: "neither it nor HOME is set, so there is no place for credentials".into(),
+    })
+}
+
+pub(crate) fn find(settings: &Settings, registry: &str) -> Result<Option<Credentials>> {
+    let inline = settings.inline_docker_config.as_ref();
+    let inline = inline.map(|text| ConfigFile::parse(Path::new("DOCKER_AUTH_CONFIG"), text));
+    let on_disk = settings.docker_config.iter().map(|path| ConfigFile::read(path));
+    for file in inline.into_iter().chain(on_disk) {
+        let file = file?;
+        if let Some(name) = file.helper_for(registry)
+            && let Some(found) = HelperProgram::new(settings, name)?.get(server_key(registry))?
+        {
+            return Ok(Some(found));
+        }
+        if let Some(found) = file.get(registry)? {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+pub(crate) fn save(
+    settings: &Settings,
+    registry: &str,
+    username: &str,
+    secret: &Credentials,
+) -> Result<SavedIn> {
+    let path = config_path(settings)?;
+    let mut file = ConfigFile::read(path)?;
+    file.remove(registry);
+    let place = match file.helper_for(registry).map(str::to_owned) {
+        Some(name) => {
+            let helper = HelperProgram::new(settings, &name)?;
+            helper.store(server_key(registry), secret)?;
+            // Docker lists the registries that have a login by their empty entries.
+            file.insert(server_key(registry), None);
+            SavedIn::Helper(helper.program)
+        }
+        None => {
+            file.insert(server_key(registry), Some((username, secret)));
+            SavedIn::File(path.to_owned())
+        }
+    };
+    file.write()?;
+    Ok(place)
+}
+
+/// Returns whether there was anything to erase.
+pub(crate) fn erase(settings: &Settings, registry: &str) -> Result<bool> {
+    let mut file = ConfigFile::read(config_path(settings)?)?;
+    let in_helper = match file.helper_for(registry) {
+        Some(name) => HelperProgram::new(settings, name)?.erase(server_key(registry))?,
+        None => false,
+    };
+    let in_file = file.remove(registry);
+    if in_file {
+        file.write()?;
+    }
+    Ok(in_helper || in_file)
+}

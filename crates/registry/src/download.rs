@@ -1,0 +1,109 @@
+//! Downloading a URL, for ADD and for remote contexts.
+
+use std::io::Write;
+use std::time::SystemTime;
+
+use overply_image::{Digest, Hasher};
+use ring::digest::{Context, SHA384, SHA512};
+
+use crate::client::Client;
+use crate::credentials::basic_authorization;
+use crate::error::{Error, Result, quote_foreign};
+use crate::http::{Http, Request, Response, ResumingBody, Trust, Url, decode};
+
+/// What a download turned out to be.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Download {
+    /// One path component: the URL's last, or else the server's suggestion, or else `download`.
+    pub file_name: String,
+    pub digest: Digest,
+    pub size: u64,
+    pub etag: Option<String>,
+    pub modified: Option<SystemTime>,
+}
+
+impl Client {
+    /// Writes the content at `url` to `sink`, and fails if it does not match `checksum`
+    /// (`sha256:`, `sha384:` or `sha512:`, and hex digits).
+    ///
+    /// Given the `etag` of an earlier download, it writes nothing and returns `None` if the server
+    /// says that this is still current.
+    pub fn download(
+        &self,
+        url: &str,
+        etag: Option<&str>,
+        checksum: Option<&str>,
+        sink: &mut dyn Write,
+    ) -> Result<Option<Download>> {
+        let url = Url::parse(url)?;
+        let mut wide_hasher = checksum.and_then(wide_hasher);
+        let trust = Trust::from_certs_dirs(&self.settings.certs_dirs, url.address())?;
+        let http = Http::new(self.settings.clone(), trust, true);
+        let authorization =
+            url.userinfo().map(|(username, password)| basic_authorization(username, password));
+        let get = |header: Option<(&'static str, String)>| {
+            let request = Request::get(url.clone());
+            let request =
+                header.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+            http.send(&request, authorization.as_deref())
+        };
+        let first = http.retry().run(|| match get(etag.map(|etag| ("if-none-match", etag.into())))? {
+            unchanged if unchanged.status() == 304 && etag.is_some() => Ok(None),
+            response => response.success().map(Some),
+        })?;
+        let Some(first) = first else { return Ok(None) };
+
+        let (file_name, (etag, modified)) = (file_name(&url, &first), version(&first));
+        let size = first.header("content-length").and_then(|text| text.parse().ok());
+        let resume = |range: Option<String>| {
+            let response = get(range.map(|range| ("range", range)))?.success()?;
+            // Two halves of different files must never be joined.
+            let recognisable = etag.is_some() || modified.is_some() || checksum.is_some();
+            if recognisable && version(&response) == (etag.clone(), modified) {
+                return Ok(response);
+            }
+            Err(response.bad("the download broke off, and the file may have changed since"))
+        };
+        let mut body = ResumingBody::new(first, size, http.retry(), resume);
+        let (mut hasher, mut buffer) = (Hasher::new(), vec![0; 128 << 10]);
+        while let count @ 1.. = body.read(&mut buffer)? {
+            hasher.update(&buffer[..count]);
+            wide_hasher.iter_mut().for_each(|(_, wide)| wide.update(&buffer[..count]));
+            sink.write_all(&buffer[..count]).map_err(|cause| Error::Sink { url: url.to_string(), cause })?;
+        }
+        let digest = hasher.finish();
+        let actual = match wide_hasher {
+            Some((name, wide)) => format!("{name}{}", hex::encode(wide.finish())),
+            None => digest.to_string(),
+        };
+        if let Some(expected) = checksum.filter(|expected| !expected.eq_ignore_ascii_case(&actual)) {
+            return Err(Error::Mismatch { what: url.to_string(), expected: quote_foreign(expected), actual });
+        }
+        Ok(Some(Download { file_name, digest, size: hasher.size(), etag, modified }))
+    }
+}
+
+/// A second hasher, for a checksum that is not SHA-256.
+fn wide_hasher(checksum: &str) -> Option<(&'static str, Context)> {
+    let algorithms = [("sha384:", &SHA384), ("sha512:", &SHA512)];
+    let (name, algorithm) = algorithms.into_iter().find(|(name, _)| checksum.starts_with(name))?;
+    Some((name, Context::new(algorithm)))
+}
+
+fn version(response: &Response) -> (Option<String>, Option<SystemTime>) {
+    (response.header("etag").map(str::to_owned), response.date("last-modified"))
+}
+
+fn file_name(url: &Url, response: &Response) -> String {
+    let suggested = response.header("content-disposition").and_then(|header| {
+        let value = header.split(';').find_map(|part| part.trim().strip_prefix("filename="))?;
+        Some(value.trim_matches('"').to_owned())
+    });
+    let last_component = |path: String| {
+        let name = path.trim_end_matches('/').rsplit('/').next()?;
+        (!matches!(name, "" | "." | "..") && !name.contains('\0')).then(|| name.to_owned())
+    };
+    last_component(decode(url.path()))
+        .or_else(|| last_component(suggested?))
+        .unwrap_or_else(|| "download".into())
+}

@@ -1,0 +1,143 @@
+//! A request that can be sent more than once.
+
+use std::io::{self, ErrorKind, Read};
+
+use ureq::http::Method;
+use ureq::{Agent, SendBody};
+
+use super::{Response, Url, encode};
+use crate::error::{Error, Result, quote_foreign};
+
+#[derive(Clone)]
+pub(crate) struct Request<'a> {
+    pub(super) method: Method,
+    pub(crate) url: Url,
+    headers: Vec<(&'static str, String)>,
+    pub(super) body: Body<'a>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Body<'a> {
+    None,
+    Bytes(&'a [u8]),
+    /// An encoded form, which holds credentials.
+    Form(String),
+    /// Opened anew for each attempt. Without a size it is sent in chunks.
+    Stream {
+        size: Option<u64>,
+        open: &'a dyn Fn() -> Result<Box<dyn Read + 'a>>,
+    },
+}
+
+impl<'a> Request<'a> {
+    fn new(method: Method, url: Url, body: Body<'a>) -> Self {
+        Self { method, url, headers: Vec::new(), body }
+    }
+
+    pub(crate) fn get(url: Url) -> Self {
+        Self::new(Method::GET, url, Body::None)
+    }
+
+    pub(crate) fn head(url: Url) -> Self {
+        Self::new(Method::HEAD, url, Body::None)
+    }
+
+    pub(crate) fn post(url: Url, body: Body<'a>) -> Self {
+        Self::new(Method::POST, url, body)
+    }
+
+    pub(crate) fn put(url: Url, body: Body<'a>) -> Self {
+        Self::new(Method::PUT, url, body)
+    }
+
+    pub(crate) fn form(url: Url, fields: &[(&str, &str)]) -> Self {
+        let pairs: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();
+        Self::post(url, Body::Form(pairs.join("&")))
+            .header("content-type", "application/x-www-form-urlencoded")
+    }
+
+    pub(crate) fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// One exchange, with no redirect or retry.
+    pub(crate) fn run(&self, agent: &Agent, authorization: Option<&str>) -> Result<Response> {
+        let mut builder = ureq::http::Request::builder().method(self.method.clone()).uri(self.url.target());
+        let headers = self.headers.iter().map(|(name, value)| (*name, value.as_str()));
+        for (name, value) in headers.chain(authorization.map(|value| ("authorization", value))) {
+            builder = builder.header(name, value);
+        }
+        let unsendable = |_| Error::InvalidUrl {
+            url: self.url.to_string(),
+            problem: "it, or a header for it, has characters that HTTP cannot carry",
+        };
+        let outcome = match &self.body {
+            Body::None => agent.run(builder.body(()).map_err(unsendable)?),
+            Body::Bytes(bytes) => agent.run(builder.body(*bytes).map_err(unsendable)?),
+            Body::Form(form) => agent.run(builder.body(form.as_bytes()).map_err(unsendable)?),
+            Body::Stream { size, open } => {
+                if let Some(size) = size {
+                    builder = builder.header("content-length", *size);
+                }
+                let mut source = Source { reader: open()?, missing: size.unwrap_or(0), failure: None };
+                let outcome =
+                    agent.run(builder.body(SendBody::from_reader(&mut source)).map_err(unsendable)?);
+                if let Some(failure) = source.failure {
+                    return Err(Error::Source(failure));
+                }
+                outcome
+            }
+        };
+        outcome.map(|raw| Response::new(self.url.clone(), raw)).map_err(|error| classify(&self.url, error))
+    }
+}
+
+/// Keeps a failure of the local data apart from those of the network, which are retried.
+struct Source<'a> {
+    reader: Box<dyn Read + 'a>,
+    missing: u64,
+    failure: Option<io::Error>,
+}
+
+impl Read for Source<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.failure = Some(match self.reader.read(buffer) {
+            Ok(0) if self.missing > 0 && !buffer.is_empty() => {
+                io::Error::other(format!("it ends {} bytes early", self.missing))
+            }
+            Ok(count) => {
+                self.missing = self.missing.saturating_sub(count as u64);
+                return Ok(count);
+            }
+            Err(error) => error,
+        });
+        Err(io::Error::other("the body is unreadable"))
+    }
+}
+
+pub(super) fn classify(url: &Url, error: ureq::Error) -> Error {
+    let url = url.to_string();
+    match error {
+        ureq::Error::Timeout(_) => Error::Interrupted { url, cause: "timed out".into() },
+        ureq::Error::Io(error) => {
+            let cause = quote_foreign(&error.to_string());
+            match error.kind() {
+                _ if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+                    Error::Tls { url, cause }
+                }
+                ErrorKind::UnexpectedEof
+                | ErrorKind::ConnectionReset
+                | ErrorKind::ConnectionAborted
+                | ErrorKind::BrokenPipe
+                | ErrorKind::Interrupted
+                | ErrorKind::TimedOut => Error::Interrupted { url, cause },
+                _ => Error::Unreachable { url, cause },
+            }
+        }
+        ureq::Error::Protocol(_) | ureq::Error::LargeResponseHeader(..) => {
+            Error::BadAnswer { url, problem: quote_foreign(&error.to_string()) }
+        }
+        other => Error::Unreachable { url, cause: quote_foreign(&other.to_string()) },
+    }
+}

@@ -1,0 +1,30 @@
+//! Everything that Overply fetches or sends: registries, URLs, git repositories and a running Docker.
+//!
+//! A [`Client`] resolves references to lazy images, pushes images and downloads URLs. All calls block.
+//! Credentials go only to the server that they were saved for and to the token server that it names.
+
+mod auth;
+mod client;
+mod credentials;
+mod daemon;
+mod download;
+mod endpoint;
+mod error;
+mod git;
+mod hosts;
+mod http;
+mod progress;
+mod pull;
+mod push;
+mod settings;
+
+pub use client::Client;
+pub use credentials::SavedIn;
+pub use daemon::Daemon;
+pub use download::Download;
+pub use error::{Error, Result};
+pub use git::GitSource;
+pub use http::redact;
+pub use progress::{Transfer, TransferState};
+pub use pull::{Fetched, Resolved};
+pub use settings::{Settings, registry_name};

@@ -1,0 +1,153 @@
+//! Uploading blobs, then the manifests that name them.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use overply_image::{BlobSource, Descriptor, Document, Image, Index, MemoryBlobs, Reference};
+
+use crate::client::Client;
+use crate::endpoint::Endpoint;
+use crate::error::{Error, Result};
+use crate::http::{Body, Request, Response, Url};
+use crate::progress::TransferState;
+
+impl Client {
+    /// Pushes one image and returns its manifest's descriptor.
+    pub fn push(&self, reference: &Reference, image: &Image) -> Result<Descriptor> {
+        self.push_contents(reference, std::slice::from_ref(image))?;
+        self.push_document(reference, image.manifest_bytes())
+    }
+
+    /// Pushes `images` under an index, and returns the index's descriptor.
+    pub fn push_index(&self, reference: &Reference, images: &[Image]) -> Result<Descriptor> {
+        self.push_contents(reference, images)?;
+        for image in images {
+            self.push_document(&reference.with_digest(image.digest()), image.manifest_bytes())?;
+        }
+        self.push_document(reference, &Index::new(images.iter().map(Image::descriptor).collect()).to_bytes())
+    }
+
+    fn push_contents(&self, reference: &Reference, images: &[Image]) -> Result<()> {
+        let mut configs = MemoryBlobs::default();
+        for image in images {
+            configs.insert(&image.manifest().config.media_type, image.config_bytes());
+        }
+        let mut blobs: Vec<(&Descriptor, &dyn BlobSource)> = Vec::new();
+        for image in images {
+            blobs.push((&image.manifest().config, &configs));
+            blobs.extend(image.layers().iter().map(|layer| (layer, &**image.source())));
+        }
+        self.push_blobs(reference, &blobs)
+    }
+
+    /// Makes sure that `reference`'s repository holds `blobs`. Only those that it lacks are opened.
+    pub fn push_blobs(&self, reference: &Reference, blobs: &[(&Descriptor, &dyn BlobSource)]) -> Result<()> {
+        let target = self.target(reference)?;
+        let mut seen = HashSet::new();
+        let mut queue: Vec<_> = blobs.iter().filter(|(blob, _)| seen.insert(blob.digest)).collect();
+        // Workers take from the end, so the largest starts first.
+        queue.sort_by_key(|(blob, _)| blob.size);
+        let workers = self.settings.parallel_transfers().min(queue.len());
+        let state = Mutex::new((queue, Ok(())));
+        let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = || lock().0.pop();
+        let work = || {
+            while let Some((blob, source)) = next() {
+                if let Err(error) = target.push_blob(blob, *source) {
+                    let mut state = lock();
+                    if state.1.is_ok() {
+                        *state = (Vec::new(), Err(error));
+                    }
+                }
+            }
+        };
+        std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
+        state.into_inner().unwrap_or_else(PoisonError::into_inner).1
+    }
+
+    /// Puts a manifest or an index at `reference`. Whatever it points at must be there already.
+    pub fn push_document(&self, reference: &Reference, bytes: &[u8]) -> Result<Descriptor> {
+        let descriptor = Descriptor::of(Document::parse(bytes)?.media_type(), bytes);
+        if let Some(expected) = reference.digest().filter(|expected| *expected != descriptor.digest) {
+            let (expected, actual) = (expected.to_string(), descriptor.digest.to_string());
+            return Err(Error::Mismatch { what: reference.familiar(), expected, actual });
+        }
+        let name = reference.tag().map_or_else(|| descriptor.digest.to_string(), str::to_owned);
+        let target = self.target(reference)?;
+        target.endpoint.http.retry().run(|| {
+            let request = Request::put(target.url(&format!("manifests/{name}"))?, Body::Bytes(bytes));
+            target
+                .send(&request.header("content-type", &descriptor.media_type), None)?
+                .success()
+                .map(Response::discard)
+        })?;
+        Ok(descriptor)
+    }
+
+    fn target<'a>(&'a self, reference: &'a Reference) -> Result<Target<'a>> {
+        Ok(Target { client: self, reference, endpoint: self.registry(reference.registry())? })
+    }
+}
+
+/// The repository that is pushed to.
+struct Target<'a> {
+    client: &'a Client,
+    reference: &'a Reference,
+    endpoint: Arc<Endpoint>,
+}
+
+impl Target<'_> {
+    fn url(&self, tail: &str) -> Result<Url> {
+        Ok(self.endpoint.api()?.at(&format!("/v2/{}/{tail}", self.reference.repository())))
+    }
+
+    /// A mount needs a token for both repositories.
+    fn send(&self, request: &Request, mount_from: Option<&str>) -> Result<Response> {
+        let mut scopes = vec![format!("repository:{}:pull,push", self.reference.repository())];
+        scopes.extend(mount_from.map(|repository| format!("repository:{repository}:pull")));
+        self.endpoint.send(request, &scopes, &self.reference.familiar_name())
+    }
+
+    fn push_blob(&self, blob: &Descriptor, source: &dyn BlobSource) -> Result<()> {
+        let outcome = self.endpoint.http.retry().run(|| self.try_push_blob(blob, source))?;
+        self.client.note_origin(self.reference, std::slice::from_ref(blob));
+        self.client.progress.report(blob, outcome);
+        Ok(())
+    }
+
+    fn try_push_blob(&self, blob: &Descriptor, source: &dyn BlobSource) -> Result<TransferState> {
+        match self.send(&Request::head(self.url(&format!("blobs/{}", blob.digest))?), None) {
+            Ok(found) if found.status() == 200 => return Ok(TransferState::Exists),
+            Ok(missing) if missing.status() == 404 => missing.discard(),
+            // The answer to a HEAD has no body; the POST below will be told the reason.
+            Err(Error::Denied { .. }) => {}
+            other => return Err(other?.into_error()),
+        }
+        let uploads = self.url("blobs/uploads/")?;
+        let session = match self.try_mount(blob, &uploads) {
+            Some(mounted) if mounted.status() == 201 => return Ok(TransferState::Mounted),
+            Some(session) => session,
+            None => self.send(&Request::post(uploads, Body::Bytes(&[])), None)?.success()?,
+        };
+        let location =
+            session.header("location").ok_or_else(|| session.bad("it names no place to upload to"))?;
+        let url = session.url.join(location)?.with_parameter("digest", &blob.digest.to_string());
+        session.discard();
+        let open = || -> Result<Box<dyn Read>> {
+            let reader = source.open(blob).map_err(Error::Source)?;
+            Ok(Box::new(self.client.progress.meter(blob, reader.take(blob.size), None)))
+        };
+        let request = Request::put(url, Body::Stream { size: Some(blob.size), open: &open });
+        self.send(&request.header("content-type", "application/octet-stream"), None)?.success()?.discard();
+        Ok(TransferState::Uploaded)
+    }
+
+    /// A registry that will not mount opens an ordinary upload, or refuses; then we open one.
+    fn try_mount(&self, blob: &Descriptor, uploads: &Url) -> Option<Response> {
+        let from = self.client.origin_of(blob.digest, self.reference)?;
+        let url =
+            uploads.clone().with_parameter("mount", &blob.digest.to_string()).with_parameter("from", &from);
+        self.send(&Request::post(url, Body::Bytes(&[])), Some(&from)).and_then(Response::success).ok()
+    }
+}
