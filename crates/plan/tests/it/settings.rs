@@ -74,5 +74,5 @@ fn bad_values_are_marked() {
     assert_refused("STOPSIGNAL SIGNOPE", "SIGNOPE", "not a signal");
     assert_refused("HEALTHCHECK --interval=5 CMD x", "--interval=5", "a duration");
     assert_refused("VOLUME $NONE", "$NONE", "empty");
-    assert_refused("ENV a=${B:?give B}", "${B:?give B}", "B: give B");
+    assert_refused("ENV a=${B:?needed}", "${B:?needed}", "B: needed");
 }
