@@ -1,4 +1,8 @@
 //! Linux system calls behind safe functions. The only crate with `unsafe`.
 #![allow(unsafe_code)]
 
+pub mod byte_lock;
+pub mod mapping;
+pub mod mount_namespace;
 pub mod process;
+pub mod xattr;

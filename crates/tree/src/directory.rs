@@ -1,4 +1,4 @@
-//! Directories that share structure, and that are decoded from their index on first use.
+//! Directories that share structure, and that are read on first use.
 
 use std::fmt;
 use std::ops::AddAssign;
@@ -54,33 +54,53 @@ impl Node {
 #[derive(Clone, Default)]
 pub struct Directory(Option<Arc<Listing>>);
 
+/// Reads a directory from outside the store when it is first looked into.
+pub trait DirectoryLoader: Send + Sync {
+    /// The children, with distinct names, in any order.
+    fn load(&self) -> Result<Vec<Arc<Node>>, TreeError>;
+}
+
+#[derive(Clone, Default)]
+enum Origin {
+    #[default]
+    Memory,
+    Stored(StoredDirectory),
+    Loader(Arc<dyn DirectoryLoader>),
+}
+
 #[derive(Clone, Default)]
 struct Listing {
-    stored: Option<StoredDirectory>,
+    origin: Origin,
     children: OnceLock<Vec<Arc<Node>>>,
     totals: OnceLock<Totals>,
 }
 
 impl Directory {
     /// `children` have distinct names, in any order.
-    pub fn new(mut children: Vec<Arc<Node>>) -> Self {
+    pub fn new(children: Vec<Arc<Node>>) -> Self {
         if children.is_empty() {
             return Self::default();
         }
-        children.sort_by(|left, right| left.name.cmp(&right.name));
-        Self(Some(Arc::new(Listing { children: children.into(), ..Listing::default() })))
+        Self(Some(Arc::new(Listing { children: sorted(children).into(), ..Listing::default() })))
+    }
+
+    pub fn lazy(loader: Arc<dyn DirectoryLoader>) -> Self {
+        Self(Some(Arc::new(Listing { origin: Origin::Loader(loader), ..Listing::default() })))
     }
 
     pub(crate) fn from_stored(stored: StoredDirectory, totals: Totals) -> Self {
         Self(Some(Arc::new(Listing {
-            stored: Some(stored),
+            origin: Origin::Stored(stored),
             children: OnceLock::new(),
             totals: totals.into(),
         })))
     }
 
     pub(crate) fn stored(&self) -> Option<&StoredDirectory> {
-        self.0.as_ref()?.stored.as_ref()
+        match &self.0.as_ref()?.origin {
+            Origin::Stored(stored) => Some(stored),
+            _ => None,
+        }
     }
 
     pub fn children(&self) -> Result<&[Arc<Node>], TreeError> {
@@ -88,8 +108,12 @@ impl Directory {
         if let Some(children) = listing.children.get() {
             return Ok(children);
         }
-        let decoded = listing.stored.as_ref().map(StoredDirectory::decode).transpose()?;
-        Ok(listing.children.get_or_init(|| decoded.unwrap_or_default()))
+        let children = match &listing.origin {
+            Origin::Memory => Vec::new(),
+            Origin::Stored(stored) => stored.decode()?,
+            Origin::Loader(loader) => sorted(loader.load()?),
+        };
+        Ok(listing.children.get_or_init(|| children))
     }
 
     pub fn get(&self, name: &[u8]) -> Result<Option<&Arc<Node>>, TreeError> {
@@ -97,12 +121,12 @@ impl Directory {
         Ok(position(children, name).ok().map(|index| &children[index]))
     }
 
-    /// Free for a stored directory, whatever its size.
+    /// Free for a stored directory, whatever its size. What a loader cannot read counts as empty.
     pub fn totals(&self) -> Totals {
         let Some(listing) = &self.0 else { return Totals::default() };
         *listing.totals.get_or_init(|| {
             let mut totals = Totals::default();
-            for child in listing.children.get().into_iter().flatten() {
+            for child in self.children().unwrap_or_default() {
                 totals += child.totals();
             }
             totals
@@ -115,7 +139,7 @@ impl Directory {
             (None, None) => true,
             (Some(ours), Some(theirs)) => {
                 Arc::ptr_eq(ours, theirs)
-                    || matches!((&ours.stored, &theirs.stored), (Some(left), Some(right)) if left.is_same(right))
+                    || matches!((self.stored(), other.stored()), (Some(left), Some(right)) if left.is_same(right))
             }
             _ => false,
         }
@@ -145,11 +169,16 @@ impl Directory {
     fn children_mut(&mut self) -> Result<&mut Vec<Arc<Node>>, TreeError> {
         self.children()?;
         let listing = Arc::make_mut(self.0.get_or_insert_default());
-        listing.stored = None;
+        listing.origin = Origin::Memory;
         listing.totals.take();
         listing.children.get_or_init(Vec::new);
         listing.children.get_mut().ok_or(TreeError::DamagedChanges)
     }
+}
+
+fn sorted(mut children: Vec<Arc<Node>>) -> Vec<Arc<Node>> {
+    children.sort_by(|left, right| left.name.cmp(&right.name));
+    children
 }
 
 fn position(children: &[Arc<Node>], name: &[u8]) -> Result<usize, usize> {

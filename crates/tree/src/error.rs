@@ -12,6 +12,8 @@ pub enum TreeError {
     PathTooLong(TreePath),
     #[error("cannot read the index of snapshot {layer}: {source}")]
     UnreadableIndex { layer: LayerId, source: std::io::Error },
+    #[error(transparent)]
+    Unreadable(Box<dyn std::error::Error + Send + Sync>),
     #[error("the index of snapshot {0} is damaged")]
     DamagedIndex(LayerId),
     #[error("a stored list of changes is damaged")]

@@ -21,7 +21,7 @@ pub use content::{
     Content, ContentHash, ContentReader, Extent, FileData, LayerId, Location, OpenContent, Stamp,
 };
 pub use diff::diff;
-pub use directory::{Directory, Node, Totals};
+pub use directory::{Directory, DirectoryLoader, Node, Totals};
 pub use effect::{Cause, Costs, Effect, settle_effects};
 pub use entry::{Device, Entry, Kind, LinkId, Meta, Timestamp, Xattrs};
 pub use error::TreeError;

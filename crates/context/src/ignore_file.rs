@@ -1,0 +1,57 @@
+//! Finding the ignore rules that apply to a build.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use overply_dockerfile::{Ignore, IgnoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum IgnoreFileError {
+    #[error("cannot read {}: {source}", path.display())]
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("{}: {source}", path.display())]
+    Invalid { path: PathBuf, source: IgnoreError },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct IgnoreFile {
+    /// `None` if there is no such file, and so no rule.
+    pub path: Option<PathBuf>,
+    pub rules: Ignore,
+}
+
+impl IgnoreFile {
+    /// `DOCKERFILE.dockerignore` if there is one, else the context's `.dockerignore`, else its
+    /// `.containerignore` for a `Containerfile`.
+    pub fn find(context: &Path, dockerfile: Option<&Path>) -> Result<Self, IgnoreFileError> {
+        let is_containerfile =
+            dockerfile.and_then(Path::file_name).is_some_and(|name| name == "Containerfile");
+        let candidates = [
+            dockerfile.map(|dockerfile| dockerfile.with_added_extension("dockerignore")),
+            Some(context.join(".dockerignore")),
+            is_containerfile.then(|| context.join(".containerignore")),
+        ];
+        for path in candidates.into_iter().flatten() {
+            match read_limited(&path) {
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
+                Err(source) => return Err(IgnoreFileError::Unreadable { path, source }),
+                Ok(bytes) => {
+                    return match Ignore::parse(&bytes) {
+                        Ok(rules) => Ok(Self { path: Some(path), rules }),
+                        Err(source) => Err(IgnoreFileError::Invalid { path, source }),
+                    };
+                }
+            }
+        }
+        Ok(Self::default())
+    }
+}
+
+/// Reads one byte more than the parser accepts, so that it refuses the file.
+fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let limit = overply_dockerfile::limits::MAX_FILE_BYTES as u64 + 1;
+    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, limit), &mut bytes)?;
+    Ok(bytes)
+}

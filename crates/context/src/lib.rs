@@ -1,0 +1,106 @@
+//! A build context: a host directory seen as a [`Tree`], after its ignore rules.
+//!
+//! Directories are read when they are first looked into, so only the paths that a build uses cost
+//! anything. Each is read once; call [`preload`] to read a whole subtree on all cores.
+
+mod hashes;
+mod ignore_file;
+mod scan;
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use overply_disk::DiskError;
+use overply_dockerfile::Ignore;
+use overply_tree::{
+    Content, ContentHash, ContentReader, Directory, FileData, Meta, OpenContent, Tree, TreeError,
+};
+use rayon::prelude::*;
+
+use crate::hashes::KnownHashes;
+pub use crate::ignore_file::{IgnoreFile, IgnoreFileError};
+use crate::scan::Scanner;
+
+#[derive(Default)]
+pub struct ContextOptions {
+    pub ignore: Ignore,
+    /// A file in which content hashes are kept between builds.
+    pub hash_file: Option<PathBuf>,
+    /// A directory to leave out if it lies inside the context: the store.
+    pub leave_out: Option<PathBuf>,
+}
+
+/// Every entry belongs to root, as in Docker's contexts.
+pub struct Context {
+    scanner: Arc<Scanner>,
+    tree: Tree,
+}
+
+impl Context {
+    pub fn open(root: &Path, options: ContextOptions) -> Result<Self, DiskError> {
+        let hashes = KnownHashes::load(options.hash_file);
+        let scanner = Arc::new(Scanner::new(root, options.ignore, options.leave_out.as_deref(), hashes)?);
+        Ok(Self { tree: Tree::new(Meta::with_mode(0o755), scanner.root_directory()), scanner })
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The hash of a file's bytes, if an earlier build or [`Context::learn_hash`] told it.
+    pub fn known_hash(&self, file: &FileData) -> Option<ContentHash> {
+        match &file.content {
+            Content::Host { stamp, .. } => self.scanner.hashes.get(stamp),
+            _ => file.hash,
+        }
+    }
+
+    pub fn learn_hash(&self, file: &FileData, hash: ContentHash) {
+        if let Content::Host { stamp, .. } = &file.content {
+            self.scanner.hashes.learn(stamp, hash);
+        }
+    }
+
+    /// Keeps the learned hashes for the next build.
+    pub fn save_hashes(&self) -> Result<(), DiskError> {
+        self.scanner.hashes.save()
+    }
+
+    fn open_file(&self, file: &FileData) -> io::Result<File> {
+        let Content::Host { path, .. } = &file.content else { return Err(io::ErrorKind::NotFound.into()) };
+        overply_disk::open_file_beneath(&self.scanner.root, path.as_path())
+            .map_err(|error| self.name(file, error))
+    }
+
+    fn name(&self, file: &FileData, error: io::Error) -> io::Error {
+        let Content::Host { path, .. } = &file.content else { return error };
+        let path = self.scanner.describe(path);
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::NotFound => {
+                io::Error::new(error.kind(), format!("{path} changed while the build was reading it"))
+            }
+            kind => io::Error::new(kind, format!("cannot read {path}: {error}")),
+        }
+    }
+}
+
+/// A file that grows, such as the build's own log, is read up to the size that it had when listed.
+impl ContentReader for Context {
+    fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.open_file(file)?.read_exact_at(buffer, offset).map_err(|error| self.name(file, error))
+    }
+
+    fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {
+        Ok(Some((Arc::new(self.open_file(file)?), 0)))
+    }
+}
+
+/// Reads everything beneath `directory`, on all cores.
+pub fn preload(directory: &Directory) -> Result<(), TreeError> {
+    let subdirectories: Vec<_> =
+        directory.children()?.iter().filter(|child| child.entry.is_directory()).collect();
+    subdirectories.into_par_iter().try_for_each(|child| preload(&child.contents))
+}

@@ -1,0 +1,16 @@
+//! Between trees and real directories: reading entries from one, and writing changes into one.
+//!
+//! Everything works relative to an open directory and follows no symlink, so that neither an
+//! image nor a build context can lead outside it.
+
+mod copy;
+mod error;
+mod open;
+mod read;
+mod write;
+
+pub use copy::{CHUNK_BYTES, copy_content, hash_content, write_sparse_at};
+pub use error::{DiskError, OrDiskError};
+pub use open::{open_directory, open_directory_beneath, open_file_beneath};
+pub use read::{HostEntry, is_carried_xattr, list_directory};
+pub use write::{WriteOptions, write_changes};
