@@ -1,5 +1,7 @@
 //! Real containers on a busybox root. Terminals and signals are tested through the command line.
 
+#![cfg(test)]
+
 mod commands;
 mod isolation;
 mod mounts;

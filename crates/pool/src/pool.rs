@@ -1,0 +1,150 @@
+//! Creating the pool's file and mounting it.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use overply_sys::loop_device::LoopDevice;
+use rustix::mount::{self, FsOpenFlags, MountFlags};
+
+use crate::{Error, Mounted, Result, Unavailable};
+
+pub(crate) const BLOCK_SIZE: u32 = 4096;
+/// The file is as long as the host's disk, within these bounds. ext4 allows files of 16 TiB.
+const SIZE_BOUNDS: (u64, u64) = (16 << 30, 8 << 40);
+const MIN_FREE_BYTES: u64 = 256 << 20;
+/// `nouuid` lets a copy of a store be used beside its original; `discard` returns freed space to the host.
+const MOUNT_OPTIONS: &std::ffi::CStr = c"nouuid,discard,logbsize=256k";
+const DETACH_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The pool's file, which need not exist yet.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    image: PathBuf,
+}
+
+impl Pool {
+    pub fn new(image: impl Into<PathBuf>) -> Self {
+        Self { image: image.into() }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.image.exists()
+    }
+
+    /// The space that the pool takes on the host.
+    pub fn disk_usage(&self) -> Result<u64> {
+        self.image.metadata().map(|found| found.blocks() * 512).map_err(|e| Error::of("read", &self.image, e))
+    }
+
+    /// Creates the pool unless it exists. It appears only once the kernel has accepted it, so after
+    /// `Error::Unavailable` nothing is left and the caller can do without.
+    pub fn create(&self) -> Result<()> {
+        if !rustix::process::geteuid().is_root() {
+            return Err(Unavailable::NotRoot.into());
+        }
+        let _lock = self.lock()?;
+        if self.exists() {
+            return Ok(());
+        }
+        let draft = self.image.with_extension("draft");
+        let made = format(&draft).and_then(|()| {
+            fs::rename(&draft, &self.image).map_err(|error| Error::of("create", &self.image, error))
+        });
+        if made.is_err() {
+            let _ = fs::remove_file(&draft);
+        }
+        made
+    }
+
+    /// Mounts the pool on `directory` until the caller's mount namespace, which must be private, ends.
+    pub fn mount(&self, directory: &Path) -> Result<Mounted> {
+        let _lock = self.lock()?;
+        let device = self.device()?;
+        mount::mount(device.path(), directory, "xfs", MountFlags::NOATIME, MOUNT_OPTIONS)
+            .map_err(|error| Error::of("mount", &self.image, error))?;
+        Mounted::new(&self.image, directory, device.name())
+    }
+
+    fn lock(&self) -> Result<File> {
+        let path = self.image.with_extension("lock");
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+        file.and_then(|file| file.lock().map(|()| file)).map_err(|error| Error::of("lock", &path, error))
+    }
+
+    /// Two devices on one file would ruin it. A device therefore holds a lock on the file for as long as it
+    /// is attached, which also stops a process that cannot see that device.
+    fn device(&self) -> Result<LoopDevice> {
+        let failed = |error| Error::of("open", &self.image, error);
+        let backing = OpenOptions::new().read(true).write(true).open(&self.image).map_err(failed)?;
+        let start = Instant::now();
+        while start.elapsed() < DETACH_PATIENCE {
+            match backing.try_lock() {
+                Ok(()) => return attach(&backing),
+                Err(TryLockError::Error(error)) => return Err(failed(error)),
+                Err(TryLockError::WouldBlock) => match LoopDevice::find(&backing).map_err(failed)? {
+                    Some(device) => return Ok(device),
+                    None => std::thread::sleep(Duration::from_millis(1)),
+                },
+            }
+        }
+        Err(Error::InUseElsewhere(self.image.clone()))
+    }
+}
+
+fn attach(backing: &File) -> Result<LoopDevice> {
+    // No direct I/O: XFS forgets its cache at each unmount, while the host's cache of the file stays warm.
+    Ok(LoopDevice::attach(backing, BLOCK_SIZE)
+        .map_err(|error| Unavailable::NoLoopDevice(error.to_string()))?)
+}
+
+/// Makes `path` a filesystem that this kernel mounts.
+fn format(path: &Path) -> Result<()> {
+    let failed = |error| Error::of("create", path, error);
+    let _ = fs::remove_file(path);
+    let file =
+        OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path).map_err(failed)?;
+    let host = rustix::fs::fstatvfs(&file).map_err(|error| failed(error.into()))?;
+    if host.f_bavail * host.f_frsize < MIN_FREE_BYTES {
+        return Err(Unavailable::TooLittleSpace.into());
+    }
+    file.set_len(1 << 20).map_err(failed)?;
+    let size = (host.f_blocks * host.f_frsize).clamp(SIZE_BOUNDS.0, SIZE_BOUNDS.1);
+    if file.metadata().map_err(failed)?.blocks() * 512 >= 1 << 20 || file.set_len(size).is_err() {
+        return Err(Unavailable::NoSparseFiles.into());
+    }
+    run_mkfs(path)?;
+    file.lock().and_then(|()| file.sync_all()).map_err(failed)?;
+    let device = attach(&file)?;
+    try_mount(&device).map_err(|error| Unavailable::NoXfs(error.to_string()).into())
+}
+
+fn run_mkfs(path: &Path) -> Result<()> {
+    // The smallest log that mkfs.xfs allows. It allocates the log, so a full host cannot fail a commit.
+    let options = format!("-q -K -s size={BLOCK_SIZE} -l size=64m -m reflink=1");
+    for program in ["mkfs.xfs", "/usr/sbin/mkfs.xfs", "/sbin/mkfs.xfs"] {
+        let run =
+            Command::new(program).args(options.split(' ')).arg("--").arg(path).stdin(Stdio::null()).output();
+        let complaint = match run {
+            Ok(output) if output.status.success() => return Ok(()),
+            Ok(output) => {
+                String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default().to_owned()
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            Err(error) => error.to_string(),
+        };
+        return Err(Unavailable::MkfsFailed(complaint).into());
+    }
+    Err(Unavailable::NoMkfs.into())
+}
+
+/// Mounts the filesystem nowhere, and lets go of it.
+fn try_mount(device: &LoopDevice) -> rustix::io::Result<()> {
+    let context = mount::fsopen("xfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    mount::fsconfig_set_string(&context, "source", device.path())?;
+    mount::fsconfig_set_flag(&context, "nouuid")?;
+    mount::fsconfig_create(&context)
+}
