@@ -15,6 +15,8 @@ use crate::server::Server;
 pub struct RegistryOptions<'a> {
     /// Serve HTTPS, with a certificate for `127.0.0.1` and `localhost` from a private CA.
     pub tls: bool,
+    /// With `tls`: the server's certificate is its own authority, as `openssl req -x509` makes it.
+    pub self_signed: bool,
     /// Demand this user and password (basic authentication).
     pub login: Option<(&'a str, &'a str)>,
 }
@@ -43,7 +45,7 @@ impl Registry {
             "http": { "addr": "127.0.0.1:0" },
         });
         if options.tls {
-            write_certificates(dir.path());
+            write_certificates(dir.path(), options.self_signed);
             config["http"]["tls"] = json!({ "certificate": at("server.crt"), "key": at("server.key") });
         }
         if let Some((user, password)) = options.login {
@@ -76,13 +78,18 @@ impl Registry {
     }
 }
 
-fn write_certificates(dir: &Path) {
+fn write_certificates(dir: &Path, self_signed: bool) {
     fs::create_dir(dir.join("ca")).expect("create the CA's directory");
     let request = |args: &str| {
         let mut openssl = Command::new(program("openssl"));
         let shared = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256";
         stdout_of(openssl.current_dir(dir).args(shared.split(' ')).args(args.split_whitespace()));
     };
+    if self_signed {
+        request("-subj /CN=localhost -keyout server.key -out server.crt -addext subjectAltName=IP:127.0.0.1");
+        fs::copy(dir.join("server.crt"), dir.join("ca/ca.crt")).expect("copy the certificate");
+        return;
+    }
     request("-subj /CN=test-ca -keyout ca.key -out ca/ca.crt");
     request(
         "-subj /CN=localhost -keyout server.key -out server.crt -CA ca/ca.crt -CAkey ca.key

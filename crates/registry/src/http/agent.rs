@@ -10,6 +10,7 @@ use ureq::{Agent, Proxy};
 
 use super::Trust;
 use super::connectors::{TlsConnector, UnixConnector};
+use super::forward_proxy::ForwardProxy;
 use crate::error::Result;
 
 /// `timeout` bounds every silence, never a whole transfer.
@@ -32,6 +33,13 @@ pub(crate) fn tcp_agent(
     proxy: Option<Proxy>,
     timeout: Option<Duration>,
 ) -> Result<Agent> {
+    if trust.is_none()
+        && let Some(proxy) = proxy
+    {
+        let proxy = ForwardProxy(proxy);
+        let connector = ().chain(TcpConnector::default()).chain(proxy.clone());
+        return Ok(Agent::with_parts(config(None, timeout), connector, proxy));
+    }
     let config = config(proxy, timeout);
     let tcp = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default());
     Ok(match trust {

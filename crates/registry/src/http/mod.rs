@@ -2,6 +2,7 @@
 
 mod agent;
 mod connectors;
+mod forward_proxy;
 mod request;
 mod response;
 mod resume;

@@ -37,7 +37,11 @@ fn a_private_registry_wants_its_password_and_stops_when_dropped() {
     if !require(&[Need::BaseImage, Need::Registry, Need::Program("skopeo")]) {
         return;
     }
-    let registry = Registry::start_with(RegistryOptions { tls: true, login: Some(("user", "secret")) });
+    let registry = Registry::start_with(RegistryOptions {
+        tls: true,
+        self_signed: false,
+        login: Some(("user", "secret")),
+    });
     let push = |login: &str| {
         let mut skopeo = Command::new("skopeo");
         skopeo.args(["copy", "--dest-creds", login, "--dest-cert-dir"]);
