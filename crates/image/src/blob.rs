@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use crate::{Descriptor, Digest, Error, Result, VerifyingReader};
+
+const COPY_BUFFER: usize = 256 << 10;
 
 pub type BlobReader = Box<dyn Read + Send>;
 
@@ -33,6 +35,20 @@ pub struct FileRange {
 impl FileRange {
     pub fn whole(file: File) -> io::Result<Self> {
         Ok(Self { len: file.metadata()?.len(), offset: 0, file: Arc::new(file) })
+    }
+
+    /// Appends the range to `out`, inside the kernel where both files allow it.
+    pub fn copy_to(mut self, mut out: &File) -> io::Result<()> {
+        while self.len > 0 {
+            let wanted = self.len.min(1 << 30) as usize;
+            match rustix::fs::copy_file_range(&*self.file, Some(&mut self.offset), out, None, wanted) {
+                Ok(count @ 1..) => self.len -= count as u64,
+                // A pipe, or another filesystem. A real fault shows again below.
+                _ => break,
+            }
+        }
+        io::copy(&mut BufReader::with_capacity(COPY_BUFFER, &mut self), &mut out)?;
+        if self.len > 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
     }
 }
 
@@ -65,6 +81,19 @@ pub fn read_document(
     Ok(bytes)
 }
 
+/// Appends a blob to `out`, verifying it unless the source vouches for it.
+pub fn copy_blob(source: &dyn BlobSource, descriptor: &Descriptor, mut out: &File) -> Result<()> {
+    let Descriptor { digest, size, .. } = *descriptor;
+    let copied = source.verified_file(descriptor).and_then(|range| match range {
+        Some(range) if range.len == size => range.copy_to(out),
+        _ => {
+            let reader = VerifyingReader::new(source.open(descriptor)?, digest, Some(size));
+            io::copy(&mut BufReader::with_capacity(COPY_BUFFER, reader), &mut out).map(drop)
+        }
+    });
+    copied.map_err(|cause| Error::Blob { digest, cause })
+}
+
 /// Blobs held in memory.
 #[derive(Clone, Default)]
 pub struct MemoryBlobs(HashMap<Digest, Arc<[u8]>>);
@@ -75,6 +104,10 @@ impl MemoryBlobs {
         let descriptor = Descriptor::of(media_type, &bytes);
         self.0.insert(descriptor.digest, bytes);
         descriptor
+    }
+
+    pub fn get(&self, digest: Digest) -> Option<&[u8]> {
+        self.0.get(&digest).map(|bytes| &**bytes)
     }
 }
 

@@ -1,6 +1,9 @@
 //! What can go wrong with an image.
 
 use std::io;
+use std::path::{Path, PathBuf};
+
+use overply_tree::{TreeError, TreePath};
 
 use crate::{Digest, Platform};
 
@@ -33,10 +36,43 @@ pub enum Error {
     TooLong { expected: u64 },
     #[error("blob {digest}: {cause}")]
     Blob { digest: Digest, cause: io::Error },
+    #[error("{}", no_image(wanted.as_deref(), available))]
+    NoImage { wanted: Option<String>, available: Vec<String> },
+    #[error("{path}: {reason}")]
+    Entry { path: TreePath, reason: String },
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: Box<Error> },
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+fn no_image(wanted: Option<&str>, available: &[String]) -> String {
+    let available = available.join(", ");
+    match wanted {
+        _ if available.is_empty() => "it holds no image".to_owned(),
+        Some(wanted) => format!("no image named {wanted:?}; available: {}", available.escape_debug()),
+        None => format!("it holds several images; name one of: {}", available.escape_debug()),
+    }
+}
+
+/// Names the file that an error is about.
+pub(crate) trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> AtPath<T> for Result<T, E> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::File { path: path.to_owned(), cause: Box::new(cause.into()) })
+    }
 }
 
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
-        Self::new(io::ErrorKind::InvalidData, error)
+        match error {
+            Error::Io(error) => error,
+            other => Self::new(io::ErrorKind::InvalidData, other),
+        }
     }
 }

@@ -1,15 +1,17 @@
 //! One image for one platform.
 
 use std::fmt;
+use std::io::Read;
 use std::sync::Arc;
 
+use crate::layer::{self, Dialect, Item, Plain};
 use crate::{
     BlobReader, BlobSource, Compression, Descriptor, Digest, Document, Error, ImageConfig, Manifest,
     Platform, Result, VerifyingReader, limits, media_type, read_document,
 };
 
 /// A checked manifest and configuration, with the source of the layers. Cheap to clone.
-/// Only the constructors and `open_layer` touch the source.
+/// Only the constructors, `open_layer` and `read_layer` touch the source.
 #[derive(Clone)]
 pub struct Image {
     documents: Arc<Documents>,
@@ -159,6 +161,22 @@ impl Image {
     pub fn open_layer(&self, layer: &Descriptor) -> Result<VerifyingReader<BlobReader>> {
         let reader = self.source.open(layer).map_err(|cause| Error::Blob { digest: layer.digest, cause })?;
         Ok(VerifyingReader::new(reader, layer.digest, Some(layer.size)))
+    }
+
+    /// Visits the entries of the layer at `position`, then checks its digest and its diff ID.
+    pub fn read_layer<E: From<Error>>(
+        &self,
+        position: usize,
+        visit: impl FnMut(Item, &mut dyn Read) -> Result<(), E>,
+    ) -> Result<Plain, E> {
+        let Some((blob, &expected)) = self.layers().get(position).zip(self.diff_ids().get(position)) else {
+            return Err(Error::Invalid { what: "layer number", reason: position.to_string() }.into());
+        };
+        let plain = layer::read(self.open_layer(blob)?, Dialect::Layer, visit)?;
+        if plain.diff_id != expected {
+            return Err(Error::DigestMismatch { expected, actual: plain.diff_id }.into());
+        }
+        Ok(plain)
     }
 }
 

@@ -1,25 +1,34 @@
 //! Container images as values, and the formats in which they are stored.
 //!
 //! An [`Image`] is a manifest, a configuration and a [`BlobSource`] that can open its layers, so an
-//! image from any source can go to any sink.
+//! image from any source can go to any sink. [`layer`] reads and writes the layers' tars; [`Layout`],
+//! [`write_layout`] and [`write_archive`] keep images in files.
 
+mod atomic_file;
 mod blob;
 mod config;
+mod decompress;
 mod digest;
 mod error;
 mod image;
 mod json;
+pub mod layer;
+mod layout;
 pub mod limits;
 mod manifest;
 pub mod media_type;
 mod platform;
 mod reference;
+mod tar;
 
-pub use blob::{BlobReader, BlobSource, FileRange, MemoryBlobs, read_document};
+pub use atomic_file::AtomicFile;
+pub use blob::{BlobReader, BlobSource, FileRange, MemoryBlobs, copy_blob, read_document};
 pub use config::{ContainerConfig, Empty, Healthcheck, History, ImageConfig, RootFs};
+pub use decompress::{decompress, is_archive};
 pub use digest::{Digest, Hasher, VerifyingReader, chain_id, chain_ids};
 pub use error::{Error, Result};
 pub use image::Image;
+pub use layout::{Export, Layout, LayoutWriter, NamedImage, save_archive, write_archive, write_layout};
 pub use manifest::{Descriptor, Document, Index, Manifest, annotation};
 pub use media_type::Compression;
 pub use platform::Platform;

@@ -1,0 +1,59 @@
+//! Writes one tar that serves both `docker load` and OCI tools.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use super::docker::Listing;
+use super::{BLOBS, DOCKER_FILE, Export, INDEX_FILE, MARKER, MARKER_FILE, blob_name};
+use crate::error::AtPath;
+use crate::tar::{self, Header, Type};
+use crate::{AtomicFile, Index, Platform, Result, copy_blob, json};
+
+/// Writes an archive that appears at `path` only when it is complete.
+pub fn save_archive(path: &Path, exports: &[Export]) -> Result<()> {
+    let output = AtomicFile::create(path)?;
+    write_archive(output.file(), exports).at(path)?;
+    output.commit()
+}
+
+/// Writes an archive to an open file or pipe.
+pub fn write_archive(mut out: &File, exports: &[Export]) -> Result<()> {
+    let index = Index::new(exports.iter().flat_map(Export::entries).collect());
+    let listings: Vec<Listing> = exports.iter().filter_map(listing).collect();
+    let mut start = Vec::new();
+    for (name, bytes) in
+        [(MARKER_FILE, MARKER), (INDEX_FILE, &index.to_bytes()), (DOCKER_FILE, &json::to_bytes(&listings))]
+    {
+        start.extend(header(name, bytes.len() as u64));
+        start.extend_from_slice(bytes);
+        start.extend_from_slice(tar::padding(bytes.len() as u64));
+    }
+    start.extend(["blobs/", BLOBS].iter().flat_map(|name| header(name, 0)));
+    out.write_all(&start)?;
+    let mut written = HashSet::new();
+    for (blob, source) in exports.iter().flat_map(Export::blobs) {
+        if written.insert(blob.digest) {
+            out.write_all(&header(&blob_name(blob.digest), blob.size))?;
+            copy_blob(&*source, &blob, out)?;
+            out.write_all(tar::padding(blob.size))?;
+        }
+    }
+    Ok(out.write_all(&tar::END)?)
+}
+
+/// Classic Docker holds one platform per name: it gets the host's, or else the first.
+fn listing(export: &Export) -> Option<Listing> {
+    let host = Platform::host();
+    let image =
+        export.images.iter().min_by_key(|image| host.distance(&image.platform()).unwrap_or(u32::MAX))?;
+    Some(Listing::new(image, &export.names))
+}
+
+fn header(name: &str, size: u64) -> Vec<u8> {
+    let (kind, mode) = if name.ends_with('/') { (Type::Directory, 0o755) } else { (Type::File, 0o644) };
+    let mut bytes = Vec::new();
+    Header { kind, mode, size, path: name.into(), ..Header::default() }.encode(&mut bytes);
+    bytes
+}

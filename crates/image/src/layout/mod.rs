@@ -1,0 +1,32 @@
+//! Images in files: OCI layout directories, OCI archives and `docker save` archives.
+//!
+//! ```text
+//! oci-layout             marks the format
+//! index.json             one descriptor per name
+//! blobs/sha256/HEX       manifests, indexes, configurations and layers
+//! manifest.json          archives only: the same images, for `docker load`
+//! ```
+
+mod archive;
+mod docker;
+mod export;
+mod files;
+mod read;
+mod write;
+
+pub use archive::{save_archive, write_archive};
+pub use export::Export;
+pub use read::{Layout, NamedImage};
+pub use write::{LayoutWriter, write_layout};
+
+use crate::Digest;
+
+const MARKER_FILE: &str = "oci-layout";
+const MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
+const INDEX_FILE: &str = "index.json";
+const DOCKER_FILE: &str = "manifest.json";
+const BLOBS: &str = "blobs/sha256/";
+
+fn blob_name(digest: Digest) -> String {
+    format!("{BLOBS}{}", digest.hex())
+}
