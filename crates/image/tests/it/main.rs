@@ -1,0 +1,7 @@
+//! Layers, layouts and archives against GNU tar, umoci, skopeo and Docker.
+#![allow(clippy::unwrap_used)]
+
+mod fixture;
+mod layout;
+mod read;
+mod write;
