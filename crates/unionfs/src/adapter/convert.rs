@@ -1,0 +1,142 @@
+//! Our values as `fuser` wants them, and back.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use fuser::{
+    FileAttr, FileHandle, FopenFlags, Generation, INodeNo, Owner, ReplyAttr, ReplyCreate, ReplyEmpty,
+    ReplyEntry, ReplyXattr, TimeOrNow,
+};
+use overply_tree::{Device, Timestamp};
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use crate::attributes::Stat;
+use crate::inode::NO_DEVICE;
+use crate::names::NewInode;
+
+pub(super) const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Programs size their buffers by this, and each write is a round trip.
+const PREFERRED_IO_BYTES: u32 = 128 << 10;
+
+/// Inode 0 tells the kernel to remember that a name does not exist.
+pub(super) const ABSENT: FileAttr = FileAttr {
+    ino: INodeNo(0),
+    size: 0,
+    blocks: 0,
+    atime: UNIX_EPOCH,
+    mtime: UNIX_EPOCH,
+    ctime: UNIX_EPOCH,
+    crtime: UNIX_EPOCH,
+    kind: fuser::FileType::RegularFile,
+    perm: 0,
+    nlink: 0,
+    uid: 0,
+    gid: 0,
+    rdev: 0,
+    blksize: 0,
+    flags: 0,
+};
+
+pub(super) fn errno(error: Errno) -> fuser::Errno {
+    fuser::Errno::from_i32(error.raw_os_error())
+}
+
+pub(super) fn new_inode(file_type: FileType, mode: u32, owner: Owner) -> NewInode<'static> {
+    NewInode { file_type, mode, uid: owner.uid, gid: owner.gid, device: NO_DEVICE, target: &[] }
+}
+
+/// From the kernel's 32-bit form.
+pub(super) fn device(rdev: u32) -> Device {
+    Device { major: rustix::fs::major(rdev.into()), minor: rustix::fs::minor(rdev.into()) }
+}
+
+pub(super) fn timestamp(time: TimeOrNow) -> Timestamp {
+    let TimeOrNow::SpecificTime(time) = time else { return Timestamp::now() };
+    let nanos = match time.duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_nanos().cast_signed(),
+        Err(before) => -before.duration().as_nanos().cast_signed(),
+    };
+    Timestamp {
+        seconds: nanos.div_euclid(1_000_000_000) as i64,
+        nanos: nanos.rem_euclid(1_000_000_000) as u32,
+    }
+}
+
+fn system_time(time: Timestamp) -> SystemTime {
+    let seconds = Duration::from_secs(time.seconds.unsigned_abs());
+    let whole =
+        if time.seconds < 0 { UNIX_EPOCH.checked_sub(seconds) } else { UNIX_EPOCH.checked_add(seconds) };
+    whole.and_then(|whole| whole.checked_add(Duration::from_nanos(time.nanos.into()))).unwrap_or(UNIX_EPOCH)
+}
+
+pub(super) fn attr(stat: &Stat) -> FileAttr {
+    FileAttr {
+        ino: INodeNo(stat.ino),
+        size: stat.size,
+        blocks: stat.stored.div_ceil(4096) * 8,
+        atime: system_time(stat.atime),
+        mtime: system_time(stat.mtime),
+        ctime: system_time(stat.ctime),
+        kind: match stat.file_type {
+            FileType::Directory => fuser::FileType::Directory,
+            FileType::Symlink => fuser::FileType::Symlink,
+            FileType::CharacterDevice => fuser::FileType::CharDevice,
+            FileType::BlockDevice => fuser::FileType::BlockDevice,
+            FileType::Fifo => fuser::FileType::NamedPipe,
+            FileType::Socket => fuser::FileType::Socket,
+            FileType::RegularFile | FileType::Unknown => fuser::FileType::RegularFile,
+        },
+        perm: stat.mode as u16,
+        nlink: stat.links,
+        uid: stat.uid,
+        gid: stat.gid,
+        rdev: rustix::fs::makedev(stat.device.major, stat.device.minor) as u32,
+        blksize: if stat.file_type == FileType::RegularFile { PREFERRED_IO_BYTES } else { 0 },
+        ..ABSENT
+    }
+}
+
+/// An entry's inode number is also its handle, so a shared number has to wait for `getattr`.
+pub(super) fn attr_lifetime(stat: &Stat) -> Duration {
+    if stat.provisional { Duration::ZERO } else { FOREVER }
+}
+
+pub(super) fn send_entry(reply: ReplyEntry, result: Result<Stat, Errno>) {
+    match result {
+        Ok(stat) => reply.entry_with_ttls(&attr_lifetime(&stat), &FOREVER, &attr(&stat), Generation(0)),
+        Err(error) => reply.error(errno(error)),
+    }
+}
+
+pub(super) fn send_created(reply: ReplyCreate, result: Result<Stat, Errno>) {
+    let flags = FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH;
+    match result {
+        Ok(stat) => reply.created(&FOREVER, &attr(&stat), Generation(0), FileHandle(0), flags),
+        Err(error) => reply.error(errno(error)),
+    }
+}
+
+pub(super) fn send_attr(reply: ReplyAttr, result: Result<Stat, Errno>) {
+    match result {
+        Ok(stat) => reply.attr(&FOREVER, &attr(&stat)),
+        Err(error) => reply.error(errno(error)),
+    }
+}
+
+pub(super) fn send_empty(reply: ReplyEmpty, result: Result<(), Errno>) {
+    match result {
+        Ok(()) => reply.ok(),
+        Err(error) => reply.error(errno(error)),
+    }
+}
+
+/// No `room` at all asks for the size.
+pub(super) fn send_xattr(reply: ReplyXattr, room: u32, result: Result<Vec<u8>, Errno>) {
+    match result {
+        Ok(bytes) if room == 0 => reply.size(bytes.len() as u32),
+        Ok(bytes) if bytes.len() <= room as usize => reply.data(&bytes),
+        Ok(_) => reply.error(fuser::Errno::ERANGE),
+        Err(error) => reply.error(errno(error)),
+    }
+}

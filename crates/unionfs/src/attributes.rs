@@ -1,0 +1,162 @@
+//! Requests that read and change metadata and extended attributes. None of them touches data.
+
+use overply_tree::{Content, Device, Timestamp};
+use rustix::fs::{FileType, XattrFlags};
+use rustix::io::Errno;
+
+use crate::error::Answer;
+use crate::inode::{Body, Ino, Inode, NO_DEVICE};
+use crate::record::Record;
+use crate::state::State;
+
+const SET_UID: u32 = 0o4000;
+pub(crate) const SET_GID: u32 = 0o2000;
+const GROUP_EXECUTE: u32 = 0o010;
+
+/// For the names and values of one inode together. It is also the most that the kernel can list.
+const MAX_XATTR_BYTES: usize = 64 << 10;
+/// `system.` is missing because ACLs are not enforced. Programs fall back to modes when told so.
+const XATTR_NAMESPACES: [&[u8]; 3] = [b"user.", b"security.", b"trusted."];
+
+pub(crate) struct Stat {
+    pub ino: Ino,
+    pub file_type: FileType,
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub links: u32,
+    pub size: u64,
+    /// The size less the holes.
+    pub stored: u64,
+    pub device: Device,
+    pub atime: Timestamp,
+    pub mtime: Timestamp,
+    pub ctime: Timestamp,
+    /// Whether [`State::stat`] would give another inode number and link count.
+    pub provisional: bool,
+}
+
+impl Stat {
+    pub fn of(ino: Ino, inode: &Inode) -> Self {
+        let links = match &inode.body {
+            // Like OverlayFS, a merged directory says 1, which means "not counted".
+            Body::Directory(listing) if inode.names > 0 && inode.lower.is_none() => {
+                u32::try_from(listing.subdirectories + 2).unwrap_or(1)
+            }
+            _ => inode.names,
+        };
+        let stored = match (&inode.body, inode.lower_file().map(|file| &file.content)) {
+            (Body::File { spans, .. }, _) => spans.bytes(),
+            (_, Some(Content::Extents(extents))) => extents.iter().map(|extent| extent.length).sum(),
+            (Body::Symlink(_), _) => 0,
+            _ => inode.size(),
+        };
+        Self {
+            ino,
+            file_type: inode.file_type(),
+            mode: inode.meta.mode,
+            uid: inode.meta.uid,
+            gid: inode.meta.gid,
+            links,
+            size: inode.size(),
+            stored,
+            device: if let Body::Special(_, device) = inode.body { device } else { NO_DEVICE },
+            atime: inode.atime,
+            mtime: inode.meta.mtime,
+            ctime: inode.ctime,
+            provisional: inode.lower_link().is_some(),
+        }
+    }
+}
+
+#[derive(Default, PartialEq)]
+pub(crate) struct NewAttributes {
+    pub mode: Option<u32>,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    pub size: Option<u64>,
+    pub atime: Option<Timestamp>,
+    pub mtime: Option<Timestamp>,
+    pub drop_set_id: bool,
+}
+
+impl Inode {
+    pub fn drop_set_id(&mut self) {
+        if !self.is_directory() {
+            self.meta.mode &= !if self.meta.mode & GROUP_EXECUTE == 0 { SET_UID } else { SET_UID | SET_GID };
+        }
+    }
+}
+
+impl State {
+    pub fn stat(&mut self, ino: Ino) -> Answer<Stat> {
+        let inode = self.table.inode(ino)?;
+        let mut stat = Stat { provisional: false, ..Stat::of(ino, inode) };
+        if let (Some(link), Some(home)) = (inode.lower_link(), self.table.home(ino))
+            && let Some(group) = self.lower_links.group(link, home)?
+        {
+            stat.ino = group.number;
+            stat.links *= group.names;
+        }
+        Ok(stat)
+    }
+
+    pub fn set_attributes(&mut self, ino: Ino, new: &NewAttributes) -> Answer<Stat> {
+        if let Some(size) = new.size {
+            self.commit(Record::Resize { ino, size })?;
+        }
+        let inode = self.table.inode(ino)?;
+        // An empty request is what the kernel leaves of `chown(-1, -1)`, and sends before a write to a set-id file.
+        if new.drop_set_id || *new == NewAttributes::default() {
+            inode.drop_set_id();
+        }
+        let meta = &mut inode.meta;
+        meta.mode = new.mode.map_or(meta.mode, |mode| mode & 0o7777);
+        meta.uid = new.uid.unwrap_or(meta.uid);
+        meta.gid = new.gid.unwrap_or(meta.gid);
+        meta.mtime = new.mtime.unwrap_or(meta.mtime);
+        inode.atime = new.atime.unwrap_or(inode.atime);
+        self.touch(ino, new.size.is_some() && new.mtime.is_none())?;
+        self.stat(ino)
+    }
+
+    pub fn link_target(&mut self, ino: Ino) -> Answer<Box<[u8]>> {
+        match &self.table.inode(ino)?.body {
+            Body::Symlink(target) => Ok(target.clone()),
+            _ => Err(Errno::INVAL.into()),
+        }
+    }
+
+    pub fn xattr(&mut self, ino: Ino, name: &[u8]) -> Answer<Vec<u8>> {
+        Ok(self.table.inode(ino)?.meta.xattrs.get(name).ok_or(Errno::NODATA)?.clone())
+    }
+
+    /// Each name with a zero byte after it.
+    pub fn xattr_names(&mut self, ino: Ino, privileged: bool) -> Answer<Vec<u8>> {
+        let names = self.table.inode(ino)?.meta.xattrs.keys();
+        let visible = names.filter(|name| privileged || !name.starts_with(b"trusted."));
+        Ok(visible.flat_map(|name| name.iter().copied().chain([0])).collect())
+    }
+
+    pub fn set_xattr(&mut self, ino: Ino, name: &[u8], value: &[u8], flags: XattrFlags) -> Answer<()> {
+        if !XATTR_NAMESPACES.iter().any(|namespace| name.starts_with(namespace)) {
+            return Err(Errno::OPNOTSUPP.into());
+        }
+        let xattrs = &self.table.inode(ino)?.meta.xattrs;
+        let others = xattrs.iter().filter(|(other, _)| *other != name);
+        let taken: usize = others.map(|(name, value)| name.len() + 1 + value.len()).sum();
+        match xattrs.contains_key(name) {
+            true if flags.contains(XattrFlags::CREATE) => return Err(Errno::EXIST.into()),
+            false if flags.contains(XattrFlags::REPLACE) => return Err(Errno::NODATA.into()),
+            _ if taken + name.len() + 1 + value.len() > MAX_XATTR_BYTES => return Err(Errno::NOSPC.into()),
+            _ => self.commit(Record::Xattr { ino, name, value: Some(value) })?,
+        }
+        self.touch(ino, false)
+    }
+
+    pub fn remove_xattr(&mut self, ino: Ino, name: &[u8]) -> Answer<()> {
+        self.xattr(ino, name)?;
+        self.commit(Record::Xattr { ino, name, value: None })?;
+        self.touch(ino, false)
+    }
+}

@@ -1,0 +1,109 @@
+//! Requests that read and write the bytes of a file.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use overply_tree::{ContentReader, Node};
+use rustix::fs::FallocateFlags;
+use rustix::io::Errno;
+
+use crate::UnionError;
+use crate::error::Answer;
+use crate::inode::{Body, Ino, Inode};
+use crate::record::Record;
+use crate::spans::{Source, Span, Spans};
+use crate::state::State;
+
+/// The parts of a read that come from earlier layers. Those never change, so they need no lock.
+pub(crate) struct LowerRead {
+    node: Option<Arc<Node>>,
+    offset: u64,
+    spans: Vec<Span>,
+}
+
+impl LowerRead {
+    pub fn fill(&self, reader: &dyn ContentReader, buffer: &mut [u8]) -> Result<(), UnionError> {
+        let Some(file) = self.node.as_ref().and_then(|node| node.entry.file()) else { return Ok(()) };
+        self.spans
+            .iter()
+            .try_for_each(|span| reader.read_at(file, span.start, &mut buffer[span.in_buffer(self.offset)]))
+            .map_err(UnionError::LowerContent)
+    }
+}
+
+fn spans_of(inode: &Inode) -> Result<Cow<'_, Spans>, Errno> {
+    match (&inode.body, inode.lower_file()) {
+        (Body::File { spans, .. }, _) => Ok(Cow::Borrowed(spans)),
+        (_, Some(file)) => Ok(Cow::Owned(Spans::of_lower(file))),
+        _ => Err(Errno::INVAL),
+    }
+}
+
+impl State {
+    /// Sizes the empty `buffer` to what the file has of `range`, and fills in this layer's parts.
+    pub fn read(&mut self, ino: Ino, range: Range<u64>, buffer: &mut Vec<u8>) -> Answer<LowerRead> {
+        let inode = self.table.inode(ino)?;
+        let (start, end) = (range.start, range.end.min(inode.size()).max(range.start));
+        *buffer = vec![0; (end - start) as usize];
+        let mut lower = LowerRead { node: inode.lower.clone(), offset: start, spans: Vec::new() };
+        let Body::File { spans, .. } = &inode.body else {
+            lower.spans.extend((start < end).then_some(Span { start, end, source: Source::Lower }));
+            return Ok(lower);
+        };
+        for span in spans.cover(start..end) {
+            match span.source {
+                Source::Own(address) => self.data.host.read(address, &mut buffer[span.in_buffer(start)])?,
+                Source::Lower => lower.spans.push(span),
+                Source::Hole => {}
+            }
+        }
+        Ok(lower)
+    }
+
+    /// Bytes of this layer are overwritten in place. All others get new space.
+    pub fn write(&mut self, ino: Ino, offset: u64, bytes: &[u8]) -> Answer<()> {
+        let end = offset + bytes.len() as u64;
+        let (&mut size, spans) = self.table.inode(ino)?.content_mut()?;
+        let parts: Vec<Span> = spans.cover(offset..end).collect();
+        for part in parts {
+            let bytes = &bytes[part.in_buffer(offset)];
+            if let Source::Own(address) = part.source {
+                self.data.host.write(address, bytes)?;
+            } else {
+                let source = Source::Own(self.data.append(bytes)?);
+                self.commit(Record::Map { ino, span: Span { source, ..part } })?;
+            }
+            if part.end > size {
+                self.commit(Record::Resize { ino, size: part.end })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Space is not reserved: a range that was never written is a hole.
+    pub fn allocate(&mut self, ino: Ino, range: Range<u64>, flags: FallocateFlags) -> Answer<()> {
+        let zeroing = FallocateFlags::PUNCH_HOLE | FallocateFlags::ZERO_RANGE;
+        if !(zeroing | FallocateFlags::KEEP_SIZE).contains(flags) {
+            return Err(Errno::OPNOTSUPP.into());
+        }
+        if flags.intersects(zeroing) {
+            self.commit(Record::Map {
+                ino,
+                span: Span { start: range.start, end: range.end, source: Source::Hole },
+            })?;
+        }
+        if !flags.contains(FallocateFlags::KEEP_SIZE) && range.end > self.table.inode(ino)?.size() {
+            self.commit(Record::Resize { ino, size: range.end })?;
+        }
+        self.touch(ino, true)
+    }
+
+    /// The first hole, or the first data, at or after `offset`.
+    pub fn seek(&mut self, ino: Ino, offset: u64, hole: bool) -> Answer<u64> {
+        let inode = self.table.inode(ino)?;
+        let size = inode.size();
+        let found = spans_of(inode)?.cover(offset..size).find(|span| (span.source == Source::Hole) == hole);
+        Ok(found.map(|span| span.start).or((hole && offset < size).then_some(size)).ok_or(Errno::NXIO)?)
+    }
+}

@@ -1,0 +1,34 @@
+//! A union filesystem on FUSE: it serves a [`Tree`](overply_tree::Tree) writable, and gives the changed tree back.
+//!
+//! Names and metadata live in memory. Written bytes go to one host file, and a file's content is a list of
+//! spans over that and its old content, so nothing is ever copied up. A layer's directory holds:
+//!
+//! ```text
+//! data      the bytes that were written; freed ranges become holes and are used again
+//! journal   durable layers only: every change, as records that are replayed on the parent's tree
+//! ```
+
+mod adapter;
+mod attributes;
+mod checkpoint;
+mod contents;
+mod data_file;
+mod error;
+mod export;
+mod inode;
+mod journal;
+mod layer;
+mod listing;
+mod lower_links;
+mod mount;
+mod names;
+mod record;
+mod server;
+mod spans;
+mod state;
+mod table;
+
+pub use error::UnionError;
+pub use export::Outcome;
+pub use layer::{Durability, Layer};
+pub use mount::{DEVICE, Mount};

@@ -1,0 +1,59 @@
+//! What `stat` says about the hard links of earlier layers.
+//!
+//! Each of their names is an inode of its own, so that changing one separates it from the others as
+//! it does under Docker. Until then they show one inode number, which `tar` and `cp -a` go by.
+
+use std::collections::{HashMap, HashSet};
+
+use overply_tree::{Directory, LinkId, Tree, TreeError};
+
+use crate::table::Numbered;
+
+/// In a larger tree, names are counted only in the directories where a link has been seen.
+const WHOLE_TREE_ENTRIES: u64 = 100_000;
+
+/// Far above the numbers of ordinary inodes, yet within what 32-bit programs can take.
+const FIRST_SHARED_NUMBER: u64 = 0xF000_0000;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Group {
+    pub number: u64,
+    pub names: u32,
+}
+
+pub(crate) struct LowerLinks {
+    parent: Tree,
+    groups: HashMap<LinkId, Group>,
+    counted_directories: HashSet<u64>,
+}
+
+impl LowerLinks {
+    pub fn new(parent: Tree) -> Self {
+        Self { parent, groups: HashMap::new(), counted_directories: HashSet::new() }
+    }
+
+    pub fn group(&mut self, link: LinkId, home: &Numbered) -> Result<Option<Group>, TreeError> {
+        let root = self.parent.root().contents.clone();
+        if root.totals().entries > WHOLE_TREE_ENTRIES {
+            if self.counted_directories.insert(home.directory) {
+                self.count(&home.contents)?;
+            }
+            return Ok(self.groups.get(&link).map(|&group| Group { names: group.names.max(2), ..group }));
+        }
+        let mut pending = if self.groups.is_empty() { vec![root] } else { Vec::new() };
+        while let Some(directory) = pending.pop() {
+            self.count(&directory)?;
+            let subdirectories = directory.children()?.iter().filter(|child| child.entry.is_directory());
+            pending.extend(subdirectories.map(|child| child.contents.clone()));
+        }
+        Ok(self.groups.get(&link).copied())
+    }
+
+    fn count(&mut self, directory: &Directory) -> Result<(), TreeError> {
+        for link in directory.children()?.iter().filter_map(|child| child.entry.link) {
+            let number = FIRST_SHARED_NUMBER + self.groups.len() as u64;
+            self.groups.entry(link).or_insert(Group { number, names: 0 }).names += 1;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,168 @@
+//! Requests that look up, make, remove and move names. The kernel has checked permissions and types.
+
+use overply_tree::{Device, Timestamp};
+use rustix::fs::{FileType, RenameFlags};
+use rustix::io::Errno;
+
+use crate::attributes::{SET_GID, Stat};
+use crate::error::Answer;
+use crate::inode::Ino;
+use crate::record::Record;
+use crate::state::State;
+
+pub(crate) const MAX_NAME_BYTES: usize = 255;
+
+/// A listing starts with `.` and `..`.
+const DOT_ENTRIES: usize = 2;
+/// How many names are taken from a listing at a time.
+const BATCH: usize = 32;
+
+pub(crate) struct NewInode<'a> {
+    pub file_type: FileType,
+    pub mode: u32,
+    pub uid: u32,
+    pub gid: u32,
+    pub device: Device,
+    pub target: &'a [u8],
+}
+
+impl State {
+    fn find(&mut self, directory: Ino, name: &[u8]) -> Answer<Option<Ino>> {
+        if name.len() > MAX_NAME_BYTES {
+            return Err(Errno::NAMETOOLONG.into());
+        }
+        Ok(self.listing(directory)?.get(name)?)
+    }
+
+    fn require_free(&mut self, directory: Ino, name: &[u8]) -> Answer<()> {
+        self.find(directory, name)?.map_or(Ok(()), |_| Err(Errno::EXIST.into()))
+    }
+
+    /// Describes `ino` in a reply that gives the kernel a reference to it.
+    fn hand_out(&mut self, ino: Ino) -> Answer<Stat> {
+        let inode = self.table.inode(ino)?;
+        inode.lookups += 1;
+        Ok(Stat::of(ino, inode))
+    }
+
+    pub fn look_up(&mut self, directory: Ino, name: &[u8]) -> Answer<Option<Stat>> {
+        self.find(directory, name)?.map(|ino| self.hand_out(ino)).transpose()
+    }
+
+    pub fn forget(&mut self, ino: Ino, lookups: u64) {
+        if let Some(inode) = self.table.inodes.get_mut(&ino) {
+            inode.lookups = inode.lookups.saturating_sub(lookups);
+            self.table.collect(ino);
+        }
+    }
+
+    /// Offers the entries from `offset` on, each with the offset after it, until `accept` declines one.
+    pub fn list(
+        &mut self,
+        directory: Ino,
+        offset: usize,
+        mut accept: impl FnMut(usize, &[u8], &Stat) -> bool,
+    ) -> Answer<()> {
+        let dots = [(&b"."[..], directory), (b"..", self.listing(directory)?.parent)];
+        for (position, (name, ino)) in dots.into_iter().enumerate().skip(offset) {
+            if !accept(position + 1, name, &Stat::of(ino, self.table.inode(ino)?)) {
+                return Ok(());
+            }
+        }
+        let mut from = offset.saturating_sub(DOT_ENTRIES);
+        loop {
+            let entries = self.listing(directory)?.entries(from)?.take(BATCH);
+            let batch: Vec<_> = entries.map(|(position, name, ino)| (position, name.to_vec(), ino)).collect();
+            for (position, name, ino) in &batch {
+                from = position + 1;
+                let inode = self.table.inode(*ino)?;
+                if !accept(from + DOT_ENTRIES, name, &Stat::of(*ino, inode)) {
+                    return Ok(());
+                }
+                inode.lookups += 1;
+            }
+            if batch.len() < BATCH {
+                return Ok(());
+            }
+        }
+    }
+
+    pub fn create(&mut self, directory: Ino, name: &[u8], new: NewInode<'_>) -> Answer<Stat> {
+        self.require_free(directory, name)?;
+        let ino = self.create_unnamed(directory, new)?;
+        self.commit(Record::Bind { directory, name, ino })?;
+        self.touch(directory, true)?;
+        self.hand_out(ino)
+    }
+
+    /// For `O_TMPFILE`.
+    pub fn create_temporary(&mut self, directory: Ino, new: NewInode<'_>) -> Answer<Stat> {
+        let ino = self.create_unnamed(directory, new)?;
+        // The kernel takes this one link away again.
+        Ok(Stat { links: 1, ..self.hand_out(ino)? })
+    }
+
+    fn create_unnamed(&mut self, directory: Ino, new: NewInode<'_>) -> Answer<Ino> {
+        let NewInode { file_type, mut mode, uid, mut gid, device, target } = new;
+        let above = &self.table.inode(directory)?.meta;
+        if above.mode & SET_GID != 0 {
+            gid = above.gid;
+            mode |= if file_type == FileType::Directory { SET_GID } else { 0 };
+        }
+        let (ino, now) = (self.table.next_ino, Timestamp::now());
+        self.commit(Record::Create { ino, file_type, device, target })?;
+        self.commit(Record::Meta { ino, mode: mode & 0o7777, uid, gid, mtime: now })?;
+        let inode = self.table.inode(ino)?;
+        (inode.atime, inode.ctime) = (now, now);
+        Ok(ino)
+    }
+
+    pub fn link(&mut self, ino: Ino, directory: Ino, name: &[u8]) -> Answer<Stat> {
+        self.require_free(directory, name)?;
+        self.commit(Record::Bind { directory, name, ino })?;
+        self.touch(ino, false)?;
+        self.touch(directory, true)?;
+        self.hand_out(ino)
+    }
+
+    /// Both `unlink` and `rmdir`.
+    pub fn remove(&mut self, directory: Ino, name: &[u8]) -> Answer<()> {
+        let ino = self.find(directory, name)?.ok_or(Errno::NOENT)?;
+        let inode = self.table.inode(ino)?;
+        if let Ok(listing) = inode.listing()
+            && !listing.is_empty()?
+        {
+            return Err(Errno::NOTEMPTY.into());
+        }
+        inode.ctime = Timestamp::now();
+        self.commit(Record::Unbind { directory, name })?;
+        self.table.collect(ino);
+        self.touch(directory, true)
+    }
+
+    pub fn rename(&mut self, from: (Ino, &[u8]), to: (Ino, &[u8]), flags: RenameFlags) -> Answer<()> {
+        if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
+            return Err(Errno::INVAL.into());
+        }
+        let moved = self.find(from.0, from.1)?.ok_or(Errno::NOENT)?;
+        let mut arrivals = vec![(to, moved)];
+        match (self.find(to.0, to.1)?, flags.contains(RenameFlags::EXCHANGE)) {
+            (Some(_), _) if flags.contains(RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
+            (Some(other), _) if other == moved => return Ok(()),
+            (Some(other), true) => {
+                self.commit(Record::Unbind { directory: to.0, name: to.1 })?;
+                arrivals.push((from, other));
+            }
+            (Some(_), false) => self.remove(to.0, to.1)?,
+            (None, true) => return Err(Errno::NOENT.into()),
+            (None, false) => {}
+        }
+        self.commit(Record::Unbind { directory: from.0, name: from.1 })?;
+        for ((directory, name), ino) in arrivals {
+            self.commit(Record::Bind { directory, name, ino })?;
+            self.touch(ino, false)?;
+        }
+        self.touch(from.0, true)?;
+        self.touch(to.0, true)
+    }
+}

@@ -1,0 +1,88 @@
+//! What the serving threads share, and how a failure in one of them is kept for the caller.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use overply_tree::ContentReader;
+use rustix::io::Errno;
+
+use crate::error::{Answer, Fault};
+use crate::export::export;
+use crate::inode::Ino;
+use crate::journal::sync_directory;
+use crate::state::State;
+use crate::{Durability, Layer, Outcome, UnionError};
+
+pub(crate) struct Server {
+    state: Mutex<State>,
+    reader: Arc<dyn ContentReader + Send>,
+    pub durability: Durability,
+    directory: PathBuf,
+    directory_synced: AtomicBool,
+    failure: Mutex<Option<UnionError>>,
+}
+
+impl Server {
+    pub fn new(
+        layer: &Layer,
+        reader: Arc<dyn ContentReader + Send>,
+        durability: Durability,
+    ) -> Result<Self, UnionError> {
+        Ok(Self {
+            state: Mutex::new(State::open(layer, durability)?),
+            reader,
+            durability,
+            directory: layer.directory.clone(),
+            directory_synced: AtomicBool::new(false),
+            failure: Mutex::new(None),
+        })
+    }
+
+    /// Runs one request with the state to itself.
+    pub fn serve<T>(&self, request: impl FnOnce(&mut State) -> Answer<T>) -> Result<T, Errno> {
+        let mut state = self.state.lock().map_err(|_| self.fail(UnionError::Stopped))?;
+        let answer = request(&mut state);
+        state.settle().map_err(|error| self.fail(error))?;
+        answer.map_err(|fault| match fault {
+            Fault::Refused(errno) => errno,
+            Fault::Broken(error) => self.fail(error),
+        })
+    }
+
+    pub fn read(&self, ino: Ino, range: Range<u64>) -> Result<Vec<u8>, Errno> {
+        let mut buffer = Vec::new();
+        let lower = self.serve(|state| state.read(ino, range, &mut buffer))?;
+        lower.fill(&*self.reader, &mut buffer).map_err(|error| self.fail(error))?;
+        Ok(buffer)
+    }
+
+    /// Other requests go on while the disk works.
+    pub fn sync(&self) -> Result<(), Errno> {
+        let files = self.serve(|state| Ok(state.files_to_sync()))?;
+        files.iter().try_for_each(|file| file.sync()).map_err(|error| self.fail(error))?;
+        if !self.directory_synced.load(Ordering::Acquire) {
+            sync_directory(&self.directory).map_err(|error| self.fail(error))?;
+            self.directory_synced.store(true, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Keeps the first failure, and gives what to tell the process that met it.
+    pub fn fail(&self, error: UnionError) -> Errno {
+        let errno = match &error {
+            UnionError::Io { source, .. } => Errno::from_io_error(source),
+            _ => None,
+        };
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        errno.filter(|errno| [Errno::NOSPC, Errno::DQUOT].contains(errno)).unwrap_or(Errno::IO)
+    }
+
+    pub fn finish(&self, layer: &Layer) -> Result<Outcome, UnionError> {
+        let mut state = self.state.lock().map_err(|_| UnionError::Stopped)?;
+        let closed = state.close();
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(closed, Err)?;
+        export(&state.table, layer)
+    }
+}

@@ -1,0 +1,146 @@
+//! All inodes, and the one place where a record changes them. No I/O.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use overply_tree::{Directory, Meta, Tree, TreePath};
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use crate::error::Answer;
+use crate::inode::{Body, Ino, Inode, ROOT};
+use crate::record::Record;
+use crate::spans::{Source, Span, Spans};
+
+/// A lower directory whose names have inode numbers.
+pub(crate) struct Numbered {
+    pub directory: Ino,
+    /// Its path in the parent's tree.
+    pub path: TreePath,
+    pub contents: Directory,
+}
+
+/// A lower inode enters the table when it is first used, so the cost follows what a step touches.
+pub(crate) struct Table {
+    pub inodes: HashMap<Ino, Box<Inode>>,
+    /// By first inode number.
+    pub numbered: BTreeMap<Ino, Numbered>,
+    pub next_ino: Ino,
+    /// Ranges of the data file that have fallen out of use.
+    pub freed: Vec<Range<u64>>,
+}
+
+impl Table {
+    pub fn new(parent: &Tree) -> Self {
+        let inodes = HashMap::from([(ROOT, Box::new(Inode::from_lower(parent.root(), ROOT)))]);
+        Self { inodes, numbered: BTreeMap::new(), next_ino: ROOT + 1, freed: Vec::new() }
+    }
+
+    pub fn inode(&mut self, ino: Ino) -> Answer<&mut Inode> {
+        Ok(match self.inodes.entry(ino) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let (first, home) = self.numbered.range(..=ino).next_back().ok_or(Errno::STALE)?;
+                let node = home.contents.children()?.get((ino - first) as usize).ok_or(Errno::STALE)?;
+                unknown.insert(Box::new(Inode::from_lower(node, home.directory)))
+            }
+        })
+    }
+
+    /// The directory that held `ino` in the parent's tree.
+    pub fn home(&self, ino: Ino) -> Option<&Numbered> {
+        self.numbered.range(..=ino).next_back().map(|(_, home)| home)
+    }
+
+    /// The path that `ino` had in the parent's tree.
+    pub fn origin(&self, ino: Ino) -> Option<TreePath> {
+        let name = &self.inodes.get(&ino)?.lower.as_ref()?.name;
+        Some(self.home(ino).map_or_else(TreePath::root, |home| home.path.join(name)))
+    }
+
+    pub fn apply(&mut self, record: Record<'_>) -> Answer<()> {
+        match record {
+            Record::Number { directory, first } => {
+                let listing = self.inode(directory)?.listing_mut()?;
+                let contents = listing.lower.clone();
+                let count = contents.children()?.len() as Ino;
+                listing.first = Some(first);
+                self.next_ino = self.next_ino.max(first + count);
+                let path = self.origin(directory).ok_or(Errno::STALE)?;
+                self.numbered.insert(first, Numbered { directory, path, contents });
+            }
+            Record::Create { ino, file_type, device, target } => {
+                let body = match file_type {
+                    FileType::Directory => Body::Directory(Box::default()),
+                    FileType::RegularFile => Body::File { size: 0, spans: Spans::default() },
+                    FileType::Symlink => Body::Symlink(target.into()),
+                    special => Body::Special(special, device),
+                };
+                self.inodes.insert(ino, Box::new(Inode::new(body)));
+                self.next_ino = self.next_ino.max(ino + 1);
+            }
+            Record::Meta { ino, mode, uid, gid, mtime } => {
+                let inode = self.inode(ino)?;
+                inode.meta = Meta { mode, uid, gid, mtime, xattrs: std::mem::take(&mut inode.meta.xattrs) };
+                inode.changed = true;
+            }
+            Record::Xattr { ino, name, value } => {
+                let inode = self.inode(ino)?;
+                match value {
+                    Some(value) => inode.meta.xattrs.insert(name.to_vec(), value.to_vec()),
+                    None => inode.meta.xattrs.remove(name),
+                };
+                inode.changed = true;
+            }
+            Record::Resize { ino, size: new_size } => {
+                let (size, spans) = self.inode(ino)?.content_mut()?;
+                *size = new_size;
+                let freed = spans.set(Span { start: new_size, end: u64::MAX, source: Source::Hole });
+                self.freed.extend(freed);
+            }
+            Record::Map { ino, span } => {
+                let freed = self.inode(ino)?.content_mut()?.1.set(span);
+                self.freed.extend(freed);
+            }
+            Record::Bind { directory, name, ino } => {
+                let inode = self.inode(ino)?;
+                inode.names += 1;
+                let is_directory = inode.listing_mut().map(|listing| listing.parent = directory).is_ok();
+                let listing = self.inode(directory)?.listing_mut()?;
+                listing.subdirectories += i64::from(is_directory);
+                listing.add(name, ino)?;
+            }
+            Record::Unbind { directory, name } => {
+                let ino = self.inode(directory)?.listing_mut()?.remove(name)?.ok_or(Errno::NOENT)?;
+                let inode = self.inode(ino)?;
+                inode.names = inode.names.saturating_sub(1);
+                let is_directory = inode.is_directory();
+                self.inode(directory)?.listing_mut()?.subdirectories -= i64::from(is_directory);
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops `ino` if nothing can reach it any more.
+    pub fn collect(&mut self, ino: Ino) {
+        let Entry::Occupied(entry) = self.inodes.entry(ino) else { return };
+        let inode = entry.get();
+        // A lower directory stays: it is what says that its former contents have left it.
+        if inode.names == 0 && inode.lookups == 0 && !(inode.is_directory() && inode.lower.is_some()) {
+            self.freed.extend(entry.remove().addresses());
+        }
+    }
+
+    /// Drops the files that were open but unlinked when the last mount ended.
+    pub fn collect_all(&mut self) {
+        let nameless = self.inodes.iter_mut().filter(|(_, inode)| inode.names == 0);
+        let nameless: Vec<Ino> = nameless
+            .map(|(&ino, inode)| {
+                inode.lookups = 0;
+                ino
+            })
+            .collect();
+        nameless.into_iter().for_each(|ino| self.collect(ino));
+    }
+}
