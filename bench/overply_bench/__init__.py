@@ -1,0 +1,1 @@
+"""Measures Overply beside its peers; `bench/run` starts it."""

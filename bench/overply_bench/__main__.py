@@ -1,0 +1,85 @@
+"""The command line."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from . import isolation, render
+from .lab import Lab
+from .process import Failure, log
+from .results import Results
+from .suites import SUITES
+
+
+def parse_arguments() -> argparse.Namespace:
+    suites = "\n".join(f"  {name:11} {suite.summary}" for name, suite in SUITES.items())
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description="Measures Overply beside its peers. Exits with 1 if a suite fails; a missed target is no failure.",
+        epilog=f"suites:\n{suites}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="the suites to run (default: all)")
+    add("--rounds", type=int, default=3, metavar="N", help="rounds (default: 3); slow cases get a third of them")
+    add("--overply", type=Path, required=True, metavar="BIN", help="the binary (default: a fresh release build)")
+    add("--only", choices=["overply"], help="leave the peers out")
+    add("--json", action="store_true", help="print every sample as JSON in place of the tables")
+    add("--scale", type=float, default=1.0, metavar="X", help="multiply the fixtures' sizes, for a quick trial")
+    add("--cache", type=Path, default=Path("/var/cache/overply-bench"), metavar="DIR", help="fixtures and stores")
+    arguments = parser.parse_args()
+    for name in arguments.suites:
+        if name not in SUITES:
+            parser.error(f"no suite is called {name!r}; choose from {', '.join(SUITES)}")
+    if arguments.rounds < 1 or not 0.001 <= arguments.scale <= 10:
+        parser.error("--rounds must be at least 1, and --scale between 0.001 and 10")
+    if not os.access(arguments.overply, os.X_OK):
+        parser.error(f"{arguments.overply} is not a program")
+    return arguments
+
+
+def run_suite(lab: Lab, name: str) -> Results:
+    results = Results(name, SUITES[name].summary)
+    log(f"== {name} ==")
+    try:
+        with lab.session():
+            SUITES[name].perform(lab, results)
+    except (Failure, OSError) as failure:
+        results.failure = str(failure)
+        log(f"{name} failed: {failure}")
+    return results
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    os.umask(0o022)
+    names = arguments.suites or list(SUITES)
+    lab = Lab(arguments.cache.resolve(), arguments.scale, arguments.rounds, with_peers=not arguments.only)
+    work = isolation.work_directory()
+    if work is None:
+        lab.download()
+        return isolation.rerun_isolated(lab.cache)
+
+    isolation.prepare(work)
+    lab.open(work, arguments.overply)
+    setting = lab.describe()
+    if not arguments.json:
+        print(render.heading(setting), flush=True)
+    finished = []
+    for name in names:
+        finished.append(run_suite(lab, name))
+        if not arguments.json:
+            print(render.markdown(finished[-1]), flush=True)
+    if arguments.json:
+        print(render.as_json(setting, finished))
+    return int(any(results.failure for results in finished))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except (Failure, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,30 @@
+"""Overply."""
+
+import json
+from pathlib import Path
+
+from ..isolation import as_ordinary_user
+from ..process import Word, remove
+from .builder import IMAGE, Build, Recipe, Runner
+
+
+class Overply(Runner):
+    def __init__(self, name: str, program: Path, home: Path, settings: list[str], rootless: bool) -> None:
+        super().__init__(name, program, home)
+        self._prefix = [*(as_ordinary_user(home) if rootless else []), "env", *settings]
+
+    def command(self) -> list[Word]:
+        return [*self._prefix, self.program, "--store", self.home / "store"]
+
+    def clear(self) -> None:
+        remove(self.home / "store", self.archive)
+
+    def build(self, recipe: Recipe, archive: bool = False, *flags: str) -> Build:
+        remove(self.archive)
+        output = ["-o", f"type=oci,dest={self.archive}"] if archive else []
+        options: list[Word] = ["--progress", "rawjson", "-t", IMAGE, "-f", self.dockerfile(recipe), *output, *flags]
+        timing = self.call("build", *options, recipe.context)
+        events = [json.loads(line) for line in timing.stderr.splitlines() if line.startswith("{")]
+        ran = [event for event in events if event.get("event") == "step_finished" and not event["cached"]]
+        stored, archived = (None, timing.seconds) if archive else (timing.seconds, None)
+        return Build(stored, archived, timing.peak, {event["text"]: event["seconds"] for event in ran})

@@ -1,0 +1,57 @@
+"""Results as Markdown or JSON."""
+
+import json
+import statistics
+from dataclasses import asdict
+
+from .results import Results, Target, Unit, show
+
+VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def heading(setting: dict[str, str]) -> str:
+    lines = [f"- {name}: {value}" for name, value in setting.items()]
+    return "\n".join([*lines, "", "Figures are medians; brackets give the number of samples.", ""])
+
+
+def _cell(samples: list[float] | None, unit: Unit) -> str:
+    return f"{show(statistics.median(samples), unit)} ({len(samples)})" if samples else ""
+
+
+def _verdict(target: Target) -> list[str]:
+    measured = "" if target.value is None else show(target.value, target.unit)
+    return [target.name, f"{target.relation} {show(target.bound, target.unit)}", measured, VERDICTS[target.met]]
+
+
+def markdown(results: Results) -> str:
+    subjects = list(dict.fromkeys(subject for row in results.samples.values() for subject in row))
+    rows = [
+        [measure.name, *(_cell(row.get(subject), measure.unit) for subject in subjects)]
+        for measure, row in results.samples.items()
+    ]
+    blocks = [f"### {results.suite}: {results.summary}"]
+    if rows:
+        blocks.append(table(["", *subjects], rows))
+    if results.targets:
+        blocks.append(table(["target", "wanted", "measured", ""], [_verdict(target) for target in results.targets]))
+    blocks += results.notes
+    if results.failure:
+        blocks.append(f"**This suite failed.**\n\n```\n{results.failure}\n```")
+    return "\n\n".join(blocks) + "\n"
+
+
+def as_json(setting: dict[str, str], finished: list[Results]) -> str:
+    suites = {
+        results.suite: {
+            "measures": [{**asdict(measure), "samples": row} for measure, row in results.samples.items()],
+            "targets": [{**asdict(target), "met": target.met} for target in results.targets],
+            "notes": results.notes,
+            "failure": results.failure,
+        }
+        for results in finished
+    }
+    return json.dumps({"setting": setting, "suites": suites}, indent=2)

@@ -1,0 +1,68 @@
+"""How time and memory grow. Overply runs alone: these targets compare it with itself."""
+
+from .. import experiment
+from ..builders import IMAGE, Overply, Recipe
+from ..lab import Lab
+from ..process import check, run
+from ..results import MB, Measure, Results
+
+FUSE = "Overply on fuse"
+SMALL, LARGE, FILE = "43,000 entries", "430,000 entries", "one 10 GiB file"
+
+
+def time_of(case: str) -> Measure:
+    return Measure(f"{case} to gzip")
+
+
+def peak_of(case: str) -> Measure:
+    return Measure(f"{case}, peak memory", "bytes")
+
+
+def measure(lab: Lab, results: Results, overply: Overply, case: str, recipe: Recipe, to_gzip: bool = True) -> None:
+    # Brings the context into the page cache, as far as it fits, whichever case ran before.
+    run(
+        "find",
+        recipe.context,
+        "-type",
+        "f",
+        "-size",
+        "-64M",
+        "-exec",
+        "sh",
+        "-c",
+        'cat "$@" >/dev/null',
+        "sh",
+        "{}",
+        "+",
+    )
+    overply.reset(lab.fixtures.debian())
+    build = overply.build(recipe, to_gzip)
+    if build.archived is not None:
+        results.add(time_of(case), overply.name, build.archived)
+    results.add(peak_of(case), overply.name, build.peak)
+
+
+def perform(lab: Lab, results: Results) -> None:
+    small = experiment.recipe(lab.fixtures, experiment.MOVE)
+    large = experiment.recipe(lab.fixtures, experiment.MOVE, times=10)
+    file = lab.fixtures.large_file(10 << 10)
+    one_file = Recipe(file.parent, [f"FROM {lab.fixtures.debian().name}", f"COPY {file.name} /"])
+    overply, fuse = lab.overply(), lab.overply(FUSE, "OVERPLY_ENGINE=fuse")
+    for _ in range(lab.rounds):
+        measure(lab, results, overply, SMALL, small)
+    for _ in range(lab.slow_rounds):
+        measure(lab, results, overply, LARGE, large)
+        measure(lab, results, overply, FILE, one_file)
+        overply.build(one_file)
+        size = int(overply.run(IMAGE, "stat", "-c", "%s", f"/{file.name}").stdout)
+        check(size == file.stat().st_size, f"the large file has {size} bytes in the image")
+        overply.clear()
+        # find makes the filesystem look up every entry.
+        walked = experiment.recipe(lab.fixtures, f"{experiment.MOVE} && find / -xdev -size +1G", times=10)
+        measure(lab, results, fuse, LARGE, walked, to_gzip=False)
+        fuse.clear()
+
+    results.expect_growth(time_of(LARGE), time_of(SMALL), 12)
+    results.expect_under(peak_of(LARGE), 600 * MB)
+    results.expect_under(peak_of(FILE), 200 * MB)
+    results.expect_under(peak_of(LARGE), 400 * MB, subject=FUSE)
