@@ -6,4 +6,5 @@ pub mod loop_device;
 pub mod mapping;
 pub mod mount_namespace;
 pub mod process;
+pub mod user_namespace;
 pub mod xattr;

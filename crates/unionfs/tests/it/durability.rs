@@ -17,7 +17,7 @@ fn serve_until_killed(home: &Path) {
     let stack = Stack::at(home);
     let _mount = stack.mount(Durability::Durable);
     stack.shell("mkdir d; seq 99999 >d/draft; chown 3:4 d/draft; mv d/draft d/final; sync d/final d");
-    writeln!(std::io::stdout(), "\nsynced").unwrap();
+    std::io::stdout().write_all(b"\nsynced\n").unwrap();
     std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
 }
 
