@@ -1,0 +1,250 @@
+//! Evicting cache records, and deleting what nothing holds. Safe beside running builds.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use overply_disk::OrDiskError;
+use overply_image::Digest;
+
+use crate::database::{RecordSummary, now_in_milliseconds};
+use crate::layout::remove_directory;
+use crate::{Held, Result, SnapshotId, Store};
+
+/// Records that hold nothing, and the hashes of contexts, are dropped after this long without use.
+const MEMO_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Bounds the descriptors that hold exclusive leases.
+const BATCH: usize = 128;
+
+/// How much of the cache a collection leaves. Images, containers and all that they hold always stay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retention {
+    /// All cache records stay; only what nothing holds is deleted.
+    Everything,
+    /// The most recently used records that fit in this many bytes.
+    Bytes(u64),
+    Nothing,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Collected {
+    pub records: u64,
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+/// Estimated bytes, by what keeps them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub kept: u64,
+    pub cache: u64,
+    pub garbage: u64,
+}
+
+/// Every published object, with its size and its parent.
+struct Objects(HashMap<Held, (u64, Option<Held>)>);
+
+impl Objects {
+    /// What `holds` leads to beyond `known`, and its size.
+    fn reach(&self, holds: &[Held], known: &HashSet<Held>) -> (HashSet<Held>, u64) {
+        let (mut reached, mut bytes) = (HashSet::new(), 0);
+        for &first in holds {
+            let mut next = Some(first);
+            while let Some(object) = next.filter(|object| !known.contains(object) && reached.insert(*object))
+            {
+                let (size, parent) = self.0.get(&object).copied().unwrap_or_default();
+                bytes += size;
+                next = parent;
+            }
+        }
+        (reached, bytes)
+    }
+
+    fn reach_all(&self, records: &[RecordSummary], kept: bool, live: &mut HashSet<Held>) -> u64 {
+        let holds: Vec<Held> = records
+            .iter()
+            .filter(|record| record.kept == kept)
+            .flat_map(|record| record.holds.clone())
+            .collect();
+        let (reached, bytes) = self.reach(&holds, live);
+        live.extend(reached);
+        bytes
+    }
+
+    fn depth(&self, object: Held) -> usize {
+        std::iter::successors(Some(object), |object| self.0.get(object)?.1).count()
+    }
+}
+
+impl Store {
+    pub fn usage(&self) -> Result<Usage> {
+        let (objects, records) = (self.objects()?, self.database().summaries()?);
+        let mut live = HashSet::new();
+        let kept = objects.reach_all(&records, true, &mut live);
+        let cache = objects.reach_all(&records, false, &mut live);
+        let all: u64 = objects.0.values().map(|(bytes, _)| bytes).sum();
+        Ok(Usage { kept, cache, garbage: all - kept - cache })
+    }
+
+    /// Keeps the cache within `limit`. Below it, this only clears what crashed processes left,
+    /// because deleting a large snapshot takes longer than most rebuilds.
+    pub fn limit_cache(&self, limit: u64) -> Result<Collected> {
+        let usage = self.usage()?;
+        if usage.cache + usage.garbage > limit {
+            return self.collect(Retention::Bytes(limit));
+        }
+        self.sweep()?;
+        Ok(Collected::default())
+    }
+
+    /// What any process has leased is left for a later collection.
+    pub fn collect(&self, retention: Retention) -> Result<Collected> {
+        self.flush()?;
+        let (objects, records) = (self.objects()?, self.database().summaries()?);
+        let mut live = HashSet::new();
+        objects.reach_all(&records, true, &mut live);
+        let evicted = choose_evictions(&objects, &records, retention, &mut live);
+        self.database().evict(&evicted)?;
+        let mut collected = Collected { records: evicted.len() as u64, ..Collected::default() };
+        let mut dead: Vec<Held> = objects.0.keys().copied().filter(|object| !live.contains(object)).collect();
+        dead.sort_by_cached_key(|&object| std::cmp::Reverse(objects.depth(object)));
+        for batch in dead.chunks(BATCH) {
+            for object in self.delete_unheld(batch)? {
+                collected.objects += 1;
+                collected.bytes += objects.0.get(&object).map_or(0, |(bytes, _)| *bytes);
+            }
+        }
+        if self.has_data() {
+            self.data()?;
+        }
+        self.sweep()?;
+        self.drop_context_hashes(if retention == Retention::Nothing {
+            Duration::ZERO
+        } else {
+            MEMO_LIFETIME
+        })?;
+        Ok(collected)
+    }
+
+    /// Gives the pool's free space back to the host at once, if there is a pool.
+    pub fn trim(&self) -> Result<()> {
+        if self.has_data()
+            && let Some(pool) = &self.data()?.pool
+        {
+            pool.trim()?;
+        }
+        Ok(())
+    }
+
+    fn objects(&self) -> Result<Objects> {
+        let mut objects = HashMap::new();
+        let snapshots = self.database().snapshots()?;
+        for row in snapshots {
+            objects.insert(Held::Snapshot(row.id), (row.bytes, row.parent.map(Held::Snapshot)));
+        }
+        for (name, entry) in entries(&self.0.layout.blobs())? {
+            if let (Ok(digest), Ok(metadata)) = (Digest::from_hex(&name), entry.metadata()) {
+                objects.insert(Held::Blob(digest), (metadata.len(), None));
+            }
+        }
+        Ok(Objects(objects))
+    }
+
+    /// The database forgets an object before its files go, so a crash leaves only strays.
+    fn delete_unheld(&self, candidates: &[Held]) -> Result<Vec<Held>> {
+        let (mut unleased, mut locks) = (Vec::new(), Vec::new());
+        for &object in candidates {
+            if let Some(lock) = self.0.leases.try_exclusive(object.lease())? {
+                unleased.push(object);
+                locks.push(lock);
+            }
+        }
+        let forgotten = self.database().forget_unheld(&unleased)?;
+        for object in &forgotten {
+            match *object {
+                Held::Snapshot(id) => remove_directory(&self.data()?.directory(id))?,
+                Held::Blob(digest) => remove_file(&self.blob_path(digest))?,
+            }
+        }
+        Ok(forgotten)
+    }
+
+    /// Removes the temporary directories and unpublished snapshots of processes that have ended.
+    fn sweep(&self) -> Result<()> {
+        let mut strays = entries(&self.0.layout.tmp())?;
+        if self.filesystem_in_use().is_some() {
+            let known: HashSet<String> =
+                self.database().snapshots()?.iter().map(|row| row.id.to_string()).collect();
+            strays.extend(
+                entries(self.data()?.snapshots())?.into_iter().filter(|(name, _)| !known.contains(name)),
+            );
+        }
+        for (name, entry) in strays {
+            let Some(id) = SnapshotId::parse(&name) else { continue };
+            let Some(_unused) = self.0.leases.try_exclusive(id.0)? else { continue };
+            if self.database().snapshot(id)?.is_none() {
+                remove_directory(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn drop_context_hashes(&self, lifetime: Duration) -> Result<()> {
+        for (_, entry) in entries(&self.0.layout.contexts())? {
+            let age = entry
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            let is_being_written = entry.file_name().as_encoded_bytes().starts_with(b".");
+            if age.is_some_and(|age| age >= if is_being_written { MEMO_LIFETIME } else { lifetime }) {
+                remove_file(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds what the surviving cache records hold to `live`.
+fn choose_evictions<'a>(
+    objects: &Objects,
+    records: &'a [RecordSummary],
+    retention: Retention,
+    live: &mut HashSet<Held>,
+) -> Vec<&'a RecordSummary> {
+    let oldest_memo = now_in_milliseconds() - MEMO_LIFETIME.as_millis() as i64;
+    let (mut total, mut evicted) = (0, Vec::new());
+    for record in records.iter().filter(|record| !record.kept) {
+        let (reached, bytes) = objects.reach(&record.holds, live);
+        let stays = match retention {
+            Retention::Everything => true,
+            Retention::Bytes(limit) => {
+                total + bytes <= limit && (!record.holds.is_empty() || record.used > oldest_memo)
+            }
+            Retention::Nothing => false,
+        };
+        if stays {
+            total += bytes;
+            live.extend(reached);
+        } else {
+            evicted.push(record);
+        }
+    }
+    evicted
+}
+
+fn entries(directory: &Path) -> Result<Vec<(String, fs::DirEntry)>> {
+    let listed = fs::read_dir(directory)
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+        .or_cannot("read", directory.display())?;
+    Ok(listed.into_iter().map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry)).collect())
+}
+
+/// Another collection may have been quicker.
+fn remove_file(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        result => Ok(result.or_cannot("remove", path.display())?),
+    }
+}

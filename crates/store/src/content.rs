@@ -1,0 +1,119 @@
+//! Reading the indexes and the file contents of snapshots.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use overply_tree::{
+    Content, ContentReader, FileData, IndexBytes, IndexSource, LayerId, Location, OpenContent,
+};
+
+use crate::{Result, Store, locked};
+
+/// The one file that holds all data of a packed snapshot.
+pub(crate) const PACK: &str = "pack";
+pub(crate) const INDEX: &str = "index";
+
+pub(crate) struct OpenLayers {
+    snapshots: PathBuf,
+    indexes: Mutex<HashMap<LayerId, IndexBytes>>,
+    directories: Mutex<HashMap<LayerId, Arc<OwnedFd>>>,
+    packs: Mutex<HashMap<LayerId, Arc<File>>>,
+}
+
+impl OpenLayers {
+    pub fn new(snapshots: PathBuf) -> Self {
+        Self { snapshots, indexes: Mutex::default(), directories: Mutex::default(), packs: Mutex::default() }
+    }
+
+    /// Lets go of a layer's files, so that removing them frees their space.
+    pub fn close(&self, layer: LayerId) {
+        locked(&self.directories).remove(&layer);
+        locked(&self.packs).remove(&layer);
+    }
+
+    fn open(&self, location: &Location) -> io::Result<Arc<File>> {
+        let open = || {
+            let directory = cached(&self.directories, location.layer, || {
+                let path = self.snapshots.join(location.layer.to_string()).join("fs");
+                Ok(Arc::new(OwnedFd::from(File::open(path)?)))
+            })?;
+            overply_disk::open_file_beneath(&directory, location.path.as_path()).map(Arc::new)
+        };
+        if location.path.as_bytes() == PACK.as_bytes() {
+            cached(&self.packs, location.layer, open)
+        } else {
+            open()
+        }
+    }
+
+    fn read(&self, location: &Location, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let read = self.open(location).and_then(|file| file.read_exact_at(buffer, location.offset + offset));
+        read.map_err(|error| named(location, &error))
+    }
+}
+
+fn named(location: &Location, error: &io::Error) -> io::Error {
+    io::Error::new(
+        error.kind(),
+        format!("cannot read {} of snapshot {}: {error}", location.path, location.layer),
+    )
+}
+
+fn cached<T: Clone>(
+    cache: &Mutex<HashMap<LayerId, T>>,
+    layer: LayerId,
+    open: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
+    let mut cache = locked(cache);
+    if let Some(value) = cache.get(&layer) {
+        return Ok(value.clone());
+    }
+    Ok(cache.entry(layer).or_insert(open()?).clone())
+}
+
+impl IndexSource for OpenLayers {
+    fn index(&self, layer: LayerId) -> io::Result<IndexBytes> {
+        cached(&self.indexes, layer, || {
+            let file = File::open(self.snapshots.join(layer.to_string()).join(INDEX))?;
+            Ok(Arc::new(overply_sys::mapping::map_immutable(&file)?))
+        })
+    }
+}
+
+impl ContentReader for OpenLayers {
+    fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match &file.content {
+            _ if buffer.is_empty() => Ok(()),
+            Content::Whole(location) => self.read(location, offset, buffer),
+            Content::Extents(extents) => {
+                buffer.fill(0);
+                let end = offset + buffer.len() as u64;
+                let first = extents.partition_point(|extent| extent.start + extent.length <= offset);
+                for extent in extents[first..].iter().take_while(|extent| extent.start < end) {
+                    let (from, to) = (extent.start.max(offset), (extent.start + extent.length).min(end));
+                    let part = &mut buffer[(from - offset) as usize..(to - offset) as usize];
+                    self.read(&extent.location, from - extent.start, part)?;
+                }
+                Ok(())
+            }
+            Content::Host { path, .. } => Err(io::Error::other(format!("{path} is not in the store"))),
+        }
+    }
+
+    fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {
+        let Content::Whole(location) = &file.content else { return Ok(None) };
+        Ok(Some((self.open(location).map_err(|error| named(location, &error))?, location.offset)))
+    }
+}
+
+impl Store {
+    /// Reads the files of any snapshot, writable layer or spool of this store.
+    pub fn content(&self) -> Result<Arc<dyn ContentReader + Send>> {
+        Ok(self.data()?.layers.clone())
+    }
+}

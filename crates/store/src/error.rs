@@ -1,0 +1,65 @@
+//! What can go wrong in a store.
+
+use std::io;
+use std::path::PathBuf;
+
+use overply_disk::DiskError;
+use overply_image::Digest;
+use overply_tree::{TreeError, TreePath};
+
+use crate::{Engine, FORMAT_VERSION, SnapshotId};
+
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+    #[error(transparent)]
+    Image(#[from] overply_image::Error),
+    #[error(transparent)]
+    Pool(#[from] overply_pool::Error),
+    #[error("the store's database failed: {0}")]
+    Database(#[from] rusqlite::Error),
+    #[error("the store {} has format {found:?}, and this version of Overply reads up to {FORMAT_VERSION}", root.display())]
+    NewerFormat { root: PathBuf, found: String },
+    #[error("{} is neither empty nor a store", .0.display())]
+    NotAStore(PathBuf),
+    #[error("the store's {kind} record {key:?} is damaged: {source}")]
+    DamagedRecord { kind: &'static str, key: String, source: serde_json::Error },
+    #[error("snapshot {0} is not in the store")]
+    MissingSnapshot(SnapshotId),
+    #[error("the store could not save its work: {0}")]
+    NotPublished(String),
+    #[error("the {engine} engine does not work here: {reason}")]
+    EngineUnavailable { engine: Engine, reason: String },
+    #[error("{0} has its data in a lower layer that does not hold it")]
+    DanglingMetacopy(TreePath),
+    #[error("cannot unpack layer {}: {source}", digest.short())]
+    Unpack { digest: Digest, source: io::Error },
+    #[error("{path} is a hard link to {target}, which is not a file that comes before it")]
+    BadHardLink { path: TreePath, target: TreePath },
+    #[error("cannot write a layer: {0}")]
+    WriteLayer(io::Error),
+    #[error("{0:?} is the start of more than one image ID")]
+    AmbiguousImage(String),
+}
+
+impl StoreError {
+    /// What the user can do about it.
+    pub fn hint(&self) -> Option<&'static str> {
+        let is_full = |error: &io::Error| error.kind() == io::ErrorKind::StorageFull;
+        let make_room = "free some disk space, for example with `overply prune`, and try again";
+        match self {
+            Self::Disk(DiskError::Io { source, .. })
+            | Self::Unpack { source, .. }
+            | Self::WriteLayer(source) => is_full(source).then_some(make_room),
+            Self::NewerFormat { .. } => Some("upgrade Overply, or choose another store with --store"),
+            Self::NotAStore(_) => Some("give --store a new or empty directory"),
+            Self::EngineUnavailable { .. } => Some("`overply doctor` says what this host offers"),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Images in the store, and their names.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use overply_image::{
+    BlobReader, BlobSource, Compression, Descriptor, Digest, FileRange, Image, ImageConfig, Platform,
+    Reference,
+};
+use overply_tree::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Held, Layer, Record, Result, SnapshotId, Store, StoreError};
+
+/// Docker's shortest prefix is one digit, which would take many a name for an ID.
+const MIN_ID_DIGITS: usize = 4;
+
+/// An image whose layers may not be fetched, unpacked or compressed yet.
+#[derive(Clone)]
+pub struct StoreImage {
+    pub config: ImageConfig,
+    pub config_bytes: Vec<u8>,
+    /// As it arrived. An image that was built here has none until it is encoded.
+    pub manifest_bytes: Option<Vec<u8>>,
+    pub layers: Vec<Layer>,
+    /// Its filesystem, if that is at hand.
+    pub snapshot: Option<SnapshotId>,
+}
+
+impl StoreImage {
+    pub fn id(&self) -> Digest {
+        Digest::of(&self.config_bytes)
+    }
+}
+
+impl From<&Image> for StoreImage {
+    fn from(image: &Image) -> Self {
+        let layer = |(blob, diff_id): (&Descriptor, &Digest)| {
+            Layer::from_blob(*diff_id, blob.clone(), image.source().clone())
+        };
+        Self {
+            config: image.config().clone(),
+            config_bytes: image.config_bytes().to_vec(),
+            manifest_bytes: Some(image.manifest_bytes().to_vec()),
+            layers: image.layers().iter().zip(image.diff_ids()).map(layer).collect(),
+            snapshot: None,
+        }
+    }
+}
+
+/// Keyed by the image's ID.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ImageRecord {
+    pub id: Digest,
+    pub manifest: Option<Digest>,
+    pub platform: Platform,
+    pub layers: Vec<Layer>,
+    pub snapshot: Option<SnapshotId>,
+    /// Seconds since 1970.
+    pub stored: i64,
+}
+
+impl Record for ImageRecord {
+    const KIND: &'static str = "image";
+    const KEPT: bool = true;
+
+    fn holds(&self) -> Vec<Held> {
+        let documents = [Some(self.id), self.manifest].into_iter().flatten().map(Held::Blob);
+        documents
+            .chain(self.snapshot.map(Held::Snapshot))
+            .chain(self.layers.iter().flat_map(Layer::holds))
+            .collect()
+    }
+}
+
+/// Keyed by a full reference, with a tag or a digest. It names one image per platform.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tag {
+    pub images: Vec<Digest>,
+}
+
+impl Record for Tag {
+    const KIND: &'static str = "tag";
+    const KEPT: bool = true;
+
+    fn holds(&self) -> Vec<Held> {
+        Vec::new()
+    }
+}
+
+pub struct ListedImage {
+    pub record: ImageRecord,
+    pub names: Vec<Reference>,
+}
+
+impl Store {
+    /// Adds images for one or more platforms, fetching the blobs that the store lacks, and points
+    /// `names` at them. Set `snapshot` first for an image whose filesystem should stay unpacked.
+    pub fn add_images(&self, images: &[StoreImage], names: &[Reference]) -> Result<()> {
+        for image in images {
+            image.layers.iter().try_for_each(|layer| self.fetch_layer(layer))?;
+            let record = ImageRecord {
+                id: self.add_blob(&image.config_bytes)?,
+                manifest: image.manifest_bytes.as_deref().map(|bytes| self.add_blob(bytes)).transpose()?,
+                platform: image.config.platform(),
+                layers: image.layers.clone(),
+                snapshot: image.snapshot,
+                stored: Timestamp::now().seconds,
+            };
+            self.put_later(&record.id.to_string(), &record)?;
+        }
+        let tag = Tag { images: images.iter().map(StoreImage::id).collect() };
+        names.iter().try_for_each(|name| self.put_later(&tag_key(name), &tag))
+    }
+
+    pub fn image(&self, id: Digest) -> Result<Option<StoreImage>> {
+        let Some(record) = self.get::<ImageRecord>(&id.to_string())? else { return Ok(None) };
+        let config_bytes = self.read_blob(record.id)?;
+        Ok(Some(StoreImage {
+            config: ImageConfig::parse(&config_bytes)?,
+            config_bytes,
+            manifest_bytes: record.manifest.map(|digest| self.read_blob(digest)).transpose()?,
+            layers: record.layers,
+            snapshot: record.snapshot,
+        }))
+    }
+
+    /// The images that `name` stands for, one per platform; none if it is unknown.
+    pub fn named_images(&self, name: &Reference) -> Result<Vec<StoreImage>> {
+        let ids = self.get::<Tag>(&tag_key(name))?.map(|tag| tag.images).unwrap_or_default();
+        ids.into_iter().filter_map(|id| self.image(id).transpose()).collect()
+    }
+
+    /// As [`Store::named_images`], for what a user typed: a name, an image ID or the start of one.
+    pub fn find_images(&self, text: &str) -> Result<Vec<StoreImage>> {
+        let named =
+            Reference::parse(text).ok().map(|name| self.named_images(&name)).transpose()?.unwrap_or_default();
+        let digits = text.strip_prefix("sha256:").unwrap_or(text);
+        if !named.is_empty() || digits.len() < MIN_ID_DIGITS {
+            return Ok(named);
+        }
+        let records = self.list::<ImageRecord>()?;
+        let mut matching =
+            records.iter().map(|(_, record)| record.id).filter(|id| id.hex().starts_with(digits));
+        match (matching.next(), matching.next()) {
+            (Some(id), None) => Ok(self.image(id)?.into_iter().collect()),
+            (None, _) => Ok(Vec::new()),
+            (Some(_), Some(_)) => Err(StoreError::AmbiguousImage(text.to_owned())),
+        }
+    }
+
+    /// Every image with its names, the most recently stored first.
+    pub fn images(&self) -> Result<Vec<ListedImage>> {
+        let mut names: HashMap<Digest, Vec<Reference>> = HashMap::new();
+        for (key, tag) in self.list::<Tag>()? {
+            for id in tag.images {
+                names.entry(id).or_default().push(Reference::parse(&key)?);
+            }
+        }
+        let listed = |(_, record): (String, ImageRecord)| {
+            let mut names = names.remove(&record.id).unwrap_or_default();
+            names.sort();
+            ListedImage { record, names }
+        };
+        Ok(self.list::<ImageRecord>()?.into_iter().map(listed).collect())
+    }
+
+    /// The image with a blob for every layer. Layers that were built here get `compression`.
+    /// Blobs that are elsewhere stay there until they are read.
+    pub fn encode_image(&self, image: &StoreImage, compression: Compression) -> Result<Image> {
+        let (mut blobs, mut elsewhere) = (Vec::new(), HashMap::new());
+        for layer in &image.layers {
+            let blob = self.encode_layer(layer, compression)?;
+            if let (false, Some(source)) = (self.has_blob(blob.digest)?, &layer.source) {
+                elsewhere.insert(blob.digest, source.clone());
+            }
+            blobs.push(blob);
+        }
+        let (config, source) =
+            (image.config_bytes.clone(), Arc::new(MixedBlobs { store: self.clone(), elsewhere }));
+        Ok(match &image.manifest_bytes {
+            Some(manifest) => Image::from_bytes(manifest.clone(), config, source)?,
+            None => Image::from_config_bytes(config, blobs, source)?,
+        })
+    }
+}
+
+impl StoreImage {
+    /// The one of `images` that suits `platform` best, if any runs on it.
+    pub fn select(images: Vec<Self>, platform: &Platform) -> Option<Self> {
+        let ranked = images
+            .into_iter()
+            .filter_map(|image| Some((platform.distance(&image.config.platform())?, image)));
+        ranked.min_by_key(|(distance, _)| *distance).map(|(_, image)| image)
+    }
+}
+
+/// The key of a name's [`Tag`]. A digest makes the tag beside it meaningless.
+pub fn tag_key(name: &Reference) -> String {
+    name.digest().map_or_else(|| name.to_string(), |digest| name.with_digest(digest).to_string())
+}
+
+struct MixedBlobs {
+    store: Store,
+    elsewhere: HashMap<Digest, Arc<dyn BlobSource>>,
+}
+
+impl MixedBlobs {
+    fn source(&self, descriptor: &Descriptor) -> &dyn BlobSource {
+        self.elsewhere.get(&descriptor.digest).map_or(&self.store, |source| &**source)
+    }
+}
+
+impl BlobSource for MixedBlobs {
+    fn open(&self, descriptor: &Descriptor) -> io::Result<BlobReader> {
+        self.source(descriptor).open(descriptor)
+    }
+
+    fn verified_file(&self, descriptor: &Descriptor) -> io::Result<Option<FileRange>> {
+        self.source(descriptor).verified_file(descriptor)
+    }
+}

@@ -1,0 +1,141 @@
+//! Where things are in a store, and its format version.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use overply_disk::OrDiskError;
+
+use crate::{Result, Store, StoreError, lease, locked};
+
+pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_FILE: &str = "format";
+
+pub(crate) struct Layout {
+    root: PathBuf,
+}
+
+impl Layout {
+    pub fn open(root: &Path) -> Result<Self> {
+        if let Some(parent) = root.parent() {
+            fs::create_dir_all(parent).or_cannot("create", parent.display())?;
+        }
+        make_directory(root)?;
+        let layout = Self { root: root.canonicalize().or_cannot("open the store", root.display())? };
+        let format = layout.root.join(FORMAT_FILE);
+        if !format.exists() {
+            layout.create()?;
+        }
+        let found = fs::read_to_string(&format).or_cannot("read", format.display())?;
+        if !found.trim().parse().is_ok_and(|version: u32| (1..=FORMAT_VERSION).contains(&version)) {
+            return Err(StoreError::NewerFormat { root: layout.root, found: found.trim().to_owned() });
+        }
+        for directory in [layout.blobs(), layout.contexts(), layout.tmp(), layout.data()] {
+            make_directory(&directory)?;
+        }
+        Ok(layout)
+    }
+
+    /// The format file comes first, so that a directory with anything else in it is never taken over.
+    fn create(&self) -> Result<()> {
+        let (root, format) = (&self.root, self.root.join(FORMAT_FILE));
+        let is_foreign = |entry: fs::DirEntry| {
+            let name = entry.file_name();
+            name != "lost+found" && !name.to_string_lossy().starts_with(".format")
+        };
+        if fs::read_dir(root).or_cannot("read", root.display())?.flatten().any(is_foreign) {
+            // Another process may have created the store meanwhile.
+            return if format.exists() { Ok(()) } else { Err(StoreError::NotAStore(root.clone())) };
+        }
+        let write = || {
+            // Snapshots hold set-id programs and devices from strangers.
+            fs::set_permissions(root, fs::Permissions::from_mode(0o700))?;
+            // New files would inherit a default ACL.
+            let _ = rustix::fs::removexattr(root, "system.posix_acl_default");
+            let mut file = tempfile::Builder::new().prefix(".format").tempfile_in(root)?;
+            writeln!(file, "{FORMAT_VERSION}")?;
+            file.as_file().sync_all()?;
+            file.persist(&format)?;
+            fs::File::open(root)?.sync_all()
+        };
+        Ok(write().or_cannot("create the store", root.display())?)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.root.join("overply.db")
+    }
+
+    pub fn leases(&self) -> PathBuf {
+        self.root.join("leases")
+    }
+
+    pub fn blobs(&self) -> PathBuf {
+        self.root.join("blobs/sha256")
+    }
+
+    pub fn contexts(&self) -> PathBuf {
+        self.root.join("contexts")
+    }
+
+    pub fn tmp(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    pub fn pool(&self) -> PathBuf {
+        self.root.join("pool.xfs")
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.root.join("data")
+    }
+}
+
+/// Private to the store's owner. It may exist already.
+pub(crate) fn make_directory(path: &Path) -> Result<()> {
+    Ok(DirBuilder::new().recursive(true).mode(0o700).create(path).or_cannot("create", path.display())?)
+}
+
+/// It may be gone already.
+pub(crate) fn remove_directory(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => Ok(result.or_cannot("remove", path.display())?),
+    }
+}
+
+pub(crate) struct ScratchDirectory(PathBuf);
+
+impl Drop for ScratchDirectory {
+    fn drop(&mut self) {
+        // What is left is swept by the next collection.
+        let _ = remove_directory(&self.0);
+    }
+}
+
+impl Store {
+    /// A directory for this process's temporary files, removed when the store is closed or, after
+    /// a crash, by the next collection.
+    pub fn scratch(&self) -> Result<PathBuf> {
+        let mut scratch = locked(&self.0.scratch);
+        if let Some(directory) = &*scratch {
+            return Ok(directory.0.clone());
+        }
+        let id = lease::fresh_id()?;
+        self.0.leases.take(id)?;
+        let path = self.0.layout.tmp().join(format!("{id:016x}"));
+        make_directory(&path)?;
+        *scratch = Some(ScratchDirectory(path.clone()));
+        Ok(path)
+    }
+
+    /// The file that keeps the content hashes of the context at `directory`.
+    pub fn context_hash_file(&self, directory: &Path) -> PathBuf {
+        let absolute = directory.canonicalize().unwrap_or_else(|_| directory.to_owned());
+        self.0.layout.contexts().join(&blake3::hash(absolute.as_os_str().as_encoded_bytes()).to_hex()[..32])
+    }
+}

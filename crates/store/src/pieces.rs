@@ -1,0 +1,68 @@
+//! The blobs that were compressed here, and the pieces of them that a later layer can reuse.
+
+use std::collections::HashMap;
+
+use overply_image::layer::{Piece, PieceCache, PieceKey, Written};
+use overply_image::{Compression, Descriptor, Digest};
+use serde::{Deserialize, Serialize};
+
+use crate::{Held, Record, Result, Store};
+
+/// About 50 GB of tars, taken from the most recently used blobs.
+const MAX_KNOWN_PIECES: usize = 50_000;
+
+/// One tar in one compression.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Encoding {
+    pub blob: Descriptor,
+    /// Key in hex, offset, length and checksum.
+    pieces: Vec<(String, u64, u32, u32)>,
+}
+
+impl Encoding {
+    pub fn key(diff_id: Digest, compression: Compression) -> String {
+        format!("{diff_id} {compression}")
+    }
+
+    pub fn new(written: &Written) -> Self {
+        let stored = |piece: &Piece| (hex::encode(piece.key), piece.offset, piece.len, piece.checksum);
+        Self { blob: written.blob.clone(), pieces: written.pieces.iter().map(stored).collect() }
+    }
+}
+
+impl Record for Encoding {
+    const KIND: &'static str = "encoding";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        vec![Held::Blob(self.blob.digest)]
+    }
+}
+
+/// A blob that is collected meanwhile only means that its pieces are compressed again.
+pub(crate) struct KnownPieces<'a> {
+    store: &'a Store,
+    pieces: HashMap<PieceKey, (Digest, Piece)>,
+}
+
+impl<'a> KnownPieces<'a> {
+    pub fn load(store: &'a Store) -> Result<Self> {
+        let mut pieces = HashMap::new();
+        for (_, encoding) in store.list::<Encoding>()? {
+            for (hex_key, offset, len, checksum) in encoding.pieces {
+                let mut key = PieceKey::default();
+                if pieces.len() < MAX_KNOWN_PIECES && hex::decode_to_slice(hex_key, &mut key).is_ok() {
+                    pieces.entry(key).or_insert((encoding.blob.digest, Piece { key, offset, len, checksum }));
+                }
+            }
+        }
+        Ok(Self { store, pieces })
+    }
+}
+
+impl PieceCache for KnownPieces<'_> {
+    fn get(&self, key: &PieceKey) -> Option<Vec<u8>> {
+        let (blob, piece) = self.pieces.get(key)?;
+        piece.read_from(&self.store.open_blob(*blob).ok()?)
+    }
+}
