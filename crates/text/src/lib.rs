@@ -1,0 +1,73 @@
+//! Numbers and untrusted text as people read them. Every type honours `{:>10}` and the like.
+
+use std::fmt;
+
+/// A size in decimal units, to three digits: `999 B`, `2.70 MB`, `273 MB`.
+#[derive(Clone, Copy, Debug)]
+pub struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut value, mut unit) = (self.0 as f64, "B");
+        for larger in ["kB", "MB", "GB", "TB", "PB", "EB"] {
+            if value >= 999.5 {
+                (value, unit) = (value / 1000.0, larger);
+            }
+        }
+        let decimals = if unit == "B" { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+        f.pad(&format!("{value:.decimals$} {unit}"))
+    }
+}
+
+/// A number with its thousands apart: `35,031`.
+#[derive(Clone, Copy, Debug)]
+pub struct Count(pub u64);
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = self.0.to_string();
+        for position in (1..text.len()).rev().skip(2).step_by(3) {
+            text.insert(position, ',');
+        }
+        f.pad(&text)
+    }
+}
+
+/// Text that is safe on a terminal: control characters and changes of direction are escaped.
+#[derive(Clone, Copy, Debug)]
+pub struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::with_capacity(self.0.len());
+        for character in self.0.chars() {
+            if character.is_control()
+                || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            {
+                text.extend(character.escape_default());
+            } else {
+                text.push(character);
+            }
+        }
+        f.pad(&text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers() {
+        let sizes =
+            [0, 999, 1_000, 2_700_000, 47_123_456, 999_600, u64::MAX].map(|size| Bytes(size).to_string());
+        assert_eq!(sizes, ["0 B", "999 B", "1.00 kB", "2.70 MB", "47.1 MB", "1.00 MB", "18.4 EB"]);
+        let counts = [0, 999, 1_000, 123_456, 1_234_567].map(|count| Count(count).to_string());
+        assert_eq!(counts, ["0", "999", "1,000", "123,456", "1,234,567"]);
+    }
+
+    #[test]
+    fn control_characters_are_escaped() {
+        assert_eq!(Printable("é\x1b[2J\n\u{202e}").to_string(), r"é\u{1b}[2J\n\u{202e}");
+    }
+}
