@@ -1,8 +1,10 @@
 //! The helper and the supervisor: the two processes between the caller and the container.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::exit;
 
 use overply_sys::process::{close_inherited_descriptors, fork_into_pid_namespace};
@@ -31,6 +33,14 @@ pub fn enter_if_helper() {
     exit(0)
 }
 
+/// Waits until no container uses `scratch`. One whose caller was killed takes a moment to end.
+pub fn wait_until_ended(scratch: &Path) -> Result<()> {
+    match File::open(scratch) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        opened => opened.and_then(|directory| directory.lock()).cannot(format_args!("lock {scratch:?}")),
+    }
+}
+
 fn serve(socket: &UnixStream) -> Result<()> {
     close_inherited_descriptors().cannot("close inherited files")?;
     rustix::process::umask(Mode::from_raw_mode(0o022));
@@ -41,6 +51,8 @@ fn serve(socket: &UnixStream) -> Result<()> {
         return Err(Error::NoCommand);
     }
     spec.rootfs = spec.rootfs.canonicalize().cannot(format_args!("open {:?}", spec.rootfs))?;
+    let scratch = File::open(&spec.scratch).cannot(format_args!("open {:?}", spec.scratch))?;
+    scratch.lock_shared().cannot(format_args!("lock {:?}", spec.scratch))?;
     let root = Root::open(&spec.rootfs)?;
     let user = resolve_user(&spec.user, &root.read_text("/etc/passwd")?, &root.read_text("/etc/group")?)?;
     let generated = network_files::generate(spec)?;
@@ -59,7 +71,7 @@ fn serve(socket: &UnixStream) -> Result<()> {
     let outcome = match forked.cannot("create a PID namespace") {
         Ok(None) => {
             // A path through /proc/self/fd must not lead the command out of its root.
-            drop((root, stubs, cgroup));
+            drop((scratch, root, stubs, cgroup));
             let init = Init { request, user, devices_filtered };
             protocol::send_report(socket, &supervise(socket, &init, stdin));
             exit(0)

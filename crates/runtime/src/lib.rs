@@ -30,7 +30,8 @@ mod user;
 
 pub use cancel::Cancel;
 pub use error::{Error, Result};
-pub use helper::enter_if_helper;
+pub use helper::{enter_if_helper, wait_until_ended};
 pub use run::{Runtime, Stdio, Stream};
 pub use spec::{Exit, Mount, Network, Spec};
+pub use stubs::own_mount_points;
 pub use user::{User, resolve_owner, resolve_user};

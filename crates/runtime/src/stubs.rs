@@ -12,6 +12,11 @@ use crate::filesystem::SYSTEM_DIRECTORIES;
 use crate::in_root::Root;
 use crate::{Mount, Result};
 
+/// Where a container may have mounts that its `Spec` does not list.
+pub fn own_mount_points<'a>() -> impl Iterator<Item = &'a str> {
+    SYSTEM_DIRECTORIES.into_iter().chain(["/etc/hosts", "/etc/resolv.conf", "/etc/hostname"])
+}
+
 #[derive(Default)]
 pub(crate) struct Stubs(Vec<Stub>);
 

@@ -127,6 +127,18 @@ impl Store {
         Ok(collected)
     }
 
+    /// Deletes those of `objects` that nothing holds and no other process has leased, without a collection.
+    pub fn delete(&self, objects: &[Held]) -> Result<()> {
+        self.release(objects)?;
+        self.delete_unheld(objects).map(drop)
+    }
+
+    /// The disk space that the pool takes on the host, if there is one.
+    pub fn pool_size(&self) -> Result<Option<u64>> {
+        let pool = overply_pool::Pool::new(self.0.layout.pool());
+        Ok(pool.exists().then(|| pool.disk_usage()).transpose()?)
+    }
+
     /// Gives the pool's free space back to the host at once, if there is a pool.
     pub fn trim(&self) -> Result<()> {
         if self.has_data()

@@ -101,7 +101,7 @@ pub(crate) fn make_directory(path: &Path) -> Result<()> {
 }
 
 /// It may be gone already.
-pub(crate) fn remove_directory(path: &Path) -> Result<()> {
+pub fn remove_directory(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => Ok(result.or_cannot("remove", path.display())?),

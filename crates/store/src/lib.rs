@@ -49,7 +49,7 @@ pub use crate::engine::{Durability, Engine, EngineChoice, EngineDecision};
 pub use crate::error::{Result, StoreError};
 pub use crate::images::{ImageRecord, ListedImage, StoreImage, Tag, tag_key};
 pub use crate::layers::{Layer, LayerForm};
-pub use crate::layout::FORMAT_VERSION;
+pub use crate::layout::{FORMAT_VERSION, remove_directory};
 pub use crate::lease::NamedLock;
 pub use crate::record::{Held, Record};
 pub use crate::snapshot::{Snapshot, SnapshotId, Written};

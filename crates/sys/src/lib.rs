@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod byte_lock;
+pub mod extents;
 pub mod loop_device;
 pub mod mapping;
 pub mod mount_namespace;

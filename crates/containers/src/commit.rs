@@ -1,0 +1,69 @@
+//! Making an image of a container.
+
+use overply_image::{ContainerConfig, Empty, History};
+use overply_store::StoreImage;
+
+use crate::{Container, Containers, Error, Result, Source, diff};
+
+/// What the new image says about itself.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub author: String,
+    pub message: String,
+}
+
+impl Containers<'_> {
+    /// The container's image with one more layer, and with the container's settings as its defaults.
+    /// The container stays as it is. Volumes are not part of the image. The caller adds it to the store.
+    pub fn commit(&self, container: &Container, commit: Commit) -> Result<StoreImage> {
+        let StoreImage { mut config, mut layers, .. } =
+            self.store.image(container.image_id)?.ok_or_else(|| Error::ImageRemoved {
+                container: container.name.clone(),
+                image: container.image.clone(),
+            })?;
+        let writable = self.store.open_writable(container.layer)?;
+        let (tree, _) = diff::changes(container, &writable)?;
+        let parent = writable.parent();
+        let snapshot = self.store.write_snapshot(parent, &tree, &*self.store.content()?, false)?.snapshot;
+        let changes = overply_tree::diff(parent.tree(), snapshot.tree())?;
+        // Tools pair history with layers, so an image that has none gets one entry for each.
+        let unexplained = layers.len().saturating_sub(config.layer_history().count());
+        config.history.extend(std::iter::repeat_n(History::default(), unexplained));
+        if !changes.is_empty() {
+            let layer = self.store.build_layer(&changes, &snapshot, None, None)?;
+            config.rootfs.diff_ids.push(layer.diff_id);
+            layers.push(layer);
+        }
+        config.created = Some(jiff::Timestamp::now().to_string());
+        config.author.clone_from(&commit.author);
+        config.history.push(History {
+            created: config.created.clone(),
+            created_by: container.argv().join(" "),
+            author: commit.author,
+            comment: commit.message,
+            empty_layer: changes.is_empty(),
+            ..History::default()
+        });
+        adopt_settings(&mut config.config, container);
+        Ok(StoreImage {
+            config_bytes: config.to_bytes(),
+            config,
+            manifest_bytes: None,
+            layers,
+            snapshot: snapshot.id(),
+        })
+    }
+}
+
+fn adopt_settings(defaults: &mut ContainerConfig, container: &Container) {
+    defaults.entrypoint.clone_from(&container.entrypoint);
+    defaults.cmd.clone_from(&container.cmd);
+    defaults.env.clone_from(&container.env);
+    defaults.working_dir.clone_from(&container.working_dir);
+    defaults.user.clone_from(&container.user);
+    let anonymous = container
+        .mounts
+        .iter()
+        .filter(|mount| matches!(mount.source, Source::Volume { anonymous: true, .. }));
+    defaults.volumes.extend(anonymous.map(|mount| (mount.target.clone(), Empty {})));
+}

@@ -1,0 +1,138 @@
+//! The record of a container, and finding one.
+
+use std::path::PathBuf;
+
+use overply_image::Digest;
+use overply_runtime::Network;
+use overply_store::{Held, NamedLock, Record, SnapshotId};
+use serde::{Deserialize, Serialize};
+
+use crate::{Containers, Error, Mount, Result};
+
+/// As a shell reports SIGKILL.
+pub(crate) const KILLED: u8 = 137;
+pub(crate) const SHORT_ID_DIGITS: usize = 12;
+
+/// Times are in seconds since 1970.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Container {
+    pub id: String,
+    pub name: String,
+    /// As the user named it.
+    pub image: String,
+    pub image_id: Digest,
+    pub created: i64,
+    pub entrypoint: Vec<String>,
+    pub cmd: Vec<String>,
+    pub env: Vec<String>,
+    pub working_dir: String,
+    pub user: String,
+    pub hostname: String,
+    pub network: Network,
+    pub mounts: Vec<Mount>,
+    pub read_only: bool,
+    pub terminal: bool,
+    pub interactive: bool,
+    pub auto_remove: bool,
+    /// The writable layer.
+    pub layer: SnapshotId,
+    pub started: i64,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Running,
+    /// The time is unknown if the process that ran it was killed.
+    Exited {
+        code: u8,
+        finished: Option<i64>,
+    },
+}
+
+impl Record for Container {
+    const KIND: &'static str = "container";
+    const KEPT: bool = true;
+
+    fn holds(&self) -> Vec<Held> {
+        vec![Held::Snapshot(self.layer)]
+    }
+}
+
+impl Container {
+    pub fn short_id(&self) -> &str {
+        self.id.get(..SHORT_ID_DIGITS).unwrap_or(&self.id)
+    }
+
+    pub fn argv(&self) -> Vec<String> {
+        [&self.entrypoint[..], &self.cmd].concat()
+    }
+
+    pub fn uses_volume(&self, name: &str) -> bool {
+        self.mounts.iter().any(|mount| mount.volume_name() == Some(name))
+    }
+}
+
+impl Containers<'_> {
+    /// Every container, the newest first.
+    pub fn list(&self) -> Result<Vec<Container>> {
+        self.list_locked(&self.lock_records()?)
+    }
+
+    /// By ID, name or the start of an ID.
+    pub fn find(&self, text: &str) -> Result<Container> {
+        find_among(self.list()?, text)
+    }
+
+    /// The containers that were made from an image, which should outlive them.
+    pub fn using_image(&self, id: Digest) -> Result<Vec<Container>> {
+        Ok(self.list()?.into_iter().filter(|container| container.image_id == id).collect())
+    }
+
+    /// Also finishes the work of processes that were killed.
+    pub(crate) fn list_locked(&self, records: &NamedLock) -> Result<Vec<Container>> {
+        let mut containers = Vec::new();
+        for (_, mut container) in self.store.list::<Container>()? {
+            if container.state == State::Running && self.try_claim(&container.id, records)?.is_some() {
+                if container.auto_remove {
+                    self.erase(&container, true, records)?;
+                    continue;
+                }
+                container.state = State::Exited { code: KILLED, finished: None };
+            }
+            containers.push(container);
+        }
+        containers.sort_by_key(|container| std::cmp::Reverse(container.created));
+        Ok(containers)
+    }
+
+    /// The lock of whoever runs the container. Under `records`, a mere look never makes another claim fail.
+    pub(crate) fn try_claim(&self, id: &str, _records: &NamedLock) -> Result<Option<NamedLock>> {
+        Ok(self.store.try_lock(&claim_name(id))?)
+    }
+
+    pub(crate) fn directories(&self) -> PathBuf {
+        self.store.root().join("containers")
+    }
+
+    pub(crate) fn directory(&self, id: &str) -> PathBuf {
+        self.directories().join(id)
+    }
+}
+
+fn claim_name(id: &str) -> String {
+    format!("container {id}")
+}
+
+pub(crate) fn find_among(mut containers: Vec<Container>, text: &str) -> Result<Container> {
+    if let Some(named) = containers.iter().position(|container| container.name == text) {
+        return Ok(containers.swap_remove(named));
+    }
+    containers.retain(|container| !text.is_empty() && container.id.starts_with(text));
+    match containers.pop() {
+        Some(container) if containers.is_empty() => Ok(container),
+        Some(_) => Err(Error::AmbiguousContainer(text.to_owned())),
+        None => Err(Error::NoSuchContainer(text.to_owned())),
+    }
+}

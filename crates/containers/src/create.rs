@@ -1,0 +1,193 @@
+//! Making a container from an image and running it for the first time.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use overply_disk::OrDiskError;
+use overply_image::ContainerConfig;
+use overply_runtime::Network;
+use overply_store::{NamedLock, SnapshotId, StoreImage, Writable};
+use overply_tree::Timestamp;
+
+use crate::container::SHORT_ID_DIGITS;
+use crate::mounts::absolute;
+use crate::start::Session;
+use crate::{Container, Containers, Error, Mount, Result, Source, State, environment, names};
+
+/// What `run` may set. Whatever is left empty comes from the image.
+#[derive(Clone, Debug, Default)]
+pub struct RunOptions {
+    pub name: Option<String>,
+    /// An empty one clears the image's. Either way the image's command is dropped.
+    pub entrypoint: Option<String>,
+    pub cmd: Vec<String>,
+    /// `NAME=value`, or a bare name for our own value.
+    pub env: Vec<String>,
+    pub working_dir: Option<String>,
+    pub user: Option<String>,
+    pub hostname: Option<String>,
+    pub network: Network,
+    pub mounts: Vec<Mount>,
+    pub read_only: bool,
+    pub terminal: bool,
+    pub interactive: bool,
+    pub auto_remove: bool,
+}
+
+/// What a new container brought into being, to be taken back if its command never starts.
+#[derive(Default)]
+struct Created {
+    volumes: Vec<String>,
+    directories: Vec<PathBuf>,
+}
+
+impl Containers<'_> {
+    /// Runs a new container on this process's input and output, and gives its exit code.
+    /// If the command does not start, nothing is left behind.
+    pub fn run(&self, image_name: &str, image: &StoreImage, options: RunOptions) -> Result<u8> {
+        // Such a container shares nothing that others must know about before it starts.
+        let is_private = options.auto_remove
+            && options.name.is_none()
+            && options.mounts.iter().all(|mount| mount.volume_name().is_none());
+        let layer = self.store.create_writable(&self.store.image_snapshot(image)?)?;
+        let container = describe(image_name, image, options, layer.id())?;
+        let is_private = is_private && image.config.config.volumes.is_empty();
+
+        let records = self.lock_records()?;
+        if let Some(other) = self.list_locked(&records)?.iter().find(|other| other.name == container.name) {
+            return Err(Error::NameInUse { name: container.name, id: other.short_id().to_owned() });
+        }
+        let claim =
+            self.try_claim(&container.id, &records)?.ok_or_else(|| Error::Running(container.name.clone()))?;
+        let mut session = Session { container, layer, is_recorded: false, _claim: claim };
+        let mut created = Created::default();
+        let prepared = self
+            .create_sources(&session.container, &mut created, &records)
+            .and_then(|()| if is_private { Ok(()) } else { self.record(&mut session) });
+        drop(records);
+
+        let outcome = prepared
+            .and_then(|()| self.fill_volumes(&session.container, &session.layer))
+            .and_then(|()| self.execute(&mut session));
+        match outcome {
+            Ok(code) => self.finish(session, code),
+            Err(error) => {
+                // The first failure is the one to report.
+                let _ = self.discard(session).and_then(|()| self.take_back(&created));
+                Err(error)
+            }
+        }
+    }
+
+    fn create_sources(
+        &self,
+        container: &Container,
+        created: &mut Created,
+        records: &NamedLock,
+    ) -> Result<()> {
+        for mount in &container.mounts {
+            match &mount.source {
+                Source::Volume { name, anonymous, .. } => {
+                    if self.ensure_volume(name, *anonymous, records)? {
+                        created.volumes.push(name.clone());
+                    }
+                }
+                // As Docker does, a missing host path becomes a directory.
+                Source::Bind { source } => {
+                    let missing = source.ancestors().take_while(|path| path.symlink_metadata().is_err());
+                    for directory in missing.collect::<Vec<&Path>>().into_iter().rev() {
+                        fs::create_dir_all(directory).or_cannot("create", directory.display())?;
+                        created.directories.push(directory.to_owned());
+                    }
+                }
+                Source::Tmpfs { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_volumes(&self, container: &Container, layer: &Writable) -> Result<()> {
+        container.mounts.iter().try_for_each(|mount| match &mount.source {
+            Source::Volume { name, copy: true, .. } => {
+                self.fill_volume(name, layer.parent().tree(), &mount.target)
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn take_back(&self, created: &Created) -> Result<()> {
+        for directory in created.directories.iter().rev() {
+            // It stays if something has been put there.
+            let _ = fs::remove_dir(directory);
+        }
+        self.remove_unused_volumes(created.volumes.iter().map(String::as_str), &self.lock_records()?)
+            .map(drop)
+    }
+}
+
+fn describe(
+    image_name: &str,
+    image: &StoreImage,
+    options: RunOptions,
+    layer: SnapshotId,
+) -> Result<Container> {
+    let defaults = &image.config.config;
+    let id = names::random_id()?;
+    let short_id = &id[..SHORT_ID_DIGITS];
+    let name = options.name.unwrap_or_else(|| short_id.to_owned());
+    names::check_name("container", &name)?;
+    let cmd = if options.cmd.is_empty() && options.entrypoint.is_none() {
+        defaults.cmd.clone()
+    } else {
+        options.cmd
+    };
+    let entrypoint: Vec<String> = match options.entrypoint {
+        Some(program) => Some(program).filter(|program| !program.is_empty()).into_iter().collect(),
+        None if defaults.entrypoint == [""] => Vec::new(),
+        None => defaults.entrypoint.clone(),
+    };
+    if entrypoint.is_empty() && cmd.is_empty() {
+        return Err(Error::NoCommand(image_name.to_owned()));
+    }
+    let working_dir = match options.working_dir.filter(|directory| !directory.is_empty()) {
+        Some(relative) if !relative.starts_with('/') => return Err(Error::RelativeDirectory(relative)),
+        given => given.unwrap_or_else(|| defaults.working_dir.clone()),
+    };
+    let now = Timestamp::now().seconds;
+    Ok(Container {
+        hostname: options.hostname.unwrap_or_else(|| short_id.to_owned()),
+        id,
+        name,
+        image: image_name.to_owned(),
+        image_id: image.id(),
+        created: now,
+        entrypoint,
+        cmd,
+        env: environment::merge(&defaults.env, &options.env)?,
+        working_dir,
+        user: options.user.filter(|user| !user.is_empty()).unwrap_or_else(|| defaults.user.clone()),
+        network: options.network,
+        mounts: with_image_volumes(options.mounts, defaults)?,
+        read_only: options.read_only,
+        terminal: options.terminal,
+        interactive: options.interactive,
+        auto_remove: options.auto_remove,
+        layer,
+        started: now,
+        state: State::Running,
+    })
+}
+
+fn with_image_volumes(mut mounts: Vec<Mount>, defaults: &ContainerConfig) -> Result<Vec<Mount>> {
+    for (position, mount) in mounts.iter().enumerate() {
+        if mounts[..position].iter().any(|earlier| earlier.target == mount.target) {
+            return Err(Error::DuplicateMount(mount.target.clone()));
+        }
+    }
+    for target in defaults.volumes.keys().map(|path| absolute(path)) {
+        if !mounts.iter().any(|mount| mount.target == target) {
+            mounts.push(Mount::anonymous_volume(target)?);
+        }
+    }
+    Ok(mounts)
+}

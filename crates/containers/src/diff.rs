@@ -1,0 +1,120 @@
+//! What is in a container's writable layer, and what it really costs.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use overply_store::{Engine, Writable};
+use overply_tree::{Cause, Content, Effect, Extent, FileData, LayerId, Node, Tree, TreePath};
+
+use crate::{Container, Containers, Result, State};
+
+pub struct Difference {
+    pub effect: Effect,
+    pub is_directory: bool,
+    /// The data that the layer alone holds for it. Blocks shared with the image do not count.
+    pub disk_bytes: u64,
+}
+
+impl Containers<'_> {
+    /// Sorted by path.
+    pub fn diff(&self, container: &Container) -> Result<Vec<Difference>> {
+        let layer = self.store.open_writable(container.layer)?;
+        let (tree, effects) = changes(container, &layer)?;
+        let mut meter = Meter {
+            layer: &layer,
+            files: overply_disk::open_directory(&layer.files())?,
+            links: HashSet::new(),
+        };
+        let describe = |effect: Effect| {
+            let node = match &effect.cause {
+                Cause::Deleted { was } => layer.parent().tree().get(was)?,
+                _ => tree.get(&effect.path)?,
+            };
+            let disk_bytes = match (&effect.cause, node) {
+                (Cause::Added | Cause::CopiedUp, Some(node)) => meter.own_bytes(node),
+                _ => 0,
+            };
+            Ok(Difference {
+                is_directory: node.is_some_and(|node| node.entry.is_directory()),
+                disk_bytes,
+                effect,
+            })
+        };
+        effects.into_iter().map(describe).collect()
+    }
+}
+
+/// The container's files and how they came about, without the mount points that exist only while it runs.
+pub(crate) fn changes(container: &Container, layer: &Writable) -> Result<(Tree, Vec<Effect>)> {
+    let (mut tree, mut effects) = layer.changes()?;
+    if !matches!(container.state, State::Exited { finished: Some(_), .. }) {
+        let targets = container.mounts.iter().map(|mount| mount.target.as_str());
+        for target in overply_runtime::own_mount_points().chain(targets) {
+            let mut next = tree.resolve(&TreePath::new(target)).ok();
+            while let Some(path) = next {
+                let is_empty = |node: &Node| node.entry.size() == 0 && node.contents.totals().entries == 0;
+                if layer.parent().tree().get(&path)?.is_some()
+                    || !tree.get(&path)?.is_some_and(|node| is_empty(node))
+                {
+                    break;
+                }
+                tree.remove(&path)?;
+                effects.retain(|effect| effect.path != path);
+                next = path.parent();
+            }
+        }
+    }
+    Ok((tree, effects))
+}
+
+struct Meter<'a> {
+    layer: &'a Writable,
+    files: OwnedFd,
+    /// Hard links that have been counted.
+    links: HashSet<overply_tree::LinkId>,
+}
+
+impl Meter<'_> {
+    fn own_bytes(&mut self, node: &Node) -> u64 {
+        let is_first_name = node.entry.link.is_none_or(|link| self.links.insert(link));
+        let Some(file) = node.entry.file().filter(|_| is_first_name) else { return 0 };
+        let own = self.layer.id().layer();
+        match (&file.content, self.layer.engine()) {
+            (Content::Whole(location), Engine::Overlay | Engine::Classic) if location.layer == own => {
+                // A running container may have removed it meanwhile.
+                let opened = overply_disk::open_file_beneath(&self.files, location.path.as_path());
+                opened.and_then(|file| overply_sys::extents::unshared_bytes(&file)).unwrap_or(0)
+            }
+            _ => bytes_in_layer(file, own),
+        }
+    }
+}
+
+fn bytes_in_layer(file: &FileData, layer: LayerId) -> u64 {
+    let length = |extent: &Extent| if extent.location.layer == layer { extent.length } else { 0 };
+    match &file.content {
+        Content::Whole(location) if location.layer == layer => file.size,
+        Content::Extents(extents) => extents.iter().map(length).sum(),
+        _ => 0,
+    }
+}
+
+/// As `du` counts it. What vanishes meanwhile counts as nothing.
+pub(crate) fn disk_usage(directory: &Path) -> u64 {
+    let (mut pending, mut linked, mut bytes) = (vec![directory.to_owned()], HashSet::new(), 0);
+    while let Some(directory) = pending.pop() {
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            let Ok(metadata) = entry.metadata() else { continue };
+            if metadata.is_dir() {
+                pending.push(entry.path());
+            }
+            if metadata.nlink() == 1 || linked.insert(metadata.ino()) {
+                bytes += metadata.blocks() * 512;
+            }
+        }
+    }
+    bytes
+}

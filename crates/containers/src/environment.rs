@@ -1,0 +1,68 @@
+//! The values of `-e` and `--env-file`.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, Result};
+use overply_disk::OrDiskError;
+
+/// More than the kernel passes to a program.
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+/// Gives the `NAME=value` lines and bare names of a file. As in Docker, quotes are part of a value.
+pub fn read_env_file(path: &Path) -> Result<Vec<String>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .or_cannot("read", path.display())?;
+    let mut variables = Vec::new();
+    let mut size = 0;
+    for (index, line) in
+        bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).split(|b| *b == b'\n').enumerate()
+    {
+        let bad = |reason| Error::BadEnvFile { path: path.to_owned(), line: index + 1, reason };
+        size += line.len() + 1;
+        if bytes.len() as u64 > MAX_FILE_BYTES && size + 3 >= bytes.len() {
+            return Err(bad("the file is larger than 8 MiB"));
+        }
+        let line = str::from_utf8(line)
+            .ok()
+            .filter(|line| !line.contains('\0'))
+            .ok_or_else(|| bad("it is not UTF-8 text"))?;
+        let line = line.strip_suffix('\r').unwrap_or(line).trim_start();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        match name_of(line) {
+            "" => return Err(bad("the variable has no name")),
+            name if name.contains(char::is_whitespace) => {
+                return Err(bad("the variable's name holds a space"));
+            }
+            _ => variables.push(line.to_owned()),
+        }
+    }
+    Ok(variables)
+}
+
+/// Applies `given` to an image's variables. A bare name takes our own value, or else unsets the variable.
+pub(crate) fn merge(image: &[String], given: &[String]) -> Result<Vec<String>> {
+    let mut merged = image.to_vec();
+    for variable in given {
+        let name = name_of(variable);
+        if name.is_empty() {
+            return Err(Error::NamelessVariable);
+        }
+        merged.retain(|known| name_of(known) != name);
+        if variable.contains('=') {
+            merged.push(variable.clone());
+        } else if let Some(value) = std::env::var_os(name) {
+            merged.push(format!("{name}={}", value.to_string_lossy()));
+        }
+    }
+    Ok(merged)
+}
+
+fn name_of(variable: &str) -> &str {
+    variable.split_once('=').map_or(variable, |(name, _)| name)
+}

@@ -1,0 +1,73 @@
+//! What can go wrong with containers and volumes.
+
+use std::path::PathBuf;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] overply_store::StoreError),
+    #[error(transparent)]
+    Disk(#[from] overply_disk::DiskError),
+    #[error(transparent)]
+    Tree(#[from] overply_tree::TreeError),
+    #[error(transparent)]
+    Runtime(#[from] overply_runtime::Error),
+    #[error("cannot mount {given:?}: {reason}")]
+    BadMount { given: String, reason: String },
+    #[error("{0:?} is mounted twice")]
+    DuplicateMount(String),
+    #[error(
+        "{name:?} is not a {kind} name, which has up to 200 letters, digits and _.- and starts with a letter or digit"
+    )]
+    BadName { kind: &'static str, name: String },
+    #[error("{}:{line}: {reason}", path.display())]
+    BadEnvFile { path: PathBuf, line: usize, reason: &'static str },
+    #[error("a value of --env has no name before its =")]
+    NamelessVariable,
+    #[error("the working directory {0:?} is not an absolute path")]
+    RelativeDirectory(String),
+    #[error("the image {0:?} has no default command, and none was given")]
+    NoCommand(String),
+    #[error("the name {name:?} is in use by the container {id}")]
+    NameInUse { name: String, id: String },
+    #[error("there is no container {0:?}")]
+    NoSuchContainer(String),
+    #[error("{0:?} is the start of more than one container ID")]
+    AmbiguousContainer(String),
+    #[error("the container {0:?} is running")]
+    Running(String),
+    #[error("the container {container:?} came from the image {image:?}, which has been removed")]
+    ImageRemoved { container: String, image: String },
+    #[error("there is no volume {0:?}")]
+    NoSuchVolume(String),
+    #[error("the volume {volume:?} is in use by the container {container:?}")]
+    VolumeInUse { volume: String, container: String },
+}
+
+impl Error {
+    /// What the user can do about it.
+    pub fn hint(&self) -> Option<&'static str> {
+        match self {
+            Self::Store(error) => error.hint(),
+            Self::BadMount { .. } => {
+                Some("the forms are -v [SOURCE:]TARGET[:ro] and --tmpfs TARGET[:OPTIONS]")
+            }
+            Self::NameInUse { .. } => Some("remove that container with `overply rm`, or choose another name"),
+            Self::NoSuchContainer(_) => Some("`overply ps -a` lists the containers"),
+            Self::Running(_) => Some("wait for it to end, or kill and remove it with `overply rm -f`"),
+            Self::NoSuchVolume(_) => Some("`overply volume ls` lists the volumes"),
+            Self::VolumeInUse { .. } => Some("remove that container first, with `overply rm`"),
+            _ => None,
+        }
+    }
+
+    /// The code with which `docker run` reports this kind of failure.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Runtime(error) => error.exit_code(),
+            _ => 125,
+        }
+    }
+}

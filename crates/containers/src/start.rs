@@ -1,0 +1,142 @@
+//! One run of a container: mounting its layer, running its command, and recording the end.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use overply_disk::OrDiskError;
+use overply_runtime::{Cancel, Runtime, Spec, Stdio};
+use overply_store::{Durability, NamedLock, Writable};
+use overply_tree::Timestamp;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::fs::{Mode, OFlags};
+
+use crate::container::{KILLED, find_among};
+use crate::{Container, Containers, Error, Result, Source, State};
+
+/// A pipe in the container's directory. A byte in it ends the run.
+const STOP_PIPE: &str = "stop";
+/// A private container that ends sooner never touches the database.
+const RECORD_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+/// A container that this process runs.
+pub(crate) struct Session {
+    pub container: Container,
+    pub layer: Writable,
+    pub is_recorded: bool,
+    pub _claim: NamedLock,
+}
+
+impl Containers<'_> {
+    /// Runs a stopped container again on this process's output, and gives its exit code.
+    pub fn start(&self, name: &str, interactive: bool) -> Result<u8> {
+        let records = self.lock_records()?;
+        let mut container = find_among(self.list_locked(&records)?, name)?;
+        let claim =
+            self.try_claim(&container.id, &records)?.ok_or_else(|| Error::Running(name.to_owned()))?;
+        (container.state, container.started) = (State::Running, Timestamp::now().seconds);
+        container.interactive = interactive;
+        let layer = self.store.open_writable(container.layer)?;
+        self.store.put(&container.id, &container)?;
+        drop(records);
+        let mut session = Session { container, layer, is_recorded: true, _claim: claim };
+        match self.execute(&mut session) {
+            Ok(code) => self.finish(session, code),
+            Err(error) => self.finish(session, error.exit_code()).and(Err(error)),
+        }
+    }
+
+    pub(crate) fn record(&self, session: &mut Session) -> Result<()> {
+        session.is_recorded = true;
+        // `df` measures a container's layer itself, so here it counts as nothing.
+        session.layer.keep(0);
+        Ok(self.store.put(&session.container.id, &session.container)?)
+    }
+
+    pub(crate) fn execute(&self, session: &mut Session) -> Result<u8> {
+        let container = &session.container;
+        let directory = self.directory(&container.id);
+        let stop = open_stop_pipe(&directory).or_cannot("create", directory.display())?;
+        overply_runtime::wait_until_ended(&directory)?;
+        let durability = if container.auto_remove { Durability::Volatile } else { Durability::Durable };
+        let mounted = session.layer.mount(durability)?;
+        let spec = self.spec(container, mounted.root());
+        let stdin = container.interactive;
+        let stdio = if container.terminal { Stdio::Terminal { stdin } } else { Stdio::Inherit { stdin } };
+        let cancel = Cancel::default();
+        let outcome = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut polled = [PollFd::new(&stop, PollFlags::IN)];
+                let waited =
+                    rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, Some(&RECORD_DELAY)));
+                if !session.is_recorded && waited == Ok(0) {
+                    // Without its record the container is only missing from `ps`.
+                    let _ = self.record(session);
+                }
+                let _ = (&stop).read_exact(&mut [0]);
+                cancel.cancel();
+            });
+            let outcome = Runtime::default().run(&spec, stdio, &cancel);
+            let _ = (&stop).write_all(&[0]);
+            outcome
+        });
+        let code = match outcome {
+            Err(overply_runtime::Error::Cancelled) => KILLED,
+            outcome => outcome?.code(),
+        };
+        mounted.unmount()?;
+        Ok(code)
+    }
+
+    pub(crate) fn finish(&self, mut session: Session, code: u8) -> Result<u8> {
+        if session.container.auto_remove {
+            self.discard(session)?;
+        } else {
+            session.container.state = State::Exited { code, finished: Some(Timestamp::now().seconds) };
+            // This syncs the layer, and so reports what a full disk has lost.
+            self.record(&mut session)?;
+            self.store.release(&overply_store::Record::holds(&session.container))?;
+        }
+        Ok(code)
+    }
+
+    /// Asks the process that runs a container to kill it. Does nothing if that is not listening.
+    pub(crate) fn request_stop(&self, id: &str) {
+        let mut options = File::options();
+        options.write(true).custom_flags(OFlags::NONBLOCK.bits() as i32);
+        let _ = options.open(self.directory(id).join(STOP_PIPE)).and_then(|mut pipe| pipe.write_all(&[0]));
+    }
+
+    fn spec(&self, container: &Container, root: &Path) -> Spec {
+        use overply_runtime::Mount::{Bind, Tmpfs};
+        let mounts = container.mounts.iter().map(|mount| {
+            let (target, read_only) = (mount.target.clone().into(), mount.read_only);
+            match &mount.source {
+                Source::Bind { source } => Bind { source: source.clone(), target, read_only },
+                Source::Volume { name, .. } => Bind { source: self.volume_path(name), target, read_only },
+                Source::Tmpfs { options } => Tmpfs { target, options: options.clone() },
+            }
+        });
+        Spec {
+            env: [&[format!("HOSTNAME={}", container.hostname)], &container.env[..]].concat(),
+            cwd: container.working_dir.clone().into(),
+            user: container.user.clone(),
+            hostname: container.hostname.clone(),
+            hostname_file: true,
+            network: container.network,
+            mounts: mounts.collect(),
+            read_only: container.read_only,
+            ..Spec::new(root, self.directory(&container.id), container.argv())
+        }
+    }
+}
+
+fn open_stop_pipe(directory: &Path) -> io::Result<File> {
+    let path = directory.join(STOP_PIPE);
+    fs::create_dir_all(directory)?;
+    if !path.exists() {
+        rustix::fs::mkfifoat(rustix::fs::CWD, &path, Mode::RUSR | Mode::WUSR)?;
+    }
+    File::options().read(true).write(true).open(path)
+}
