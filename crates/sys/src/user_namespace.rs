@@ -59,7 +59,7 @@ impl IdKind {
         }
     }
 
-    fn own(self) -> u32 {
+    pub fn own(self) -> u32 {
         match self {
             Self::User => geteuid().as_raw(),
             Self::Group => getegid().as_raw(),

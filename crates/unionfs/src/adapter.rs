@@ -5,6 +5,7 @@
 //! Locks are left to the kernel.
 
 mod convert;
+mod reply;
 
 use std::ffi::OsStr;
 use std::io;
@@ -15,41 +16,61 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use fuser::{
-    BsdFileFlags, Config, Errno, FileHandle, Filesystem, Generation, INodeNo, InitFlags, KernelConfig,
-    LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus,
-    ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request, Session,
-    SessionACL, TimeOrNow, WriteFlags,
+    BsdFileFlags, Config, Errno, FileHandle, Filesystem, Forget, Generation, INodeNo, InitFlags,
+    KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
+    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
+    Request, Session, SessionACL, TimeOrNow, WriteFlags,
 };
 use rustix::fs::{FallocateFlags, FileType, XattrFlags};
 
-use self::convert::{
-    FOREVER, attr, attr_lifetime, device, errno, new_inode, send_attr, send_created, send_empty, send_entry,
-    send_xattr, timestamp,
-};
+use self::convert::{FOREVER, attr, attr_lifetime, device, new_inode, timestamp};
+use self::reply::Reply;
 use crate::Durability;
 use crate::attributes::NewAttributes;
-use crate::names::{MAX_NAME_BYTES, NewInode};
+use crate::error::Answer;
+use crate::names::NewInode;
+use crate::pace::Pace;
 use crate::server::Server;
+use crate::state::State;
+use crate::workers::Workers;
 
-const MAX_THREADS: usize = 4;
 const MAX_WRITE_BYTES: u32 = 1 << 20;
 const SEEK_HOLE: i32 = 4;
 
-pub(crate) struct Adapter(Arc<Server>);
+/// One thread takes all requests: most need only memory, and waking a second would cost more than they do.
+pub(crate) struct Adapter {
+    server: Arc<Server>,
+    pace: Pace,
+    workers: Workers,
+}
 
-/// Answers the kernel's greeting on `device`, which has just been mounted.
-pub(crate) fn connect(server: Arc<Server>, device: OwnedFd) -> io::Result<Session<Adapter>> {
-    let mut config = Config::default();
-    config.n_threads =
-        Some(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_THREADS));
-    Session::from_fd(Adapter(server), device, SessionACL::All, config)
+/// Answers the kernel's greeting on `device`, which has been mounted.
+pub(crate) fn connect(server: Arc<Server>, device: &OwnedFd) -> io::Result<Session<Adapter>> {
+    let adapter = Adapter { server, pace: Pace::new(device.try_clone()?), workers: Workers::start()? };
+    Session::from_fd(adapter, device.try_clone()?, SessionACL::All, Config::default())
 }
 
 impl Adapter {
+    fn answer<T>(&self, reply: impl Reply<T>, request: impl FnOnce(&mut State) -> Answer<T>) {
+        reply.send(self.server.serve(request));
+        self.pace.linger();
+    }
+
+    fn release(&self, references: impl IntoIterator<Item = (u64, u64)>) {
+        let _ = self.server.serve(|state| {
+            references.into_iter().for_each(|(ino, lookups)| state.forget(ino, lookups));
+            Ok(())
+        });
+        self.pace.linger();
+    }
+
     fn sync(&self, reply: ReplyEmpty) {
-        match self.0.durability {
+        match self.server.durability {
             Durability::Volatile => reply.error(Errno::ENOSYS),
-            Durability::Durable => send_empty(reply, self.0.sync()),
+            Durability::Durable => {
+                let server = self.server.clone();
+                self.workers.run(move || reply.send(server.sync()));
+            }
         }
     }
 }
@@ -71,21 +92,19 @@ impl Filesystem for Adapter {
     }
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        match self.0.serve(|state| state.look_up(parent.0, name.as_bytes())).transpose() {
-            Some(found) => send_entry(reply, found),
-            None => reply.entry(&FOREVER, &convert::ABSENT, Generation(0)),
-        }
+        self.answer(reply, |state| state.look_up(parent.0, name.as_bytes()));
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        let _ = self.0.serve(|state| {
-            state.forget(ino.0, lookups);
-            Ok(())
-        });
+        self.release([(ino.0, lookups)]);
+    }
+
+    fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
+        self.release(nodes.iter().map(|node| (node.ino().0, node.nlookup())));
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        send_attr(reply, self.0.serve(|state| state.stat(ino.0)));
+        self.answer(reply, |state| state.stat(ino.0));
     }
 
     fn setattr(
@@ -109,14 +128,11 @@ impl Filesystem for Adapter {
     ) {
         let (atime, mtime) = (atime.map(timestamp), mtime.map(timestamp));
         let new = NewAttributes { mode, uid, gid, size, atime, mtime, drop_set_id };
-        send_attr(reply, self.0.serve(|state| state.set_attributes(ino.0, &new)));
+        self.answer(reply, |state| state.set_attributes(ino.0, &new));
     }
 
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        match self.0.serve(|state| state.link_target(ino.0)) {
-            Ok(target) => reply.data(&target),
-            Err(error) => reply.error(errno(error)),
-        }
+        self.answer(reply, |state| state.link_target(ino.0));
     }
 
     fn mknod(
@@ -131,7 +147,7 @@ impl Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = NewInode { device: device(rdev), ..new_inode(FileType::from_raw_mode(mode), mode, owner) };
-        send_entry(reply, self.0.serve(|state| state.create(parent.0, name.as_bytes(), new)));
+        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
     }
 
     fn mkdir(
@@ -145,7 +161,7 @@ impl Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = new_inode(FileType::Directory, mode, owner);
-        send_entry(reply, self.0.serve(|state| state.create(parent.0, name.as_bytes(), new)));
+        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
     }
 
     fn symlink(
@@ -159,7 +175,7 @@ impl Filesystem for Adapter {
     ) {
         let new =
             NewInode { target: target.as_os_str().as_bytes(), ..new_inode(FileType::Symlink, 0o777, owner) };
-        send_entry(reply, self.0.serve(|state| state.create(parent.0, name.as_bytes(), new)));
+        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
     }
 
     fn create(
@@ -175,7 +191,7 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let new = new_inode(FileType::RegularFile, mode, owner);
-        send_created(reply, self.0.serve(|state| state.create(parent.0, name.as_bytes(), new)));
+        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
     }
 
     fn tmpfile(
@@ -190,15 +206,15 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let new = new_inode(FileType::RegularFile, mode, owner);
-        send_created(reply, self.0.serve(|state| state.create_temporary(parent.0, new)));
+        self.answer(reply, |state| state.create_temporary(parent.0, new));
     }
 
     fn link(&self, _: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        send_entry(reply, self.0.serve(|state| state.link(ino.0, parent.0, name.as_bytes())));
+        self.answer(reply, |state| state.link(ino.0, parent.0, name.as_bytes()));
     }
 
     fn unlink(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        send_empty(reply, self.0.serve(|state| state.remove(parent.0, name.as_bytes())));
+        self.answer(reply, |state| state.remove(parent.0, name.as_bytes()));
     }
 
     fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -218,7 +234,7 @@ impl Filesystem for Adapter {
     ) {
         let (from, to) = ((parent.0, name.as_bytes()), (new_parent.0, new_name.as_bytes()));
         let flags = rustix::fs::RenameFlags::from_bits_retain(flags.bits());
-        send_empty(reply, self.0.serve(|state| state.rename(from, to, flags)));
+        self.answer(reply, |state| state.rename(from, to, flags));
     }
 
     fn open(&self, _: &Request, _: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
@@ -240,9 +256,17 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        match self.0.read(ino.0, offset..offset.saturating_add(size.into())) {
-            Ok(bytes) => reply.data(&bytes),
-            Err(error) => reply.error(errno(error)),
+        let mut read =
+            match self.server.serve(|state| state.read(ino.0, offset..offset.saturating_add(size.into()))) {
+                Ok(read) => read,
+                Err(errno) => return reply.send(Err(errno)),
+            };
+        if self.server.read_cached(&mut read) {
+            reply.send(Ok(read.buffer));
+            self.pace.linger();
+        } else {
+            let server = self.server.clone();
+            self.workers.run(move || reply.send(server.read_lower(read)));
         }
     }
 
@@ -258,17 +282,13 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let written = self.0.serve(|state| {
+        self.answer(reply, |state| {
             state.write(ino.0, offset, bytes)?;
             if flags.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
                 state.table.inode(ino.0)?.drop_set_id();
             }
-            state.touch(ino.0, true)
+            state.touch(ino.0, true).map(|()| bytes.len())
         });
-        match written {
-            Ok(()) => reply.written(bytes.len() as u32),
-            Err(error) => reply.error(errno(error)),
-        }
     }
 
     fn fallocate(
@@ -282,17 +302,11 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let flags = FallocateFlags::from_bits_retain(mode.cast_unsigned());
-        send_empty(
-            reply,
-            self.0.serve(|state| state.allocate(ino.0, offset..offset.saturating_add(length), flags)),
-        );
+        self.answer(reply, |state| state.allocate(ino.0, offset..offset.saturating_add(length), flags));
     }
 
     fn lseek(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {
-        match self.0.serve(|state| state.seek(ino.0, offset.cast_unsigned(), whence == SEEK_HOLE)) {
-            Ok(found) => reply.offset(found.cast_signed()),
-            Err(error) => reply.error(errno(error)),
-        }
+        self.answer(reply, |state| state.seek(ino.0, offset.cast_unsigned(), whence == SEEK_HOLE));
     }
 
     fn fsync(&self, _: &Request, _: INodeNo, _: FileHandle, _data_only: bool, reply: ReplyEmpty) {
@@ -311,40 +325,26 @@ impl Filesystem for Adapter {
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        let listed = self.0.serve(|state| {
+        let listed = self.server.serve(|state| {
             state.list(ino.0, offset as usize, |next, name, stat| {
                 let (ino, name, lifetime) = (INodeNo(stat.ino), OsStr::from_bytes(name), attr_lifetime(stat));
                 !reply.add_with_ttls(ino, next as u64, name, &lifetime, &FOREVER, &attr(stat), Generation(0))
             })
         });
-        match listed {
-            Ok(()) => reply.ok(),
-            Err(error) => reply.error(errno(error)),
-        }
+        reply.send(listed);
+        self.pace.linger();
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        match self.0.serve(|state| Ok(state.data.host.space()?)) {
-            Ok(host) => reply.statfs(
-                host.f_blocks,
-                host.f_bfree,
-                host.f_bavail,
-                host.f_files,
-                host.f_ffree,
-                host.f_bsize as u32,
-                MAX_NAME_BYTES as u32,
-                host.f_frsize as u32,
-            ),
-            Err(error) => reply.error(errno(error)),
-        }
+        self.answer(reply, |state| Ok(state.data.host.space()?));
     }
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
-        send_xattr(reply, room, self.0.serve(|state| state.xattr(ino.0, name.as_bytes())));
+        self.answer(reply, |state| Ok((state.xattr(ino.0, name.as_bytes())?, room)));
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
-        send_xattr(reply, room, self.0.serve(|state| state.xattr_names(ino.0, request.uid() == Some(0))));
+        self.answer(reply, |state| Ok((state.xattr_names(ino.0, request.uid() == Some(0))?, room)));
     }
 
     fn setxattr(
@@ -358,10 +358,10 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let flags = XattrFlags::from_bits_retain(flags.cast_unsigned());
-        send_empty(reply, self.0.serve(|state| state.set_xattr(ino.0, name.as_bytes(), value, flags)));
+        self.answer(reply, |state| state.set_xattr(ino.0, name.as_bytes(), value, flags));
     }
 
     fn removexattr(&self, _: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        send_empty(reply, self.0.serve(|state| state.remove_xattr(ino.0, name.as_bytes())));
+        self.answer(reply, |state| state.remove_xattr(ino.0, name.as_bytes()));
     }
 }

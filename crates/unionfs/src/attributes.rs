@@ -5,6 +5,7 @@ use rustix::fs::{FileType, XattrFlags};
 use rustix::io::Errno;
 
 use crate::error::Answer;
+use crate::id_view::Owners;
 use crate::inode::{Body, Ino, Inode, NO_DEVICE};
 use crate::record::Record;
 use crate::state::State;
@@ -37,7 +38,7 @@ pub(crate) struct Stat {
 }
 
 impl Stat {
-    pub fn of(ino: Ino, inode: &Inode) -> Self {
+    pub fn of(ino: Ino, inode: &Inode, owners: &Owners) -> Self {
         let links = match &inode.body {
             // Like OverlayFS, a merged directory says 1, which means "not counted".
             Body::Directory(listing) if inode.names > 0 && inode.lower.is_none() => {
@@ -55,8 +56,8 @@ impl Stat {
             ino,
             file_type: inode.file_type(),
             mode: inode.meta.mode,
-            uid: inode.meta.uid,
-            gid: inode.meta.gid,
+            uid: owners.users.shown(inode.meta.uid),
+            gid: owners.groups.shown(inode.meta.gid),
             links,
             size: inode.size(),
             stored,
@@ -91,7 +92,7 @@ impl Inode {
 impl State {
     pub fn stat(&mut self, ino: Ino) -> Answer<Stat> {
         let inode = self.table.inode(ino)?;
-        let mut stat = Stat { provisional: false, ..Stat::of(ino, inode) };
+        let mut stat = Stat { provisional: false, ..Stat::of(ino, inode, &self.owners) };
         if let (Some(link), Some(home)) = (inode.lower_link(), self.table.home(ino))
             && let Some(group) = self.lower_links.group(link, home)?
         {
@@ -112,17 +113,17 @@ impl State {
         }
         let meta = &mut inode.meta;
         meta.mode = new.mode.map_or(meta.mode, |mode| mode & 0o7777);
-        meta.uid = new.uid.unwrap_or(meta.uid);
-        meta.gid = new.gid.unwrap_or(meta.gid);
+        meta.uid = new.uid.map_or(meta.uid, |uid| self.owners.users.stored(uid));
+        meta.gid = new.gid.map_or(meta.gid, |gid| self.owners.groups.stored(gid));
         meta.mtime = new.mtime.unwrap_or(meta.mtime);
         inode.atime = new.atime.unwrap_or(inode.atime);
         self.touch(ino, new.size.is_some() && new.mtime.is_none())?;
         self.stat(ino)
     }
 
-    pub fn link_target(&mut self, ino: Ino) -> Answer<Box<[u8]>> {
+    pub fn link_target(&mut self, ino: Ino) -> Answer<Vec<u8>> {
         match &self.table.inode(ino)?.body {
-            Body::Symlink(target) => Ok(target.clone()),
+            Body::Symlink(target) => Ok(target.to_vec()),
             _ => Err(Errno::INVAL.into()),
         }
     }

@@ -1,12 +1,13 @@
 //! Requests that read and write the bytes of a file.
 
 use std::borrow::Cow;
+use std::io::IoSliceMut;
 use std::ops::Range;
 use std::sync::Arc;
 
 use overply_tree::{ContentReader, Node};
 use rustix::fs::FallocateFlags;
-use rustix::io::Errno;
+use rustix::io::{Errno, ReadWriteFlags, preadv, preadv2};
 
 use crate::UnionError;
 use crate::error::Answer;
@@ -15,20 +16,41 @@ use crate::record::Record;
 use crate::spans::{Source, Span, Spans};
 use crate::state::State;
 
-/// The parts of a read that come from earlier layers. Those never change, so they need no lock.
-pub(crate) struct LowerRead {
+/// A read that still lacks its parts from earlier layers. Those never change, so they need no lock.
+pub(crate) struct Read {
+    pub buffer: Vec<u8>,
     node: Option<Arc<Node>>,
     offset: u64,
-    spans: Vec<Span>,
+    missing: Vec<Span>,
 }
 
-impl LowerRead {
-    pub fn fill(&self, reader: &dyn ContentReader, buffer: &mut [u8]) -> Result<(), UnionError> {
+impl Read {
+    pub fn fill(&mut self, reader: &dyn ContentReader) -> Result<(), UnionError> {
         let Some(file) = self.node.as_ref().and_then(|node| node.entry.file()) else { return Ok(()) };
-        self.spans
+        self.missing
             .iter()
-            .try_for_each(|span| reader.read_at(file, span.start, &mut buffer[span.in_buffer(self.offset)]))
+            .try_for_each(|span| {
+                reader.read_at(file, span.start, &mut self.buffer[span.in_buffer(self.offset)])
+            })
             .map_err(UnionError::LowerContent)
+    }
+
+    /// Takes what the host has in memory, and says whether that was all. Errors are left for `fill` to find.
+    pub fn fill_from_cache(&mut self, reader: &dyn ContentReader) -> bool {
+        if let Some(file) = self.node.as_ref().and_then(|node| node.entry.file())
+            && !self.missing.is_empty()
+            && let Ok(Some((host, start))) = reader.open_whole(file)
+        {
+            self.missing.retain(|span| {
+                let mut part = [IoSliceMut::new(&mut self.buffer[span.in_buffer(self.offset)])];
+                let read = match preadv2(&host, &mut part, start + span.start, ReadWriteFlags::NOWAIT) {
+                    Err(Errno::OPNOTSUPP) => preadv(&host, &mut part, start + span.start),
+                    other => other,
+                };
+                read != Ok(span.length() as usize)
+            });
+        }
+        self.missing.is_empty()
     }
 }
 
@@ -41,24 +63,26 @@ fn spans_of(inode: &Inode) -> Result<Cow<'_, Spans>, Errno> {
 }
 
 impl State {
-    /// Sizes the empty `buffer` to what the file has of `range`, and fills in this layer's parts.
-    pub fn read(&mut self, ino: Ino, range: Range<u64>, buffer: &mut Vec<u8>) -> Answer<LowerRead> {
+    /// Starts to read what the file has of `range`, with this layer's parts.
+    pub fn read(&mut self, ino: Ino, range: Range<u64>) -> Answer<Read> {
         let inode = self.table.inode(ino)?;
         let (start, end) = (range.start, range.end.min(inode.size()).max(range.start));
-        *buffer = vec![0; (end - start) as usize];
-        let mut lower = LowerRead { node: inode.lower.clone(), offset: start, spans: Vec::new() };
+        let buffer = vec![0; (end - start) as usize];
+        let mut read = Read { buffer, node: inode.lower.clone(), offset: start, missing: Vec::new() };
         let Body::File { spans, .. } = &inode.body else {
-            lower.spans.extend((start < end).then_some(Span { start, end, source: Source::Lower }));
-            return Ok(lower);
+            read.missing.extend((start < end).then_some(Span { start, end, source: Source::Lower }));
+            return Ok(read);
         };
         for span in spans.cover(start..end) {
             match span.source {
-                Source::Own(address) => self.data.host.read(address, &mut buffer[span.in_buffer(start)])?,
-                Source::Lower => lower.spans.push(span),
+                Source::Own(address) => {
+                    self.data.host.read(address, &mut read.buffer[span.in_buffer(start)])?
+                }
+                Source::Lower => read.missing.push(span),
                 Source::Hole => {}
             }
         }
-        Ok(lower)
+        Ok(read)
     }
 
     /// Bytes of this layer are overwritten in place. All others get new space.

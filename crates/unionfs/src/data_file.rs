@@ -11,7 +11,8 @@ use rustix::fs::{FallocateFlags, StatVfs};
 
 use crate::UnionError;
 
-pub(crate) const DATA_FILE: &str = "data";
+/// Its name in a layer's directory.
+pub const DATA_FILE: &str = "pack";
 
 /// Freed space goes back to the host once there is this much.
 const RECLAIM_BYTES: u64 = 16 << 20;

@@ -4,17 +4,19 @@
 //! spans over that and its old content, so nothing is ever copied up. A layer's directory holds:
 //!
 //! ```text
-//! data      the bytes that were written; freed ranges become holes and are used again
+//! pack      the bytes that were written; freed ranges become holes and are used again
 //! journal   durable layers only: every change, as records that are replayed on the parent's tree
 //! ```
 
 mod adapter;
 mod attributes;
 mod checkpoint;
+mod connection;
 mod contents;
 mod data_file;
 mod error;
 mod export;
+mod id_view;
 mod inode;
 mod journal;
 mod layer;
@@ -22,13 +24,17 @@ mod listing;
 mod lower_links;
 mod mount;
 mod names;
+mod pace;
 mod record;
 mod server;
 mod spans;
 mod state;
 mod table;
+mod workers;
 
+pub use connection::{Connection, DEVICE};
+pub use data_file::DATA_FILE;
 pub use error::UnionError;
 pub use export::Outcome;
 pub use layer::{Durability, Layer};
-pub use mount::{DEVICE, Mount};
+pub use mount::Mount;

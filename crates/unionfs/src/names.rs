@@ -42,7 +42,7 @@ impl State {
     fn hand_out(&mut self, ino: Ino) -> Answer<Stat> {
         let inode = self.table.inode(ino)?;
         inode.lookups += 1;
-        Ok(Stat::of(ino, inode))
+        Ok(Stat::of(ino, inode, &self.owners))
     }
 
     pub fn look_up(&mut self, directory: Ino, name: &[u8]) -> Answer<Option<Stat>> {
@@ -65,7 +65,7 @@ impl State {
     ) -> Answer<()> {
         let dots = [(&b"."[..], directory), (b"..", self.listing(directory)?.parent)];
         for (position, (name, ino)) in dots.into_iter().enumerate().skip(offset) {
-            if !accept(position + 1, name, &Stat::of(ino, self.table.inode(ino)?)) {
+            if !accept(position + 1, name, &Stat::of(ino, self.table.inode(ino)?, &self.owners)) {
                 return Ok(());
             }
         }
@@ -76,7 +76,7 @@ impl State {
             for (position, name, ino) in &batch {
                 from = position + 1;
                 let inode = self.table.inode(*ino)?;
-                if !accept(from + DOT_ENTRIES, name, &Stat::of(*ino, inode)) {
+                if !accept(from + DOT_ENTRIES, name, &Stat::of(*ino, inode, &self.owners)) {
                     return Ok(());
                 }
                 inode.lookups += 1;
@@ -103,7 +103,8 @@ impl State {
     }
 
     fn create_unnamed(&mut self, directory: Ino, new: NewInode<'_>) -> Answer<Ino> {
-        let NewInode { file_type, mut mode, uid, mut gid, device, target } = new;
+        let NewInode { file_type, mut mode, uid, gid, device, target } = new;
+        let (uid, mut gid) = (self.owners.users.stored(uid), self.owners.groups.stored(gid));
         let above = &self.table.inode(directory)?.meta;
         if above.mode & SET_GID != 0 {
             gid = above.gid;

@@ -1,6 +1,5 @@
 //! What the serving threads share, and how a failure in one of them is kept for the caller.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,15 +7,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 use overply_tree::ContentReader;
 use rustix::io::Errno;
 
+use crate::contents::Read;
 use crate::error::{Answer, Fault};
-use crate::export::export;
-use crate::inode::Ino;
+use crate::id_view::Owners;
 use crate::journal::sync_directory;
 use crate::state::State;
-use crate::{Durability, Layer, Outcome, UnionError};
+use crate::{Durability, Layer, UnionError};
 
 pub(crate) struct Server {
-    state: Mutex<State>,
+    /// `None` once the mount has ended.
+    state: Mutex<Option<State>>,
     reader: Arc<dyn ContentReader + Send>,
     pub durability: Durability,
     directory: PathBuf,
@@ -29,9 +29,10 @@ impl Server {
         layer: &Layer,
         reader: Arc<dyn ContentReader + Send>,
         durability: Durability,
+        owners: Owners,
     ) -> Result<Self, UnionError> {
         Ok(Self {
-            state: Mutex::new(State::open(layer, durability)?),
+            state: Mutex::new(Some(State::open(layer, durability, owners)?)),
             reader,
             durability,
             directory: layer.directory.clone(),
@@ -43,7 +44,8 @@ impl Server {
     /// Runs one request with the state to itself.
     pub fn serve<T>(&self, request: impl FnOnce(&mut State) -> Answer<T>) -> Result<T, Errno> {
         let mut state = self.state.lock().map_err(|_| self.fail(UnionError::Stopped))?;
-        let answer = request(&mut state);
+        let state = state.as_mut().ok_or(Errno::NOTCONN)?;
+        let answer = request(state);
         state.settle().map_err(|error| self.fail(error))?;
         answer.map_err(|fault| match fault {
             Fault::Refused(errno) => errno,
@@ -51,11 +53,14 @@ impl Server {
         })
     }
 
-    pub fn read(&self, ino: Ino, range: Range<u64>) -> Result<Vec<u8>, Errno> {
-        let mut buffer = Vec::new();
-        let lower = self.serve(|state| state.read(ino, range, &mut buffer))?;
-        lower.fill(&*self.reader, &mut buffer).map_err(|error| self.fail(error))?;
-        Ok(buffer)
+    /// Ends a read without waiting for a disk, if that can be done.
+    pub fn read_cached(&self, read: &mut Read) -> bool {
+        read.fill_from_cache(&*self.reader)
+    }
+
+    pub fn read_lower(&self, mut read: Read) -> Result<Vec<u8>, Errno> {
+        read.fill(&*self.reader).map_err(|error| self.fail(error))?;
+        Ok(read.buffer)
     }
 
     /// Other requests go on while the disk works.
@@ -79,10 +84,12 @@ impl Server {
         errno.filter(|errno| [Errno::NOSPC, Errno::DQUOT].contains(errno)).unwrap_or(Errno::IO)
     }
 
-    pub fn finish(&self, layer: &Layer) -> Result<Outcome, UnionError> {
-        let mut state = self.state.lock().map_err(|_| UnionError::Stopped)?;
+    /// Ends the service. Gives the first failure, if there ever was one.
+    pub fn close(&self) -> Result<State, UnionError> {
+        let mut state =
+            self.state.lock().ok().and_then(|mut state| state.take()).ok_or(UnionError::Stopped)?;
         let closed = state.close();
         self.failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(closed, Err)?;
-        export(&state.table, layer)
+        Ok(state)
     }
 }

@@ -6,6 +6,7 @@ use overply_tree::Timestamp;
 
 use crate::data_file::{DataFile, HostFile};
 use crate::error::Answer;
+use crate::id_view::Owners;
 use crate::inode::Ino;
 use crate::journal::{Journal, replay};
 use crate::listing::Listing;
@@ -18,11 +19,12 @@ pub(crate) struct State {
     pub table: Table,
     pub data: DataFile,
     pub lower_links: LowerLinks,
+    pub owners: Owners,
     journal: Option<Journal>,
 }
 
 impl State {
-    pub fn open(layer: &Layer, durability: Durability) -> Result<Self, UnionError> {
+    pub fn open(layer: &Layer, durability: Durability, owners: Owners) -> Result<Self, UnionError> {
         let mut data = DataFile::open(&layer.directory)?;
         let (table, journal) = match durability {
             Durability::Volatile => (Table::new(&layer.parent), None),
@@ -32,7 +34,7 @@ impl State {
             }
         };
         data.keep_only(table.inodes.values().flat_map(|inode| inode.addresses()).collect())?;
-        Ok(Self { table, data, lower_links: LowerLinks::new(layer.parent.clone()), journal })
+        Ok(Self { owners, table, data, lower_links: LowerLinks::new(layer.parent.clone()), journal })
     }
 
     /// Makes a change. Whatever can refuse it must have been checked before.

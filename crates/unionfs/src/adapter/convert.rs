@@ -2,13 +2,9 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fuser::{
-    FileAttr, FileHandle, FopenFlags, Generation, INodeNo, Owner, ReplyAttr, ReplyCreate, ReplyEmpty,
-    ReplyEntry, ReplyXattr, TimeOrNow,
-};
+use fuser::{FileAttr, INodeNo, Owner, TimeOrNow};
 use overply_tree::{Device, Timestamp};
 use rustix::fs::FileType;
-use rustix::io::Errno;
 
 use crate::attributes::Stat;
 use crate::inode::NO_DEVICE;
@@ -37,10 +33,6 @@ pub(super) const ABSENT: FileAttr = FileAttr {
     blksize: 0,
     flags: 0,
 };
-
-pub(super) fn errno(error: Errno) -> fuser::Errno {
-    fuser::Errno::from_i32(error.raw_os_error())
-}
 
 pub(super) fn new_inode(file_type: FileType, mode: u32, owner: Owner) -> NewInode<'static> {
     NewInode { file_type, mode, uid: owner.uid, gid: owner.gid, device: NO_DEVICE, target: &[] }
@@ -100,43 +92,4 @@ pub(super) fn attr(stat: &Stat) -> FileAttr {
 /// An entry's inode number is also its handle, so a shared number has to wait for `getattr`.
 pub(super) fn attr_lifetime(stat: &Stat) -> Duration {
     if stat.provisional { Duration::ZERO } else { FOREVER }
-}
-
-pub(super) fn send_entry(reply: ReplyEntry, result: Result<Stat, Errno>) {
-    match result {
-        Ok(stat) => reply.entry_with_ttls(&attr_lifetime(&stat), &FOREVER, &attr(&stat), Generation(0)),
-        Err(error) => reply.error(errno(error)),
-    }
-}
-
-pub(super) fn send_created(reply: ReplyCreate, result: Result<Stat, Errno>) {
-    let flags = FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH;
-    match result {
-        Ok(stat) => reply.created(&FOREVER, &attr(&stat), Generation(0), FileHandle(0), flags),
-        Err(error) => reply.error(errno(error)),
-    }
-}
-
-pub(super) fn send_attr(reply: ReplyAttr, result: Result<Stat, Errno>) {
-    match result {
-        Ok(stat) => reply.attr(&FOREVER, &attr(&stat)),
-        Err(error) => reply.error(errno(error)),
-    }
-}
-
-pub(super) fn send_empty(reply: ReplyEmpty, result: Result<(), Errno>) {
-    match result {
-        Ok(()) => reply.ok(),
-        Err(error) => reply.error(errno(error)),
-    }
-}
-
-/// No `room` at all asks for the size.
-pub(super) fn send_xattr(reply: ReplyXattr, room: u32, result: Result<Vec<u8>, Errno>) {
-    match result {
-        Ok(bytes) if room == 0 => reply.size(bytes.len() as u32),
-        Ok(bytes) if bytes.len() <= room as usize => reply.data(&bytes),
-        Ok(_) => reply.error(fuser::Errno::ERANGE),
-        Err(error) => reply.error(errno(error)),
-    }
 }

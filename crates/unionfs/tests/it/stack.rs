@@ -8,17 +8,22 @@ use std::process::Command;
 use std::sync::Arc;
 
 use overply_testkit::{Need, require, stdout_of};
-use overply_tree::{Content, ContentReader, Entry, FileData, LayerId, Location, Tree, TreePath};
-use overply_unionfs::{DEVICE, Durability, Layer, Mount, Outcome};
+use overply_tree::{Content, ContentReader, Entry, FileData, LayerId, Location, OpenContent, Tree, TreePath};
+use overply_unionfs::{Connection, DATA_FILE, DEVICE, Durability, Layer, Mount, Outcome};
 use tempfile::TempDir;
 
 struct Reader(PathBuf);
 
+impl Reader {
+    fn open(&self, location: &Location) -> io::Result<File> {
+        File::open(self.0.join(location.layer.to_string()).join(location.path.as_path()))
+    }
+}
+
 impl ContentReader for Reader {
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let read = |location: &Location, skip: u64, part: &mut [u8]| {
-            let path = self.0.join(location.layer.to_string()).join(location.path.as_path());
-            File::open(path)?.read_exact_at(part, location.offset + skip)
+            self.open(location)?.read_exact_at(part, location.offset + skip)
         };
         let extents = match &file.content {
             Content::Whole(location) => return read(location, offset, buffer),
@@ -35,6 +40,11 @@ impl ContentReader for Reader {
             }
         }
         Ok(())
+    }
+
+    fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {
+        let Content::Whole(location) = &file.content else { return Ok(None) };
+        Ok(Some((Arc::new(self.open(location)?), location.offset)))
     }
 }
 
@@ -66,7 +76,12 @@ impl Stack {
     }
 
     pub fn try_mount(&self, durability: Durability) -> Result<Mount, overply_unionfs::UnionError> {
-        Mount::new(self.layer.clone(), Arc::new(Reader(self.home.clone())), &self.root, durability)
+        Mount::new(
+            self.layer.clone(),
+            Arc::new(Reader(self.home.clone())),
+            Connection::private(&self.root)?,
+            durability,
+        )
     }
 
     pub fn mount(&self, durability: Durability) -> Mount {
@@ -94,7 +109,7 @@ impl Stack {
 
     /// The disk that a layer's data takes.
     pub fn disk_bytes(&self, layer: u64) -> u64 {
-        fs::metadata(self.home.join(LayerId(layer).to_string()).join("data")).unwrap().blocks() * 512
+        fs::metadata(self.home.join(LayerId(layer).to_string()).join(DATA_FILE)).unwrap().blocks() * 512
     }
 }
 
