@@ -1,0 +1,20 @@
+//! Following files through COPY and RUN.
+//!
+//! The model holds only what is known: files from the context and heredocs, and markers for what well-known
+//! tools install. Anything else, the base image included, is absent from it and so raises no alarm.
+
+mod call;
+mod copy;
+mod files;
+mod find;
+mod operations;
+mod place;
+mod session;
+mod tools;
+
+pub(crate) use call::Call;
+pub(crate) use copy::{ContextFiles, copy};
+pub(crate) use files::{File, Files, Kind, child, is_within, parent};
+pub(crate) use place::{Place, Script};
+pub(crate) use session::{Action, Session, Touch, Trace};
+pub(crate) use tools::{Install, installation};
