@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -83,15 +83,22 @@ pub fn read_document(
 
 /// Appends a blob to `out`, verifying it unless the source vouches for it.
 pub fn copy_blob(source: &dyn BlobSource, descriptor: &Descriptor, mut out: &File) -> Result<()> {
+    let failed = |cause| Error::Blob { digest: descriptor.digest, cause };
+    match source.verified_file(descriptor).map_err(failed)? {
+        Some(range) if range.len == descriptor.size => range.copy_to(out).map_err(failed),
+        _ => stream_blob(source, descriptor, &mut out),
+    }
+}
+
+pub(crate) fn stream_blob(
+    source: &dyn BlobSource,
+    descriptor: &Descriptor,
+    out: &mut dyn Write,
+) -> Result<()> {
     let Descriptor { digest, size, .. } = *descriptor;
-    let copied = source.verified_file(descriptor).and_then(|range| match range {
-        Some(range) if range.len == size => range.copy_to(out),
-        _ => {
-            let reader = VerifyingReader::new(source.open(descriptor)?, digest, Some(size));
-            io::copy(&mut BufReader::with_capacity(COPY_BUFFER, reader), &mut out).map(drop)
-        }
-    });
-    copied.map_err(|cause| Error::Blob { digest, cause })
+    let failed = |cause| Error::Blob { digest, cause };
+    let reader = VerifyingReader::new(source.open(descriptor).map_err(failed)?, digest, Some(size));
+    io::copy(&mut BufReader::with_capacity(COPY_BUFFER, reader), out).map(drop).map_err(failed)
 }
 
 /// Blobs held in memory.

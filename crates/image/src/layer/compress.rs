@@ -7,7 +7,8 @@ use libdeflater::CompressionLvl;
 use super::PieceKey;
 use crate::Compression;
 
-const GZIP_LEVEL: i32 = 3;
+/// The lowest level that keeps source code within 5% of `gzip -6`. Level 3 is barely faster.
+const GZIP_LEVEL: i32 = 4;
 const ZSTD_LEVEL: i32 = 3;
 
 // These key the piece cache. Change one whenever its compressor's output changes, which the test of

@@ -15,9 +15,11 @@ use super::{Dialect, Piece, PieceCache, PieceKey, Plain};
 use crate::{Compression, Descriptor, Hasher, Result};
 
 /// More workers than this would only wait for the one SHA-256 pass.
-const MAX_WORKERS: usize = 12;
+const MAX_WORKERS: usize = 16;
+/// Workers beyond one per core, which keep the cores busy while others wait for the disk.
+const SPARE_WORKERS: usize = 4;
 /// Pieces in flight beyond one per worker, so that a slow piece does not idle the others.
-const SPARE_PIECES: usize = 6;
+const SPARE_PIECES: usize = 2;
 
 #[derive(Clone, Copy, Default)]
 pub struct WriteOptions<'a> {
@@ -26,7 +28,7 @@ pub struct WriteOptions<'a> {
     /// `SOURCE_DATE_EPOCH`: later modification times become this one.
     pub clamp_mtime: Option<i64>,
     pub cache: Option<&'a dyn PieceCache>,
-    /// One per core unless set. The output does not depend on it.
+    /// Follows the number of cores unless set. The output does not depend on it.
     pub workers: Option<NonZero<usize>>,
 }
 
@@ -57,8 +59,9 @@ pub fn write(
     out: &mut dyn Write,
 ) -> Result<Written> {
     let plan = Plan::new(changes, options)?;
-    let cores = options.workers.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZero::get);
-    let workers = cores.min(MAX_WORKERS).min(plan.spans.len() - 1).max(1);
+    let cores = || thread::available_parallelism().map_or(1, NonZero::get);
+    let wanted = options.workers.map_or_else(|| cores() + SPARE_WORKERS, NonZero::get);
+    let workers = wanted.min(MAX_WORKERS).min(plan.spans.len() - 1).max(1);
     let (job_sender, jobs) = channel();
     let jobs = Mutex::new(jobs);
     thread::scope(|scope| {

@@ -1,25 +1,35 @@
 //! Writes one tar that serves both `docker load` and OCI tools.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
 use super::docker::Listing;
 use super::{BLOBS, DOCKER_FILE, Export, INDEX_FILE, MARKER, MARKER_FILE, blob_name};
+use crate::blob::stream_blob;
 use crate::error::AtPath;
 use crate::tar::{self, Header, Type};
-use crate::{AtomicFile, Index, Platform, Result, copy_blob, json};
+use crate::{AtomicFile, BlobSource, Descriptor, Index, Platform, Result, copy_blob, json};
 
 /// Writes an archive that appears at `path` only when it is complete.
 pub fn save_archive(path: &Path, exports: &[Export]) -> Result<()> {
     let output = AtomicFile::create(path)?;
-    write_archive(output.file(), exports).at(path)?;
+    let mut file = output.file();
+    write_members(&mut file, exports, |file, source, blob| copy_blob(source, blob, file)).at(path)?;
     output.commit()
 }
 
-/// Writes an archive to an open file or pipe.
-pub fn write_archive(mut out: &File, exports: &[Export]) -> Result<()> {
+/// Writes an archive to a stream.
+pub fn write_archive(mut out: impl Write, exports: &[Export]) -> Result<()> {
+    write_members(&mut out, exports, |out, source, blob| stream_blob(source, blob, out))?;
+    Ok(out.flush()?)
+}
+
+fn write_members<W: Write>(
+    out: &mut W,
+    exports: &[Export],
+    copy: impl Fn(&mut W, &dyn BlobSource, &Descriptor) -> Result<()>,
+) -> Result<()> {
     let index = Index::new(exports.iter().flat_map(Export::entries).collect());
     let listings: Vec<Listing> = exports.iter().filter_map(listing).collect();
     let mut start = Vec::new();
@@ -36,7 +46,7 @@ pub fn write_archive(mut out: &File, exports: &[Export]) -> Result<()> {
     for (blob, source) in exports.iter().flat_map(Export::blobs) {
         if written.insert(blob.digest) {
             out.write_all(&header(&blob_name(blob.digest), blob.size))?;
-            copy_blob(&*source, &blob, out)?;
+            copy(out, &*source, &blob)?;
             out.write_all(tar::padding(blob.size))?;
         }
     }

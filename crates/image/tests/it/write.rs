@@ -81,7 +81,7 @@ fn digests_are_pinned_for_any_number_of_workers() {
             assert_eq!(layer::read(&blob[..], Dialect::Layer, |_, _| Ok::<_, Error>(())).unwrap(), plain);
             written.blob.digest.short()
         });
-        assert_eq!(digests, ["649ce0c9a8bc", "c39dc5918482", "8941e22510bd"]);
+        assert_eq!(digests, ["649ce0c9a8bc", "1f598f5353a9", "8941e22510bd"]);
     }
 }
 
