@@ -15,7 +15,7 @@ use overply_tree::{
 use crate::{Result, Store, locked};
 
 /// The one file that holds all data of a packed snapshot.
-pub(crate) const PACK: &str = "pack";
+pub(crate) const PACK: &str = overply_unionfs::DATA_FILE;
 pub(crate) const INDEX: &str = "index";
 
 pub(crate) struct OpenLayers {

@@ -21,6 +21,8 @@ pub enum StoreError {
     Image(#[from] overply_image::Error),
     #[error(transparent)]
     Pool(#[from] overply_pool::Error),
+    #[error(transparent)]
+    Union(#[from] overply_unionfs::UnionError),
     #[error("the store's database failed: {0}")]
     Database(#[from] rusqlite::Error),
     #[error("the store {} has format {found:?}, and this version of Overply reads up to {FORMAT_VERSION}", root.display())]
@@ -55,6 +57,7 @@ impl StoreError {
         match self {
             Self::Disk(DiskError::Io { source, .. })
             | Self::Unpack { source, .. }
+            | Self::Union(overply_unionfs::UnionError::Io { source, .. })
             | Self::WriteLayer(source) => is_full(source).then_some(make_room),
             Self::NewerFormat { .. } => Some("upgrade Overply, or choose another store with --store"),
             Self::NotAStore(_) => Some("give --store a new or empty directory"),

@@ -30,6 +30,14 @@ impl Mounted {
         &self.root
     }
 
+    /// False once someone else has unmounted it.
+    pub fn is_alive(&self) -> bool {
+        match &self.mount {
+            engine::Mount::Kernel(_) => true,
+            engine::Mount::Fuse(mount) => mount.is_serving(),
+        }
+    }
+
     /// Nothing may be using it any more.
     pub fn unmount(self) -> Result<()> {
         self.mount.finish().map(drop)
@@ -60,6 +68,21 @@ impl Writable {
         Ok(Mounted { mount: engine::mount(self, &root, durability)?, root })
     }
 
+    /// Mounts a layer of the `fuse` engine on a connection that the caller has made.
+    pub fn serve(&self, connection: overply_unionfs::Connection) -> Result<Mounted> {
+        if self.engine != Engine::Fuse {
+            return Err(StoreError::EngineUnavailable {
+                engine: self.engine,
+                reason: "only the fuse engine mounts outside a container".into(),
+            });
+        }
+        let root = connection.target().to_owned();
+        Ok(Mounted {
+            root,
+            mount: engine::Mount::Fuse(engine::fuse::serve(self, connection, Durability::Durable)?.into()),
+        })
+    }
+
     /// The filesystem as it stands, and what was done to it. It need not be mounted. The tree's
     /// contents are readable through [`Store::content`], and change when the layer does.
     pub fn changes(&self) -> Result<(Tree, Vec<Effect>)> {
@@ -78,6 +101,7 @@ impl Writable {
         if same_root && before.contents.is_shared_with(&after.contents) {
             return Ok((self.parent, effects));
         }
+        engine::seal(&self)?;
         for leftover in ["root", "work"] {
             remove_directory(&self.draft.directory.join(leftover))?;
         }

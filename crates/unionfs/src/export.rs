@@ -82,12 +82,8 @@ impl Exporter<'_> {
         }
         for &position in &listing.removed {
             let old = &lower[position];
-            // A file that took an old file's name is a new version of it, not a deletion.
-            let successor = listing.get(&old.name)?;
-            let came_back = successor == listing.first.map(|first| first + position as Ino);
-            if let (Some(origin), false) =
-                (&origin, came_back || (successor.is_some() && !old.entry.is_directory()))
-            {
+            let came_back = listing.get(&old.name)? == listing.first.map(|first| first + position as Ino);
+            if let (Some(origin), false) = (&origin, came_back) {
                 let cause = Cause::Deleted { was: origin.join(&old.name) };
                 self.effects.push(Effect::new(path.join(&old.name), cause, old.totals()));
             }

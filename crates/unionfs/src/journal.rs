@@ -1,4 +1,4 @@
-//! The file of records that lets a durable layer outlive its process.
+//! The file of records that lets a layer outlive its process.
 //!
 //! After a first line come frames: a length (eight bytes), a CRC-32 and the records of one request.
 //! A frame counts whole or not at all, so a crash cannot leave half a rename.
@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 use overply_tree::Tree;
 
-use crate::UnionError;
 use crate::checkpoint::checkpoint;
 use crate::data_file::HostFile;
 use crate::error::Fault;
 use crate::record::Record;
 use crate::table::Table;
+use crate::{Durability, UnionError};
 
-const JOURNAL_FILE: &str = "journal";
+pub(crate) const JOURNAL_FILE: &str = "journal";
 const MAGIC: &[u8] = b"overply journal 1\n";
 const HEADER_BYTES: usize = 12;
 
@@ -114,14 +114,17 @@ impl Journal {
     }
 
     /// Replaces the journal with a checkpoint of `table`, whose data must be on disk.
-    pub fn rewrite(&mut self, table: &Table) -> Result<(), UnionError> {
+    pub fn rewrite(&mut self, table: &Table, durability: Durability) -> Result<(), UnionError> {
         // A full disk must not make every later request try again.
         self.rewrite_at = self.length + REWRITE_BYTES;
         let (draft, path) = (self.directory.join("journal.new"), self.host.path.clone());
         let mut next = Self::continuing(&self.directory, HostFile::open(draft.clone())?, 0)?;
         checkpoint(table, |record| next.push(record))?;
         next.flush()?;
-        next.host.sync()?;
+        let durable = durability == Durability::Durable;
+        if durable {
+            next.host.sync()?;
+        }
         fs::rename(&draft, &path).map_err(UnionError::io("replace", &path))?;
         if let Some(host) = Arc::get_mut(&mut next.host) {
             host.path = path;
@@ -129,7 +132,7 @@ impl Journal {
         next.frame.shrink_to_fit();
         next.rewrite_at = REWRITE_BYTES.max(next.length * REWRITE_GROWTH);
         *self = next;
-        sync_directory(&self.directory)
+        if durable { sync_directory(&self.directory) } else { Ok(()) }
     }
 }
 

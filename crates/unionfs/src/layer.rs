@@ -5,31 +5,37 @@ use std::path::PathBuf;
 use overply_tree::{LayerId, Tree};
 
 use crate::export::export;
-use crate::journal::replay;
+use crate::journal::{JOURNAL_FILE, replay};
 use crate::{Outcome, UnionError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Durability {
-    /// For a build step. It starts empty, syncs nothing, and is lost unless it is finished.
+    /// Nothing is synced, so the layer survives its process but not a crash of the machine.
     Volatile,
-    /// For a container. It continues from what its directory holds, and `fsync` reaches the disk.
+    /// `fsync` reaches the disk.
     Durable,
 }
 
 /// A writable layer over a tree.
 #[derive(Clone, Debug)]
 pub struct Layer {
-    /// A durable layer is valid only over the tree that it began on.
+    /// A layer is valid only over the tree that it began on.
     pub parent: Tree,
     /// The `layer` in each `Location` that points into `directory`.
     pub id: LayerId,
-    /// An existing directory for this layer alone.
+    /// An existing directory for this layer alone. A mount continues from what it holds.
     pub directory: PathBuf,
 }
 
 impl Layer {
-    /// What a durable layer holds now, whether or not it is mounted. Writes nothing.
+    /// What the layer holds now, whether or not it is mounted. Writes nothing.
     pub fn read(&self) -> Result<Outcome, UnionError> {
         export(&replay(&self.parent, &self.directory)?.0, self)
+    }
+
+    /// For a layer whose finished tree is kept elsewhere, and that will not be mounted again.
+    pub fn discard_journal(&self) -> Result<(), UnionError> {
+        let path = self.directory.join(JOURNAL_FILE);
+        std::fs::remove_file(&path).map_err(UnionError::io("remove", &path))
     }
 }

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! pack      the bytes that were written; freed ranges become holes and are used again
-//! journal   durable layers only: every change, as records that are replayed on the parent's tree
+//! journal   every change, as records that are replayed on the parent's tree
 //! ```
 
 mod adapter;

@@ -20,29 +20,30 @@ pub(crate) struct State {
     pub data: DataFile,
     pub lower_links: LowerLinks,
     pub owners: Owners,
-    journal: Option<Journal>,
+    journal: Journal,
+    durability: Durability,
 }
 
 impl State {
     pub fn open(layer: &Layer, durability: Durability, owners: Owners) -> Result<Self, UnionError> {
         let mut data = DataFile::open(&layer.directory)?;
-        let (table, journal) = match durability {
-            Durability::Volatile => (Table::new(&layer.parent), None),
-            Durability::Durable => {
-                let (table, length) = replay(&layer.parent, &layer.directory)?;
-                (table, Some(Journal::open(&layer.directory, length)?))
-            }
-        };
+        let (table, length) = replay(&layer.parent, &layer.directory)?;
+        let journal = Journal::open(&layer.directory, length)?;
         data.keep_only(table.inodes.values().flat_map(|inode| inode.addresses()).collect())?;
-        Ok(Self { owners, table, data, lower_links: LowerLinks::new(layer.parent.clone()), journal })
+        Ok(Self {
+            owners,
+            table,
+            data,
+            lower_links: LowerLinks::new(layer.parent.clone()),
+            journal,
+            durability,
+        })
     }
 
     /// Makes a change. Whatever can refuse it must have been checked before.
     pub fn commit(&mut self, record: Record<'_>) -> Answer<()> {
         self.table.apply(record)?;
-        if let Some(journal) = &mut self.journal {
-            journal.push(record);
-        }
+        self.journal.push(record);
         Ok(())
     }
 
@@ -69,24 +70,29 @@ impl State {
     /// Ends a request: from here on its changes survive the death of this process.
     pub fn settle(&mut self) -> Result<(), UnionError> {
         self.table.freed.drain(..).for_each(|range| self.data.free(range));
-        if let Some(journal) = &mut self.journal {
-            journal.flush()?;
-            if journal.wants_rewriting() {
-                self.data.host.sync()?;
-                journal.rewrite(&self.table)?;
-            }
+        self.journal.flush()?;
+        if self.journal.wants_rewriting() {
+            self.sync()?;
+            self.journal.rewrite(&self.table, self.durability)?;
         }
         if self.data.wants_reclaiming() { self.reclaim() } else { Ok(()) }
     }
 
     fn reclaim(&mut self) -> Result<(), UnionError> {
-        self.files_to_sync().iter().try_for_each(|file| file.sync())?;
+        self.sync()?;
         self.data.reclaim()
+    }
+
+    fn sync(&self) -> Result<(), UnionError> {
+        self.files_to_sync().iter().try_for_each(|file| file.sync())
     }
 
     /// In order: data before the records that point to it. None for a volatile layer.
     pub fn files_to_sync(&self) -> Vec<Arc<HostFile>> {
-        self.journal.iter().flat_map(|journal| [self.data.host.clone(), journal.host.clone()]).collect()
+        match self.durability {
+            Durability::Volatile => Vec::new(),
+            Durability::Durable => vec![self.data.host.clone(), self.journal.host.clone()],
+        }
     }
 
     /// Ends the mount.

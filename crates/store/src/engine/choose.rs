@@ -50,7 +50,7 @@ impl Store {
     pub fn probe(&self, engine: Engine) -> Result<()> {
         match engine {
             Engine::Overlay | Engine::Classic => self.probe_kernel(engine),
-            Engine::Fuse => Err(super::no_fuse()),
+            Engine::Fuse => super::fuse::probe(self),
         }
     }
 

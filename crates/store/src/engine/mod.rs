@@ -2,6 +2,7 @@
 
 mod choose;
 mod differ;
+pub(crate) mod fuse;
 mod kernel;
 mod long_paths;
 mod twin;
@@ -15,7 +16,7 @@ use overply_tree::{Effect, Tree};
 pub use self::choose::EngineDecision;
 pub(crate) use self::twin::mountable;
 use crate::snapshot::Format;
-use crate::{Result, StoreError, Writable};
+use crate::{Result, Writable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
@@ -81,6 +82,7 @@ pub enum Durability {
 
 pub(crate) enum Mount {
     Kernel(kernel::OverlayMount),
+    Fuse(Box<overply_unionfs::Mount>),
 }
 
 impl Mount {
@@ -88,6 +90,7 @@ impl Mount {
     pub fn finish(self) -> Result<Option<(Tree, Vec<Effect>)>> {
         match self {
             Self::Kernel(mount) => mount.unmount().map(|()| None),
+            Self::Fuse(mount) => Ok(mount.finish().map(|outcome| Some((outcome.tree, outcome.effects)))?),
         }
     }
 }
@@ -96,24 +99,28 @@ impl Mount {
 pub(crate) fn prepare(layer: &Writable) -> Result<()> {
     match layer.engine() {
         Engine::Overlay | Engine::Classic => kernel::prepare(layer),
-        Engine::Fuse => Err(no_fuse()),
+        Engine::Fuse => Ok(()),
     }
 }
 
 pub(crate) fn mount(layer: &Writable, root: &Path, durability: Durability) -> Result<Mount> {
     match layer.engine() {
         Engine::Overlay | Engine::Classic => kernel::mount(layer, root, durability).map(Mount::Kernel),
-        Engine::Fuse => Err(no_fuse()),
+        Engine::Fuse => fuse::mount(layer, root, durability).map(|mount| Mount::Fuse(mount.into())),
     }
 }
 
 pub(crate) fn changes(layer: &Writable) -> Result<(Tree, Vec<Effect>)> {
     match layer.engine() {
         Engine::Overlay | Engine::Classic => differ::read_upper(layer, kernel::XattrPrefix::of(layer)?),
-        Engine::Fuse => Err(no_fuse()),
+        Engine::Fuse => fuse::changes(layer),
     }
 }
 
-fn no_fuse() -> StoreError {
-    StoreError::EngineUnavailable { engine: Engine::Fuse, reason: "this build does not include it".into() }
+/// Makes an unmounted layer's files those of a snapshot.
+pub(crate) fn seal(layer: &Writable) -> Result<()> {
+    match layer.engine() {
+        Engine::Overlay | Engine::Classic => Ok(()),
+        Engine::Fuse => fuse::seal(layer),
+    }
 }

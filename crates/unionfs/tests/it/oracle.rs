@@ -73,7 +73,7 @@ fn random_operations_give_what_a_plain_directory_gives() {
                 let mut same_random = random.clone();
                 let (found, expected) = (run(&stack.root, &mut same_random), run(&plain, &mut random));
                 assert_eq!(found, expected, "seed {seed}, layer {layer}, step {step}");
-                if durability == Durability::Durable && step == 100 {
+                if step == 100 {
                     let finished = mount.finish().unwrap();
                     let read = stack.layer.read().unwrap();
                     assert_eq!(diff(&finished.tree, &read.tree).unwrap(), []);
