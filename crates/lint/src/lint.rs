@@ -121,7 +121,7 @@ impl<'a> Walk<'a> {
         for (index, stage) in plan.stages.iter().enumerate() {
             let mut state = parent(&index).map(|parent| self.finished[parent].clone()).unwrap_or_default();
             self.spend(state.files.count());
-            // The COPY instructions directly before the current step, and the directories known before them.
+            // The COPY instructions directly before the current step.
             let mut copies = Vec::new();
             for step in &stage.steps {
                 if self.work_left.get() == 0 {
@@ -202,14 +202,7 @@ impl<'a> Walk<'a> {
         });
         let mut rewrite = site.and_then(|site| site.rewrite());
 
-        let mut argv = run.argv.clone();
-        if let Some(script) = &run.script {
-            // A script for a shell is read as that shell's command, so that findings point into the heredoc.
-            let interpreter = script.content.lines().next().unwrap_or_default().split_whitespace();
-            let shell =
-                interpreter.map(path::file_name).find(|name| name.ends_with("sh")).unwrap_or_default();
-            argv = vec![shell.to_owned(), "-c".to_owned(), script.content.clone()];
-        }
+        let argv = follow::argv_to_follow(run, instruction, self.source);
         let mut session = Session::new(&mut state.files, self.context, number, &self.work_left);
         session.covered = run.mounts.iter().filter_map(target).map(str::to_owned).collect();
         let trace = self.play(session, &argv, &run.env, &run.cwd, step.span);

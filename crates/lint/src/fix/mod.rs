@@ -11,7 +11,7 @@ mod moves;
 use overply_dockerfile::{Command, CommandLine, Dockerfile, Instruction, Span, path};
 use overply_plan::{CopyOp, CopySource, Input, RunOp};
 
-use crate::follow::{File, Files, Kind, is_within, parent};
+use crate::follow::{File, Files, Kind, is_shell, is_within, parent};
 use crate::{Edit, Finding, Rule, shell};
 
 /// Paths that are symlinks in common base images.
@@ -53,7 +53,7 @@ impl<'a> Site<'a> {
         let is_ordinary = self.instruction.flags.is_empty()
             && self.instruction.heredocs.is_empty()
             && matches!(self.run.user.as_str(), "" | "root" | "0")
-            && matches!(path::file_name(self.run.argv.first()?), "sh" | "bash" | "ash" | "dash");
+            && is_shell(self.run.argv.first()?);
         if !is_ordinary || self.copies.is_empty() {
             return None;
         }

@@ -60,7 +60,7 @@ fn written(instruction: &Instruction, source: &str, text: &str, range: Range<usi
     };
     let CommandLine::Shell(word) = line else { return None };
     match instruction.heredocs.as_slice() {
-        [lone] if lone.marker == word.span => {
+        [lone] if lone.content() == text => {
             let position = |offset| in_heredoc(lone, source, text, offset);
             Some(Span::new(position(range.start)?, position(range.end)?))
         }

@@ -195,7 +195,7 @@ impl<'a> Session<'a> {
         let [program, args @ ..] = argv else { return };
         let (name, args, cwd) = (path::file_name(program).to_owned(), args.to_vec(), self.cwd.clone());
         let call = Call { program: name, args, written, cwd, place };
-        if SHELLS.contains(&call.program.as_str()) || matches!(program.as_str(), "." | "source") {
+        if is_shell(program) || matches!(program.as_str(), "." | "source") {
             match call.operands(&["-o", "-eo", "-euo", "-exo", "-euxo"]).first() {
                 Some(text) if call.has("c", "") => {
                     self.script(text, origin.unwrap_or(Script::Argument(&call.place)))
@@ -227,10 +227,14 @@ impl<'a> Session<'a> {
         };
         let Some(Ok(text)) = file.head(self.reader, MAX_SCRIPT_BYTES).map(String::from_utf8) else { return };
         let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
-        if is_shell || interpreter.split_whitespace().any(|word| SHELLS.contains(&path::file_name(word))) {
+        if is_shell || interpreter.split_whitespace().any(is_shell) {
             self.script(&text.replace("\r\n", "\n"), Script::File { path: &path, caller: place.span });
         }
     }
+}
+
+pub(crate) fn is_shell(program: &str) -> bool {
+    SHELLS.contains(&path::file_name(program))
 }
 
 /// Notices a variable that is not set here, since the base image or the container may set it.

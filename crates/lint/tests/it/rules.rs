@@ -63,6 +63,8 @@ fn files_are_followed_through_the_shell_and_through_stages() {
             "[sudo chmod -R g+w /app] this chmod",
         ),
         ("COPY src /app\nRUN <<E\n#!/bin/bash\nmv /app /b\nE", "[mv /app /b] this mv"),
+        ("COPY src /app\nRUN <<E bash -e\nmv /app /b\nE", "[mv /app /b] this mv"),
+        ("COPY src /app\nRUN <<E cat > /x; mv /app /b\n(\nE", "[mv /app /b] this mv"),
         ("COPY src /app\nRUN cat <<E > /x && mv /app /b\nmv a b\nE", "[mv /app /b] this mv"),
         (
             "COPY src /app\nRUN find /app/lib -name '*.rs' -print0 | xargs -0 -n 9 chown a",
