@@ -44,7 +44,11 @@ def prepare(work: Path) -> None:
     if resolver.is_relative_to("/run"):
         resolver.parent.mkdir(parents=True, exist_ok=True)
         resolver.touch()
-    (work / "passwd").write_text(Path("/etc/passwd").read_text() + f"{USER}:x:{USER_ID}:{USER_ID}::{work}:/bin/sh\n")
+    # Buildah looks in the account's own home, whatever HOME says.
+    home = work / "home"
+    (home / ".config").mkdir(parents=True)
+    run("chown", "-R", f"{USER_ID}:{USER_ID}", home)
+    (work / "passwd").write_text(Path("/etc/passwd").read_text() + f"{USER}:x:{USER_ID}:{USER_ID}::{home}:/bin/sh\n")
     (work / "subuid").write_text(f"{USER}:200000:65536\n")
     (work / "subgid").write_text(f"{USER}:200000:65536\n")
     os.mknod(work / "fuse", stat.S_IFCHR, os.makedev(10, 229))
