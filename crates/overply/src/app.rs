@@ -1,0 +1,104 @@
+//! What the commands share, opened when one first asks for it.
+
+use std::cell::OnceCell;
+use std::io;
+use std::path::PathBuf;
+
+use overply_registry::Client;
+use overply_store::{Filesystem, Store, StoreOptions};
+use rustix::process::{Resource, Rlimit};
+
+use crate::cli::{Globals, PoolChoice};
+use crate::failure::Failure;
+use crate::output;
+
+/// Trees are walked by recursion, up to the limit on their depth.
+const WORKER_STACK_BYTES: usize = 16 << 20;
+
+pub struct App {
+    options: StoreOptions,
+    /// Decided at the start: in a user namespace, everyone looks like root.
+    store_path: Option<PathBuf>,
+    store: OnceCell<Store>,
+    registry: OnceCell<Client>,
+}
+
+impl App {
+    pub fn new(globals: Globals) -> Self {
+        Self {
+            options: StoreOptions { engine: globals.engine, without_pool: globals.pool == PoolChoice::Off },
+            store_path: globals.store.or_else(default_store),
+            store: OnceCell::new(),
+            registry: OnceCell::new(),
+        }
+    }
+
+    pub fn store_path(&self) -> Result<&PathBuf, Failure> {
+        let homeless =
+            || Failure::new("there is no home directory for the store").hint("choose one with --store");
+        self.store_path.as_ref().ok_or_else(homeless)
+    }
+
+    /// The first call enters private namespaces, so it must come before any thread starts.
+    pub fn store(&self) -> Result<&Store, Failure> {
+        if let Some(store) = self.store.get() {
+            return Ok(store);
+        }
+        let path = self.store_path()?;
+        isolate()?;
+        raise_descriptor_limit();
+        start_workers();
+        let store = Store::open(path, self.options)?;
+        Ok(self.store.get_or_init(|| store))
+    }
+
+    pub fn registry(&self) -> Result<&Client, Failure> {
+        if let Some(client) = self.registry.get() {
+            return Ok(client);
+        }
+        let client = Client::from_env()?;
+        Ok(self.registry.get_or_init(|| client))
+    }
+
+    /// Publishes what was added to the store.
+    pub fn close(self) -> Result<(), Failure> {
+        let Some(store) = self.store.into_inner() else { return Ok(()) };
+        if let Some(Filesystem::Host { missing_pool: Some(reason) }) = store.filesystem_in_use() {
+            output::hint(format_args!("first writes to large files will be slow in this store: {reason}"));
+        }
+        Ok(store.flush()?)
+    }
+}
+
+/// Starts the threads that walk trees. [`App::store`] does so too.
+pub fn start_workers() {
+    // This fails only if they are running already, or if none can start, which their first use reports.
+    let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK_BYTES).build_global();
+}
+
+fn default_store() -> Option<PathBuf> {
+    let is_host_root = rustix::process::geteuid().is_root()
+        && matches!(overply_sys::user_namespace::current(), overply_sys::user_namespace::Ids::Host);
+    if is_host_root {
+        return Some("/var/lib/overply".into());
+    }
+    let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(data.or_else(|| Some(std::env::home_dir()?.join(".local/share")))?.join("overply"))
+}
+
+/// A process that may not have namespaces may not mount either, so it can go on without them.
+fn isolate() -> Result<(), Failure> {
+    let _ = overply_sys::user_namespace::enter();
+    match overply_sys::mount_namespace::enter_private() {
+        Err(error) if error.kind() != io::ErrorKind::PermissionDenied => {
+            Err(Failure::new(format!("cannot enter a private mount namespace: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Every layer of a mount and every level of a tree takes a descriptor.
+fn raise_descriptor_limit() {
+    let limit = rustix::process::getrlimit(Resource::Nofile);
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}

@@ -1,0 +1,34 @@
+//! The commands, in groups that share code.
+
+mod advice;
+mod containers;
+mod explain;
+mod images;
+
+use std::process::ExitCode;
+
+use crate::app::App;
+use crate::failure::Failure;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Containers(containers::Command),
+    #[command(flatten)]
+    Images(images::Command),
+    #[command(flatten)]
+    Advice(advice::Command),
+    #[command(flatten)]
+    Explain(explain::Command),
+}
+
+impl Command {
+    pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
+        match self {
+            Self::Containers(command) => command.run(app),
+            Self::Images(command) => command.run(app),
+            Self::Advice(command) => command.run(app),
+            Self::Explain(command) => command.run(app),
+        }
+    }
+}

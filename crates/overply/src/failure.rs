@@ -1,0 +1,95 @@
+//! An error as the user sees it: the cause, where it is, and what to do about it.
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use overply_dockerfile::Span;
+use overply_text::Printable;
+
+use crate::output;
+use crate::snippet::{Severity, SourceFile};
+
+pub struct Failure(Box<Details>);
+
+struct Details {
+    message: String,
+    place: Option<(SourceFile, Span)>,
+    /// Lines that follow the message, such as a command's last output.
+    quoted: Vec<String>,
+    hints: Vec<String>,
+    exit_code: u8,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            message: message.into(),
+            place: None,
+            quoted: Vec::new(),
+            hints: Vec::new(),
+            exit_code: 1,
+        }))
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hints.push(hint.into());
+        self
+    }
+
+    /// Shows `span` of `file`, marked.
+    pub fn at(mut self, file: &SourceFile, span: Span) -> Self {
+        self.0.place = Some((file.clone(), span));
+        self
+    }
+
+    pub fn quoting(mut self, lines: Vec<String>) -> Self {
+        self.0.quoted = lines;
+        self
+    }
+
+    pub fn exit_code(mut self, code: u8) -> Self {
+        self.0.exit_code = code;
+        self
+    }
+
+    /// Puts what was being done before the message.
+    pub fn context(mut self, context: impl std::fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    pub fn report(self) -> ExitCode {
+        let Details { message, place, quoted, hints, exit_code } = *self.0;
+        match place {
+            Some((file, span)) => output::status(file.annotate(Severity::Error, &message, span)),
+            None => output::status(format_args!("error: {}", Printable(&message))),
+        }
+        for line in quoted {
+            output::status(format_args!("  > {}", Printable(&line)));
+        }
+        hints.into_iter().for_each(output::hint);
+        ExitCode::from(exit_code)
+    }
+}
+
+impl<E: Error + 'static> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let mut failure = Self::new(error.to_string());
+        for cause in std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()) {
+            let text = cause.to_string();
+            if !failure.0.message.contains(&text) {
+                failure.0.message += &format!(": {text}");
+            }
+            failure.0.hints.extend(hint_of(cause).filter(|hint| !failure.0.hints.contains(hint)));
+        }
+        failure
+    }
+}
+
+/// A `transparent` variant hides its inner error from this, so its enum passes the hint on.
+fn hint_of(error: &(dyn Error + 'static)) -> Option<String> {
+    if let Some(error) = error.downcast_ref::<overply_store::StoreError>() {
+        return error.hint().map(str::to_owned);
+    }
+    error.downcast_ref::<overply_registry::Error>()?.hint()
+}

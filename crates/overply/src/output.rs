@@ -1,0 +1,75 @@
+//! Printing that never panics, as `println!` does on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use overply_text::Printable;
+
+use crate::failure::Failure;
+
+/// A line of the command's result, on stdout. A reader that has seen enough is no failure.
+pub fn line(text: impl Display) -> Result<(), Failure> {
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::new(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A line of progress, on stderr, in one write.
+pub fn status(text: impl Display) {
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+}
+
+pub fn hint(text: impl Display) {
+    status(format_args!("hint: {}", Printable(&text.to_string())));
+}
+
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+/// Rows in aligned columns. Cells are escaped, so they may hold anybody's text.
+pub struct Table {
+    /// For each column, whether it holds numbers.
+    right_aligned: Vec<bool>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// A heading that starts with `>` is that of a column aligned to the right.
+    pub fn new(headings: &[&str]) -> Self {
+        Self {
+            right_aligned: headings.iter().map(|heading| heading.starts_with('>')).collect(),
+            rows: vec![headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect()],
+        }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
+        self.rows.push(cells.into_iter().map(|cell| Printable(&cell).to_string()).collect());
+    }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let width = |column: usize| {
+            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
+        };
+        let widths: Vec<usize> = (0..self.right_aligned.len()).filter_map(width).collect();
+        let format_row = |row: &Vec<String>| {
+            let cells = row.iter().zip(&widths).zip(&self.right_aligned);
+            let padded: Vec<String> = cells
+                .map(
+                    |((cell, &width), &right)| {
+                        if right { format!("{cell:>width$}") } else { format!("{cell:width$}") }
+                    },
+                )
+                .collect();
+            padded.join("  ").trim_end().to_owned()
+        };
+        f.write_str(&self.rows.iter().map(format_row).collect::<Vec<_>>().join("\n"))
+    }
+}

@@ -1,0 +1,11 @@
+//! The binary, driven as a user drives it.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod advice;
+mod containers;
+mod explain;
+mod faults;
+mod images;
+mod peers;
+mod rootless;
+mod sandbox;
