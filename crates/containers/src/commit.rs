@@ -10,6 +10,8 @@ use crate::{Container, Containers, Error, Result, Source, diff};
 pub struct Commit {
     pub author: String,
     pub message: String,
+    /// Dockerfile instructions that edit the configuration.
+    pub changes: Vec<String>,
 }
 
 impl Containers<'_> {
@@ -21,6 +23,8 @@ impl Containers<'_> {
                 container: container.name.clone(),
                 image: container.image.clone(),
             })?;
+        adopt_settings(&mut config.config, container);
+        commit.changes.iter().try_for_each(|change| crate::changes::apply(&mut config, change))?;
         let writable = self.store.open_writable(container.layer)?;
         let (tree, _) = diff::changes(container, &writable)?;
         let parent = writable.parent();
@@ -44,7 +48,6 @@ impl Containers<'_> {
             empty_layer: changes.is_empty(),
             ..History::default()
         });
-        adopt_settings(&mut config.config, container);
         Ok(StoreImage {
             config_bytes: config.to_bytes(),
             config,

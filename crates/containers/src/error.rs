@@ -40,6 +40,10 @@ pub enum Error {
     Running(String),
     #[error("the container {container:?} came from the image {image:?}, which has been removed")]
     ImageRemoved { container: String, image: String },
+    #[error("cannot apply the change {change:?}: {reason}")]
+    BadChange { change: String, reason: String },
+    #[error("measuring needs {} free on the store's disk", overply_text::Bytes(*.0))]
+    NoSpaceToMeasure(u64),
     #[error("there is no volume {0:?}")]
     NoSuchVolume(String),
     #[error("the volume {volume:?} is in use by the container {container:?}")]
@@ -59,6 +63,7 @@ impl Error {
             Self::Running(_) => Some("wait for it to end, or kill and remove it with `overply rm -f`"),
             Self::NoSuchVolume(_) => Some("`overply volume ls` lists the volumes"),
             Self::VolumeInUse { .. } => Some("remove that container first, with `overply rm`"),
+            Self::NoSpaceToMeasure(_) => Some("choose a smaller --size"),
             _ => None,
         }
     }

@@ -8,12 +8,14 @@
 //! There is no daemon. A container runs for as long as the process that started it holds its lock,
 //! so a record that says "running" beside a free lock is that of a process that was killed.
 
+mod changes;
 mod commit;
 mod container;
 mod create;
 mod diff;
 mod environment;
 mod error;
+pub mod measure;
 mod mounts;
 mod names;
 mod remove;
