@@ -51,6 +51,20 @@ pub enum State {
     },
 }
 
+impl State {
+    pub fn name(self) -> &'static str {
+        if self == Self::Running { "running" } else { "exited" }
+    }
+
+    pub fn exit_code(self) -> Option<u8> {
+        if let Self::Exited { code, .. } = self { Some(code) } else { None }
+    }
+
+    pub fn finished(self) -> Option<i64> {
+        if let Self::Exited { finished, .. } = self { finished } else { None }
+    }
+}
+
 impl Record for Container {
     const KIND: &'static str = "container";
     const KEPT: bool = true;

@@ -49,6 +49,7 @@ impl Containers<'_> {
         let is_private = options.auto_remove
             && options.name.is_none()
             && options.mounts.iter().all(|mount| mount.volume_name().is_none());
+        let stdin = options.interactive;
         let layer = self.store.create_writable(&self.store.image_snapshot(image)?)?;
         let container = describe(image_name, image, options, layer.id())?;
         let is_private = is_private && image.config.config.volumes.is_empty();
@@ -68,7 +69,7 @@ impl Containers<'_> {
 
         let outcome = prepared
             .and_then(|()| self.fill_volumes(&session.container, &session.layer))
-            .and_then(|()| self.execute(&mut session));
+            .and_then(|()| self.execute(&mut session, stdin));
         match outcome {
             Ok(code) => self.finish(session, code),
             Err(error) => {

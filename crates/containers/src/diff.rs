@@ -9,7 +9,7 @@ use std::path::Path;
 use overply_store::{Engine, Writable};
 use overply_tree::{Cause, Content, Effect, Extent, FileData, LayerId, Node, Tree, TreePath};
 
-use crate::{Container, Containers, Result, State};
+use crate::{Container, Containers, Result};
 
 pub struct Difference {
     pub effect: Effect,
@@ -50,7 +50,7 @@ impl Containers<'_> {
 /// The container's files and how they came about, without the mount points that exist only while it runs.
 pub(crate) fn changes(container: &Container, layer: &Writable) -> Result<(Tree, Vec<Effect>)> {
     let (mut tree, mut effects) = layer.changes()?;
-    if !matches!(container.state, State::Exited { finished: Some(_), .. }) {
+    if container.state.finished().is_none() {
         let targets = container.mounts.iter().map(|mount| mount.target.as_str());
         for target in overply_runtime::own_mount_points().chain(targets) {
             let mut next = tree.resolve(&TreePath::new(target)).ok();

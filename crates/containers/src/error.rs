@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// The exit code of `run` when the fault is not the command's.
+pub const NOT_STARTED: u8 = 125;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -72,7 +75,7 @@ impl Error {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Runtime(error) => error.exit_code(),
-            _ => 125,
+            _ => NOT_STARTED,
         }
     }
 }

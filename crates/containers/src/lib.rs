@@ -9,6 +9,7 @@
 //! so a record that says "running" beside a free lock is that of a process that was killed.
 
 mod changes;
+mod checkup;
 mod commit;
 mod container;
 mod create;
@@ -19,18 +20,21 @@ pub mod measure;
 mod mounts;
 mod names;
 mod remove;
+mod space;
 mod start;
 mod volumes;
 
 use overply_store::{NamedLock, Store};
 
+pub use checkup::Checkup;
 pub use commit::Commit;
 pub use container::{Container, State};
 pub use create::RunOptions;
 pub use diff::Difference;
 pub use environment::read_env_file;
-pub use error::{Error, Result};
+pub use error::{Error, NOT_STARTED, Result};
 pub use mounts::{Mount, Source};
+pub use space::{Pruned, Pruning, Share, Space};
 pub use volumes::Volume;
 
 /// The containers and volumes of one store.

@@ -1,6 +1,6 @@
 //! The values of `-v` and `--tmpfs`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use overply_tree::TreePath;
 use serde::{Deserialize, Serialize};
@@ -37,7 +37,7 @@ pub enum Source {
 
 impl Mount {
     /// Parses `[SOURCE:]TARGET[:OPTIONS]`. A source that starts with `/` or `.` is a host path.
-    pub fn parse_volume(text: &str, working_directory: &Path) -> Result<Self> {
+    pub fn parse_volume(text: &str) -> Result<Self> {
         let bad = |reason: &str| Error::BadMount { given: text.to_owned(), reason: reason.to_owned() };
         let (source, target, options) = match text.split(':').collect::<Vec<_>>()[..] {
             [target] => return Self::anonymous_volume(clean_target(target).map_err(bad)?),
@@ -57,7 +57,8 @@ impl Mount {
             return Err(bad("it is both ro and rw"));
         }
         let source = if source.starts_with(['/', '.']) {
-            Source::Bind { source: working_directory.join(source).components().collect() }
+            let absolute = std::path::absolute(source).map_err(|error| bad(&error.to_string()))?;
+Source::Bind { source: absolute.components().collect() }
         } else {
             check_name("volume", source)
                 .map_err(|error| bad(&format!("{error}; a host path starts with / or .")))?;
@@ -119,12 +120,12 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Mount> {
-        Mount::parse_volume(text, Path::new("/home/me"))
+        Mount::parse_volume(text)
     }
 
     #[test]
     fn reads_the_three_kinds_of_volume() {
-        let bind = Source::Bind { source: "/home/me/src".into() };
+        let bind = Source::Bind { source: std::env::current_dir().unwrap().join("src") };
         assert_eq!(
             parse("./src:/app/:RO,z").unwrap(),
             Mount { source: bind, target: "/app".into(), read_only: true }

@@ -27,7 +27,7 @@ impl Containers<'_> {
     }
 
     /// Removes every container that is not running, and gives them.
-    pub fn remove_stopped(&self) -> Result<Vec<Container>> {
+    pub(crate) fn remove_stopped(&self) -> Result<Vec<Container>> {
         let records = self.lock_records()?;
         let mut removed = Vec::new();
         for container in self.list_locked(&records)? {

@@ -36,12 +36,12 @@ impl Containers<'_> {
         let claim =
             self.try_claim(&container.id, &records)?.ok_or_else(|| Error::Running(name.to_owned()))?;
         (container.state, container.started) = (State::Running, Timestamp::now().seconds);
-        container.interactive = interactive;
         let layer = self.store.open_writable(container.layer)?;
         self.store.put(&container.id, &container)?;
         drop(records);
         let mut session = Session { container, layer, is_recorded: true, _claim: claim };
-        match self.execute(&mut session) {
+        let stdin = interactive && session.container.interactive;
+        match self.execute(&mut session, stdin) {
             Ok(code) => self.finish(session, code),
             Err(error) => self.finish(session, error.exit_code()).and(Err(error)),
         }
@@ -54,7 +54,7 @@ impl Containers<'_> {
         Ok(self.store.put(&session.container.id, &session.container)?)
     }
 
-    pub(crate) fn execute(&self, session: &mut Session) -> Result<u8> {
+    pub(crate) fn execute(&self, session: &mut Session, stdin: bool) -> Result<u8> {
         let container = &session.container;
         let directory = self.directory(&container.id);
         let stop = open_stop_pipe(&directory).or_cannot("create", directory.display())?;
@@ -62,7 +62,6 @@ impl Containers<'_> {
         let durability = if container.auto_remove { Durability::Volatile } else { Durability::Durable };
         let mounted = session.layer.mount(durability)?;
         let spec = self.spec(container, mounted.root());
-        let stdin = container.interactive;
         let stdio = if container.terminal { Stdio::Terminal { stdin } } else { Stdio::Inherit { stdin } };
         let cancel = Cancel::default();
         let outcome = std::thread::scope(|scope| {

@@ -74,8 +74,8 @@ impl Containers<'_> {
         }
     }
 
-    /// Removes the anonymous volumes that no container uses, and gives their names.
-    pub fn remove_anonymous_volumes(&self) -> Result<Vec<String>> {
+    /// Removes the anonymous volumes that no container uses, and gives their names and sizes.
+    pub(crate) fn remove_anonymous_volumes(&self) -> Result<Vec<(String, u64)>> {
         let records = self.lock_records()?;
         let volumes = self.volumes()?;
         let anonymous = volumes.iter().filter(|volume| volume.anonymous).map(|volume| volume.name.as_str());
@@ -86,16 +86,17 @@ impl Containers<'_> {
         &self,
         names: impl IntoIterator<Item = &'n str>,
         _records: &NamedLock,
-    ) -> Result<Vec<String>> {
+    ) -> Result<Vec<(String, u64)>> {
         let containers = self.store.list::<Container>()?;
         let mut removed = Vec::new();
         for name in
             names.into_iter().filter(|name| !containers.iter().any(|(_, user)| user.uses_volume(name)))
         {
+            let size = self.volume_size(name);
             // Files first: on a full disk the database needs the space that they free.
             remove_directory(&self.volume_directory(name))?;
             self.store.remove::<Volume>(name)?;
-            removed.push(name.to_owned());
+            removed.push((name.to_owned(), size));
         }
         Ok(removed)
     }

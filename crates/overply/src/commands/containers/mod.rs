@@ -1,4 +1,18 @@
-//! The containers commands.
+//! Containers, volumes, and the space and abilities of the store.
+
+mod commit;
+mod df;
+mod diff;
+mod doctor;
+mod inspect;
+mod measure;
+mod prune;
+mod ps;
+mod rm;
+mod run;
+mod start;
+mod times;
+mod volume;
 
 use std::process::ExitCode;
 
@@ -6,10 +20,39 @@ use crate::app::App;
 use crate::failure::Failure;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Run(Box<run::Run>),
+    Start(start::Start),
+    Ps(ps::Ps),
+    Rm(rm::Rm),
+    Diff(diff::Diff),
+    Commit(commit::Commit),
+    Inspect(inspect::Inspect),
+    Volume(volume::Volume),
+    Df(df::Df),
+    Prune(prune::Prune),
+    Doctor(doctor::Doctor),
+}
 
 impl Command {
-    pub fn run(self, _app: &App) -> Result<ExitCode, Failure> {
-        match self {}
+    pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
+        match self {
+            Self::Run(command) => command.run(app),
+            Self::Start(command) => command.run(app),
+            Self::Ps(command) => command.run(app),
+            Self::Rm(command) => command.run(app),
+            Self::Diff(command) => command.run(app),
+            Self::Commit(command) => command.run(app),
+            Self::Inspect(command) => command.run(app),
+            Self::Volume(command) => command.run(app),
+            Self::Df(command) => command.run(app),
+            Self::Prune(command) => command.run(app),
+            Self::Doctor(command) => command.run(app),
+        }
     }
+}
+
+/// A name that fails is reported, and does not keep the others from their turn.
+fn for_each(names: &[String], mut action: impl FnMut(&str) -> Result<(), Failure>) -> ExitCode {
+    names.iter().fold(ExitCode::SUCCESS, |code, name| action(name).map_or_else(Failure::report, |()| code))
 }

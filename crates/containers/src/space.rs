@@ -1,0 +1,106 @@
+//! What takes the store's disk space, and giving it back.
+
+use std::collections::HashSet;
+
+use overply_image::Digest;
+use overply_store::{ImageRecord, Retention, Tag};
+
+use crate::{Container, Containers, Result, State};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub count: usize,
+    pub in_use: usize,
+    pub bytes: u64,
+}
+
+pub struct Space {
+    pub images: Share,
+    pub containers: Share,
+    pub volumes: Share,
+    /// Finished steps, and the unpacked layers of images that were not built here.
+    pub cache_bytes: u64,
+}
+
+/// What goes beside stopped containers, unused images without a name, and the cache.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pruning {
+    pub named_images: bool,
+    pub anonymous_volumes: bool,
+}
+
+pub struct Pruned {
+    pub containers: Vec<Container>,
+    pub images: Vec<Digest>,
+    pub volumes: Vec<String>,
+    pub bytes: u64,
+}
+
+impl Containers<'_> {
+    pub fn space(&self) -> Result<Space> {
+        let (containers, volumes, usage) = (self.list()?, self.volumes()?, self.store.usage()?);
+        let images = self.store.list::<ImageRecord>()?;
+        let used_images: HashSet<Digest> = containers.iter().map(|container| container.image_id).collect();
+        let is_used = |name: &str| containers.iter().any(|container| container.uses_volume(name));
+        Ok(Space {
+            images: Share {
+                count: images.len(),
+                in_use: images.iter().filter(|(_, image)| used_images.contains(&image.id)).count(),
+                bytes: usage.kept,
+            },
+            containers: Share {
+                count: containers.len(),
+                in_use: containers.iter().filter(|container| container.state == State::Running).count(),
+                bytes: containers.iter().map(|container| self.layer_size(container)).sum(),
+            },
+            volumes: Share {
+                count: volumes.len(),
+                in_use: volumes.iter().filter(|volume| is_used(&volume.name)).count(),
+                bytes: volumes.iter().map(|volume| self.volume_size(&volume.name)).sum(),
+            },
+            cache_bytes: usage.cache + usage.garbage,
+        })
+    }
+
+    /// Named volumes always stay, and so does whatever another process is using.
+    pub fn prune(&self, pruning: Pruning) -> Result<Pruned> {
+        let stopped = self.list()?.into_iter().filter(|container| container.state != State::Running);
+        let mut bytes: u64 = stopped.map(|container| self.layer_size(&container)).sum();
+        let containers = self.remove_stopped()?;
+        let mut volumes = Vec::new();
+        if pruning.anonymous_volumes {
+            for (name, size) in self.remove_anonymous_volumes()? {
+                volumes.push(name);
+                bytes += size;
+            }
+        }
+        let images = self.remove_unused_images(pruning.named_images)?;
+        bytes += self.store.collect(Retention::Nothing)?.bytes;
+        self.store.trim()?;
+        Ok(Pruned { containers, images, volumes, bytes })
+    }
+
+    /// A container that is removed meanwhile counts as nothing.
+    fn layer_size(&self, container: &Container) -> u64 {
+        let differences = self.diff(container).unwrap_or_default();
+        // Looking at the layer must not keep it from being deleted.
+        let _ = self.store.release(&overply_store::Record::holds(container));
+        differences.iter().map(|difference| difference.disk_bytes).sum()
+    }
+
+    fn remove_unused_images(&self, named: bool) -> Result<Vec<Digest>> {
+        let records = self.lock_records()?;
+        let mut kept: HashSet<Digest> = self.list_locked(&records)?.iter().map(|user| user.image_id).collect();
+        // Images are listed first: one that arrives meanwhile comes with its names, and is not among them.
+        let images = self.store.list::<ImageRecord>()?;
+        let (names, unused_names): (Vec<_>, Vec<_>) = self.store.list::<Tag>()?.into_iter().partition(|(_, tag)| {
+            !named || tag.images.iter().any(|id| kept.contains(id))
+        });
+        kept.extend(names.into_iter().flat_map(|(_, tag)| tag.images));
+        for (key, _) in unused_names {
+            self.store.remove::<Tag>(&key)?;
+        }
+        let unused = images.into_iter().filter(|(_, image)| !kept.contains(&image.id));
+        unused.map(|(key, image)| Ok(self.store.remove::<ImageRecord>(&key).map(|_| image.id)?)).collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! `overply prune`.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use overply_containers::{Containers, Pruning};
+use overply_text::Bytes;
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::failure::Failure;
+use crate::output;
+
+/// Remove stopped containers, images without a name, and the build cache
+#[derive(clap::Args)]
+#[command(after_help = "Named volumes always stay; `overply volume rm` removes them.\n\nExample:\n  overply prune --all")]
+pub struct Prune {
+    /// Remove every image that no container uses, not only those without a name
+    #[arg(short, long)]
+    all: bool,
+
+    /// Also remove the anonymous volumes that no container uses
+    #[arg(long)]
+    volumes: bool,
+
+    /// Do not ask first on a terminal
+    #[arg(short, long)]
+    force: bool,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Prune {
+    pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
+        let containers = Containers::new(app.store()?);
+        if !self.force && io::stdin().is_terminal() && !self.is_confirmed()? {
+            return Ok(ExitCode::SUCCESS);
+        }
+        let pruned = containers.prune(Pruning { named_images: self.all, anonymous_volumes: self.volumes })?;
+        if self.json {
+            output::json(&json!({
+                "containers": pruned.containers.iter().map(|container| &*container.id).collect::<Value>(),
+                "images": pruned.images,
+                "volumes": pruned.volumes,
+                "freed_bytes": pruned.bytes,
+            }))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let containers = pruned.containers.iter().map(|container| format!("container {}", container.name));
+        let images = pruned.images.iter().map(|id| format!("image {}", id.short()));
+        let volumes = pruned.volumes.iter().map(|name| format!("volume {name}"));
+        containers.chain(images).chain(volumes).try_for_each(|what| output::line(format_args!("Removed {what}")))?;
+        output::line(format_args!("Freed {}", Bytes(pruned.bytes)))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn is_confirmed(&self) -> Result<bool, Failure> {
+        let images = if self.all { "unused images" } else { "unused images without a name" };
+        let volumes = if self.volumes { ", unused anonymous volumes" } else { "" };
+        output::status(format_args!("Remove all stopped containers, {images}{volumes} and the build cache? [y/N]"));
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
+    }
+}
