@@ -58,7 +58,7 @@ impl Mount {
         }
         let source = if source.starts_with(['/', '.']) {
             let absolute = std::path::absolute(source).map_err(|error| bad(&error.to_string()))?;
-Source::Bind { source: absolute.components().collect() }
+            Source::Bind { source: absolute.components().collect() }
         } else {
             check_name("volume", source)
                 .map_err(|error| bad(&format!("{error}; a host path starts with / or .")))?;

@@ -90,12 +90,15 @@ impl Containers<'_> {
 
     fn remove_unused_images(&self, named: bool) -> Result<Vec<Digest>> {
         let records = self.lock_records()?;
-        let mut kept: HashSet<Digest> = self.list_locked(&records)?.iter().map(|user| user.image_id).collect();
+        let mut kept: HashSet<Digest> =
+            self.list_locked(&records)?.iter().map(|user| user.image_id).collect();
         // Images are listed first: one that arrives meanwhile comes with its names, and is not among them.
         let images = self.store.list::<ImageRecord>()?;
-        let (names, unused_names): (Vec<_>, Vec<_>) = self.store.list::<Tag>()?.into_iter().partition(|(_, tag)| {
-            !named || tag.images.iter().any(|id| kept.contains(id))
-        });
+        let (names, unused_names): (Vec<_>, Vec<_>) = self
+            .store
+            .list::<Tag>()?
+            .into_iter()
+            .partition(|(_, tag)| !named || tag.images.iter().any(|id| kept.contains(id)));
         kept.extend(names.into_iter().flat_map(|(_, tag)| tag.images));
         for (key, _) in unused_names {
             self.store.remove::<Tag>(&key)?;

@@ -17,6 +17,11 @@ pub fn line(text: impl Display) -> Result<(), Failure> {
     }
 }
 
+/// The command's result as one JSON document, on stdout.
+pub fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
+    line(serde_json::to_string_pretty(value)?)
+}
+
 /// A line of progress, on stderr, in one write.
 pub fn status(text: impl Display) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());

@@ -41,7 +41,10 @@ impl Df {
         table.row(["cache".into(), String::new(), String::new(), Bytes(space.cache_bytes).to_string()]);
         output::line(table)?;
         if let Some(bytes) = pool {
-            output::line(format_args!("\nThe pool, which holds unpacked layers, takes {} on the host.", Bytes(bytes)))?;
+            output::line(format_args!(
+                "\nThe pool, which holds unpacked layers, takes {} on the host.",
+                Bytes(bytes)
+            ))?;
         }
         Ok(ExitCode::SUCCESS)
     }

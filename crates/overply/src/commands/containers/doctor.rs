@@ -6,7 +6,7 @@ use overply_containers::Checkup;
 use overply_store::Engine;
 use overply_sys::user_namespace::{self, Ids, SINGLE_ID_LIMITS};
 use overply_text::Printable;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::measure;
 use crate::app::App;
@@ -66,7 +66,7 @@ impl Doctor {
             }
         }
         if self.json {
-            output::json::<Value>(&report)?;
+            output::json(&report)?;
         }
         Ok(if checkup.engine.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
@@ -74,9 +74,15 @@ impl Doctor {
 
 fn engine(checkup: &Checkup) -> Finding {
     let meaning = match checkup.engine {
-        Some(Engine::Overlay) => "the kernel's OverlayFS with redirect_dir and metacopy: mv and chmod copy no data",
-        Some(Engine::Fuse) => "Overply's own union filesystem: mv and chmod copy no data, and a write copies only its blocks",
-        Some(Engine::Classic) => "the kernel's OverlayFS as Docker mounts it: mv, chmod and writes copy whole files",
+        Some(Engine::Overlay) => {
+            "the kernel's OverlayFS with redirect_dir and metacopy: mv and chmod copy no data"
+        }
+        Some(Engine::Fuse) => {
+            "Overply's own union filesystem: mv and chmod copy no data, and a write copies only its blocks"
+        }
+        Some(Engine::Classic) => {
+            "the kernel's OverlayFS as Docker mounts it: mv, chmod and writes copy whole files"
+        }
         None => "no layer can be mounted, so RUN steps and containers do not work",
     };
     let refusals = checkup.passed_over.iter().map(|(engine, reason)| format!("not {engine}: {reason}"));
@@ -104,7 +110,9 @@ fn filesystem(checkup: &Checkup) -> Finding {
         fixes: fix.map(String::from).into_iter().collect(),
     };
     if checkup.has_pool {
-        let why = format!("{host} has no reflink, so layers are in a sparse XFS file, where a first write copies no data");
+        let why = format!(
+            "{host} has no reflink, so layers are in a sparse XFS file, where a first write copies no data"
+        );
         return finding("pool", why, None);
     }
     if checkup.has_reflink {
@@ -117,7 +125,8 @@ fn filesystem(checkup: &Checkup) -> Finding {
     let new_store = "only a new store gets a pool: remove this one, or choose another with --store";
     match &checkup.pool_obstacle {
         Some(obstacle) => {
-            let mut finding = finding("host", format!("{slow}; there is no pool: {obstacle}"), Some(obstacle.hint()));
+            let mut finding =
+                finding("host", format!("{slow}; there is no pool: {obstacle}"), Some(obstacle.hint()));
             finding.fixes.push(new_store.into());
             finding
         }

@@ -42,7 +42,9 @@ pub struct Measurements {
 impl Measurements {
     pub fn take(store: &Store, engine: Engine, size: u64) -> Result<Self, Failure> {
         let mut columns = Vec::new();
-        for (name, subject) in [("classic", Subject::Classic), ("default", Subject::Store), ("volume", Subject::Volume)] {
+        for (name, subject) in
+            [("classic", Subject::Classic), ("default", Subject::Store), ("volume", Subject::Volume)]
+        {
             output::status(format_args!("Measuring {name}"));
             match measure(store, subject, size) {
                 Err(overply_containers::Error::Store(error @ StoreError::EngineUnavailable { .. })) => {
@@ -57,7 +59,8 @@ impl Measurements {
 
     pub fn json(&self) -> Value {
         let seconds = |timings: &Timings| -> Map<String, Value> {
-            let pair = |op: &Operation| (op.key.into(), json!((op.time)(timings).map(|time| time.as_secs_f64())));
+            let pair =
+                |op: &Operation| (op.key.into(), json!((op.time)(timings).map(|time| time.as_secs_f64())));
             OPERATIONS.iter().map(pair).collect()
         };
         let mut report = json!({ "file_bytes": self.size, "tree_files": TREE_FILES });

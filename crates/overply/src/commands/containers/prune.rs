@@ -13,7 +13,9 @@ use crate::output;
 
 /// Remove stopped containers, images without a name, and the build cache
 #[derive(clap::Args)]
-#[command(after_help = "Named volumes always stay; `overply volume rm` removes them.\n\nExample:\n  overply prune --all")]
+#[command(
+    after_help = "Named volumes always stay; `overply volume rm` removes them.\n\nExample:\n  overply prune --all"
+)]
 pub struct Prune {
     /// Remove every image that no container uses, not only those without a name
     #[arg(short, long)]
@@ -51,7 +53,10 @@ impl Prune {
         let containers = pruned.containers.iter().map(|container| format!("container {}", container.name));
         let images = pruned.images.iter().map(|id| format!("image {}", id.short()));
         let volumes = pruned.volumes.iter().map(|name| format!("volume {name}"));
-        containers.chain(images).chain(volumes).try_for_each(|what| output::line(format_args!("Removed {what}")))?;
+        containers
+            .chain(images)
+            .chain(volumes)
+            .try_for_each(|what| output::line(format_args!("Removed {what}")))?;
         output::line(format_args!("Freed {}", Bytes(pruned.bytes)))?;
         Ok(ExitCode::SUCCESS)
     }
@@ -59,7 +64,9 @@ impl Prune {
     fn is_confirmed(&self) -> Result<bool, Failure> {
         let images = if self.all { "unused images" } else { "unused images without a name" };
         let volumes = if self.volumes { ", unused anonymous volumes" } else { "" };
-        output::status(format_args!("Remove all stopped containers, {images}{volumes} and the build cache? [y/N]"));
+        output::status(format_args!(
+            "Remove all stopped containers, {images}{volumes} and the build cache? [y/N]"
+        ));
         let mut answer = String::new();
         io::stdin().read_line(&mut answer)?;
         Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))

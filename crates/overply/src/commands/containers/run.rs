@@ -117,7 +117,8 @@ impl Run {
         if self.publish_all || !self.publish.is_empty() {
             let message = "-p and -P are not supported: a container uses the host's network, \
                 so its ports are the host's already";
-            return Err(Failure::new(message).hint("leave the flag out, and connect to the port that the program opens"));
+            return Err(Failure::new(message)
+                .hint("leave the flag out, and connect to the port that the program opens"));
         }
         if self.tty && self.interactive && !io::stdin().is_terminal() {
             return Err(Failure::new("the input device is not a TTY").hint("leave out -t"));
@@ -157,7 +158,8 @@ impl Run {
     fn image(&self, app: &App, name: &str) -> Result<StoreImage, Failure> {
         let stored = app.store()?.find_images(name)?;
         let platform = self.platform.clone().unwrap_or_else(Platform::host);
-        StoreImage::select(stored, &platform).ok_or_else(|| Failure::new(format!("there is no image {name:?}")))
+        StoreImage::select(stored, &platform)
+            .ok_or_else(|| Failure::new(format!("there is no image {name:?}")))
     }
 }
 
@@ -170,6 +172,8 @@ pub(super) fn exit_as(outcome: overply_containers::Result<u8>) -> Result<ExitCod
 }
 
 pub(super) fn no_background(refusal: &str) -> Failure {
-    Failure::new(format!("{refusal}: there is no daemon, so a container lives as long as the command that runs it"))
-        .hint("put that command in the background with &, or make it a service")
+    Failure::new(format!(
+        "{refusal}: there is no daemon, so a container lives as long as the command that runs it"
+    ))
+    .hint("put that command in the background with &, or make it a service")
 }

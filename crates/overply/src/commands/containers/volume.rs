@@ -99,7 +99,12 @@ fn list(containers: Containers<'_>, json: bool) -> Result<(), Failure> {
             "disk_bytes": size,
             "containers": users,
         }));
-        table.row([volume.name, format!("{} ago", since(volume.created)), Bytes(size).to_string(), users.join(", ")]);
+        table.row([
+            volume.name,
+            format!("{} ago", since(volume.created)),
+            Bytes(size).to_string(),
+            users.join(", "),
+        ]);
     }
     if json { output::json(&Value::from(described)) } else { output::line(table) }
 }
