@@ -3,14 +3,14 @@
 //! Under `metacopy`, `rename` and `link` of a lower file need a redirect to its path, and fail with
 //! EXDEV when that is past a global limit, where Docker copies the file and succeeds. A file that
 //! is already copied up needs none, so such files are copied up in advance. The differ then finds
-//! them unchanged.
+//! them unchanged. The price is that the mount shows their hard links apart; the image keeps them.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use overply_disk::OrDiskError;
 use overply_tree::{Directory, Kind, Tree, TreePath};
-use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use crate::Result;
@@ -33,17 +33,21 @@ fn visit(root: BorrowedFd<'_>, directory: &TreePath, contents: &Directory, limit
         let path = directory.join(&child.name);
         match child.entry.kind {
             Kind::Directory => visit(root, &path, &child.contents, limit)?,
-            Kind::File(_) => {
-                let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-                let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-                match rustix::fs::openat2(root, path.as_path(), flags, Mode::empty(), resolve) {
-                    // A kept layer may have replaced the file since its first mount.
-                    Err(Errno::NOENT | Errno::NOTDIR | Errno::ISDIR | Errno::LOOP | Errno::NXIO) => {}
-                    result => drop(result.or_cannot("copy up", &path)?),
-                }
-            }
+            Kind::File(_) => open_for_writing(root, &path).or_cannot("copy up", &path)?,
             _ => {}
         }
     }
     Ok(())
+}
+
+/// A kept layer may have replaced the file since its first mount, even with a device, which we must not open.
+fn open_for_writing(root: BorrowedFd<'_>, path: &TreePath) -> rustix::io::Result<()> {
+    let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+    let open =
+        |flags| rustix::fs::openat2(root, path.as_path(), flags | OFlags::CLOEXEC, Mode::empty(), resolve);
+    match open(OFlags::PATH).and_then(rustix::fs::fstat) {
+        Ok(found) if FileType::from_raw_mode(found.st_mode).is_file() => open(OFlags::WRONLY).map(drop),
+        Ok(_) | Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(()),
+        Err(error) => Err(error),
+    }
 }

@@ -5,27 +5,12 @@ use std::io;
 use std::os::unix::fs::{FileExt, PermissionsExt, lchown, symlink};
 use std::path::Path;
 
-use overply_testkit::Listing;
+use overply_testkit::{Listing, Random};
 use overply_tree::diff;
 use overply_unionfs::Durability;
 use rustix::fs::{CWD, FallocateFlags, RenameFlags, XattrFlags};
 
 use crate::stack::Stack;
-
-#[derive(Clone)]
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) % bound
-    }
-
-    fn path(&mut self) -> String {
-        let depth = 1 + self.below(5) / 2;
-        (0..depth).map(|_| ["a", "b", "c", "d"][self.below(4) as usize]).collect::<Vec<_>>().join("/")
-    }
-}
 
 /// Links are made only in the last layer: those of earlier layers separate on purpose.
 fn operate(root: &Path, random: &mut Random, may_link: bool) -> io::Result<()> {

@@ -1,0 +1,52 @@
+//! Trees that follow from each other by random edits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use overply_testkit::Random;
+use overply_tree::{
+    Content, Entry, FileData, Kind, LayerId, LinkId, Location, Meta, Node, Tree, TreeError, TreePath,
+};
+
+pub fn file(id: u64, size: u64) -> Entry {
+    let content = Content::Whole(Location { layer: LayerId(id), path: TreePath::new("data"), offset: 0 });
+    Entry::new(Meta::with_mode(0o644), Kind::File(FileData { size, content, hash: None }))
+}
+
+/// An edit that needs a directory where there is a file fails, and changes nothing that matters.
+pub fn edit(tree: &mut Tree, random: &mut Random) {
+    for _ in 0..random.below(25) {
+        let _ = edit_once(tree, random);
+    }
+}
+
+fn edit_once(tree: &mut Tree, random: &mut Random) -> Result<(), TreeError> {
+    let (path, other) = (TreePath::new(random.path()), TreePath::new(random.path()));
+    let id = random.below(1 << 30);
+    match (random.below(8), tree.get(&path)?.cloned()) {
+        (0, _) => tree.remove(&path).map(drop),
+        (1, _) => tree.put(&path, Entry::directory(Meta::with_mode(0o700 + id as u32 % 8))),
+        (2, _) => tree.put(&path, Entry::new(Meta::with_mode(0o777), Kind::Symlink(other.as_bytes().into()))),
+        (3 | 4, Some(node)) if !node.entry.is_directory() => {
+            let linked = Entry { link: Some(LinkId(id)), ..node.entry.clone() };
+            tree.put(&path, linked.clone())?;
+            tree.put(&other, linked)
+        }
+        (3 | 4, Some(node)) => {
+            tree.remove(&path)?;
+            let parent = tree.make_directories(&other.parent().unwrap(), &Meta::with_mode(0o755))?;
+            parent.contents.insert(Arc::new(Node { name: other.name().into(), ..Node::clone(&node) }))
+        }
+        _ => tree.put(&path, file(id, id % 3000)),
+    }
+}
+
+pub fn entries(tree: &Tree) -> BTreeMap<TreePath, Entry> {
+    let mut entries = BTreeMap::new();
+    let visit = |path: &TreePath, node: &Arc<Node>| {
+        entries.insert(path.clone(), node.entry.clone());
+        Ok::<_, TreeError>(())
+    };
+    tree.walk(visit).unwrap();
+    entries
+}
