@@ -28,7 +28,7 @@ pub use decompress::{decompress, is_archive};
 pub use digest::{Digest, Hasher, VerifyingReader, chain_id, chain_ids};
 pub use error::{Error, Result};
 pub use image::Image;
-pub use layout::{Export, Layout, LayoutWriter, NamedImage, save_archive, write_archive, write_layout};
+pub use layout::{Export, Layout, LayoutWriter, save_archive, write_archive, write_layout};
 pub use manifest::{Descriptor, Document, Index, Manifest, annotation};
 pub use media_type::Compression;
 pub use platform::Platform;

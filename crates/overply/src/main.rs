@@ -7,6 +7,7 @@ mod commands;
 mod failure;
 mod output;
 mod snippet;
+mod transfers;
 
 use std::process::ExitCode;
 

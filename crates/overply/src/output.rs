@@ -17,9 +17,17 @@ pub fn line(text: impl Display) -> Result<(), Failure> {
     }
 }
 
-/// The command's result as one JSON document, on stdout.
+/// The command's result as JSON, on stdout. JSON itself escapes only some of what steers a terminal.
 pub fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
-    line(serde_json::to_string_pretty(value)?)
+    let mut text = String::new();
+    for character in serde_json::to_string_pretty(value)?.chars() {
+        if character != '\n' && overply_text::steers_terminal(character) {
+            text += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
+        }
+    }
+    line(text)
 }
 
 /// A line of progress, on stderr, in one write.

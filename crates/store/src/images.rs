@@ -1,6 +1,6 @@
 //! Images in the store, and their names.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use overply_image::{
 use overply_tree::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Held, Layer, Record, Result, SnapshotId, Store, StoreError};
+use crate::{Held, Layer, NamedLock, Record, Result, SnapshotId, Store, StoreError};
 
 /// Docker's shortest prefix is one digit, which would take many a name for an ID.
 const MIN_ID_DIGITS: usize = 4;
@@ -112,6 +112,30 @@ impl Store {
         }
         let tag = Tag { images: images.iter().map(StoreImage::id).collect() };
         names.iter().try_for_each(|name| self.put_later(&tag_key(name), &tag))
+    }
+
+    /// Held by whoever changes names on the strength of what they stood for.
+    pub fn lock_names(&self) -> Result<NamedLock> {
+        self.lock("image names")
+    }
+
+    /// Takes `name` from the image `id`. Other platforms' images keep it.
+    pub fn untag(&self, name: &Reference, id: Digest) -> Result<()> {
+        let key = tag_key(name);
+        let Some(mut tag) = self.peek::<Tag>(&key)? else { return Ok(()) };
+        tag.images.retain(|other| *other != id);
+        if tag.images.is_empty() { self.remove::<Tag>(&key).map(drop) } else { self.put(&key, &tag) }
+    }
+
+    /// Removes an image that has no name, and frees what neither others nor the build cache hold.
+    pub fn remove_image(&self, id: Digest) -> Result<()> {
+        let Some(record) = self.peek::<ImageRecord>(&id.to_string())? else { return Ok(()) };
+        self.remove::<ImageRecord>(&id.to_string())?;
+        let mut held = self.forget_unpacked(&record)?;
+        held.extend(record.holds());
+        let mut seen = HashSet::new();
+        held.retain(|object| seen.insert(*object));
+        self.delete(&held)
     }
 
     pub fn image(&self, id: Digest) -> Result<Option<StoreImage>> {

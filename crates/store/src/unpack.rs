@@ -1,15 +1,16 @@
 //! From an image's layers to a snapshot.
 
+use std::collections::HashSet;
 use std::io::{self, Read, Write};
 
 use overply_image::layer::Dialect;
-use overply_image::{BlobSource, Compression, Digest, VerifyingReader, chain_ids};
+use overply_image::{BlobSource, Compression, Digest, Image, VerifyingReader, chain_ids};
 use overply_tree::{Meta, TreePath};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Archive, BlobWriter, Held, Layer, Record, Result, Snapshot, SnapshotId, Spool, Store, StoreError,
-    StoreImage,
+    Archive, BlobWriter, Held, ImageRecord, Layer, Record, Result, Snapshot, SnapshotId, Spool, Store,
+    StoreError, StoreImage,
 };
 
 /// Layers that are fetched and decompressed at the same time.
@@ -31,6 +32,31 @@ impl Record for Chain {
 }
 
 impl Store {
+    /// `image`, fetched and unpacked, ready for [`Store::add_images`]. One that the store has already
+    /// keeps its blobs.
+    pub fn import_image(&self, image: &Image) -> Result<StoreImage> {
+        let mut imported = self.image(image.id())?.unwrap_or_else(|| image.into());
+        imported.snapshot = self.image_snapshot(&imported)?.id();
+        imported.layers.iter().try_for_each(|layer| self.fetch_layer(layer))?;
+        Ok(imported)
+    }
+
+    /// Drops the layers of `removed` that no image shares from the cache, and gives their snapshots,
+    /// the topmost first.
+    pub(crate) fn forget_unpacked(&self, removed: &ImageRecord) -> Result<Vec<Held>> {
+        let chain_of = |record: &ImageRecord| {
+            chain_ids(&record.layers.iter().map(|layer| layer.diff_id).collect::<Vec<_>>())
+        };
+        let shared: HashSet<Digest> =
+            self.list::<ImageRecord>()?.iter().flat_map(|(_, record)| chain_of(record)).collect();
+        let mut snapshots = Vec::new();
+        for id in chain_of(removed).iter().rev().filter(|id| !shared.contains(id)) {
+            snapshots.extend(self.peek::<Chain>(&id.to_string())?.iter().flat_map(Chain::holds));
+            self.remove::<Chain>(&id.to_string())?;
+        }
+        Ok(snapshots)
+    }
+
     /// The image's filesystem. Layers that have not been unpacked before are fetched and unpacked.
     pub fn image_snapshot(&self, image: &StoreImage) -> Result<Snapshot> {
         if image.snapshot.is_some() {

@@ -33,6 +33,11 @@ impl fmt::Display for Count {
     }
 }
 
+/// Whether it is a control character or changes the direction of text.
+pub fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Text that is safe on a terminal: control characters and changes of direction are escaped.
 #[derive(Clone, Copy, Debug)]
 pub struct Printable<'a>(pub &'a str);
@@ -41,9 +46,7 @@ impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = String::with_capacity(self.0.len());
         for character in self.0.chars() {
-            if character.is_control()
-                || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-            {
+            if steers_terminal(character) {
                 text.extend(character.escape_default());
             } else {
                 text.push(character);

@@ -16,7 +16,7 @@ mod write;
 
 pub use archive::{save_archive, write_archive};
 pub use export::Export;
-pub use read::{Layout, NamedImage};
+pub use read::Layout;
 pub use write::{LayoutWriter, write_layout};
 
 use crate::Digest;

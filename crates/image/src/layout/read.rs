@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::docker::{self, Supplement};
 use super::files::Files;
-use super::{DOCKER_FILE, INDEX_FILE, blob_name};
+use super::{DOCKER_FILE, Export, INDEX_FILE, blob_name};
 use crate::error::AtPath;
 use crate::{
     BlobReader, BlobSource, Descriptor, Digest, Error, Image, Index, Platform, Reference, Result, annotation,
@@ -20,13 +20,6 @@ pub struct Layout {
     origin: PathBuf,
     index: Index,
     blobs: Arc<Blobs>,
-}
-
-/// An image with the full names that a layout gives it.
-#[derive(Clone, Debug)]
-pub struct NamedImage {
-    pub names: Vec<Reference>,
-    pub image: Image,
 }
 
 impl Layout {
@@ -79,22 +72,23 @@ impl Layout {
         self.find(wanted, platform).and_then(|entry| self.load(&entry, platform)).at(&self.origin)
     }
 
-    /// Every image, once, in order.
-    pub fn images(&self, platform: &Platform) -> Result<Vec<NamedImage>> {
-        let mut found: Vec<(Digest, NamedImage)> = Vec::new();
+    /// Every image or index, once and in order, with its full names and all platforms that are present.
+    pub fn exports(&self) -> Result<Vec<Export>> {
+        let mut found: Vec<(Digest, Export)> = Vec::new();
         for entry in self.index.images() {
             match found.iter_mut().find(|(digest, _)| *digest == entry.digest) {
                 Some((_, known)) => known.names.extend(full_name(entry)),
                 None => {
-                    let image = self.load(entry, platform).at(&self.origin)?;
-                    found.push((entry.digest, NamedImage { names: Vec::from_iter(full_name(entry)), image }));
+                    let images = self.load_all(entry).at(&self.origin)?;
+                    found.push((entry.digest, Export { names: Vec::from_iter(full_name(entry)), images }));
                 }
             }
         }
+        found.retain(|(_, export)| !export.images.is_empty());
         if found.is_empty() {
             return Err(self.no_image(None)).at(&self.origin);
         }
-        Ok(found.into_iter().map(|(_, image)| image).collect())
+        Ok(found.into_iter().map(|(_, export)| export).collect())
     }
 
     fn find(&self, wanted: Option<&str>, platform: &Platform) -> Result<Descriptor> {
@@ -124,16 +118,24 @@ impl Layout {
     }
 
     fn load(&self, entry: &Descriptor, platform: &Platform) -> Result<Image> {
-        if media_type::is_index(&entry.media_type) {
-            // Docker saves an image's whole index, but only the platforms that it has pulled.
-            let mut index =
-                Index::parse(&read_document(&*self.blobs, entry, "index", limits::MANIFEST_BYTES)?)?;
-            index.manifests.retain(|child| self.blobs.size(child.digest).is_ok());
-            if let [only] = index.images().collect::<Vec<_>>()[..] {
-                return Image::load(self.source(), only, platform);
-            }
+        match &self.present_images(entry)?[..] {
+            [only] => Image::load(self.source(), only, platform),
+            _ => Image::load(self.source(), entry, platform),
         }
-        Image::load(self.source(), entry, platform)
+    }
+
+    fn load_all(&self, entry: &Descriptor) -> Result<Vec<Image>> {
+        let load = |child| Image::load(self.source(), child, &Platform::host());
+        self.present_images(entry)?.iter().map(load).collect()
+    }
+
+    /// Docker saves an image's whole index, but only the platforms that it has pulled.
+    fn present_images(&self, entry: &Descriptor) -> Result<Vec<Descriptor>> {
+        if !media_type::is_index(&entry.media_type) {
+            return Ok(vec![entry.clone()]);
+        }
+        let index = Index::parse(&read_document(&*self.blobs, entry, "index", limits::MANIFEST_BYTES)?)?;
+        Ok(index.images().filter(|child| self.blobs.size(child.digest).is_ok()).cloned().collect())
     }
 
     fn no_image(&self, wanted: Option<&str>) -> Error {

@@ -51,9 +51,10 @@ fn images_are_found_by_tag_name_digest_and_platform() {
         assert!(refusal(None, "amd64").ends_with("name one of: one:1, example.com/uno:2, multi:3"));
         assert!(refusal(Some("4"), "amd64").contains("no image named \"4\""));
         assert!(refusal(Some("3"), "s390x").ends_with("available: linux/amd64, linux/arm64"));
-        let all = layout.images(&intel.platform()).unwrap();
-        let all: Vec<_> = all.iter().map(|named| (named.names.len(), named.image.id())).collect();
-        assert_eq!(all, [(2, one.id()), (1, intel.id())]);
+        let all = layout.exports().unwrap();
+        let ids = |export: &Export| export.images.iter().map(Image::id).collect::<Vec<_>>();
+        let all: Vec<_> = all.iter().map(|export| (export.names.len(), ids(export))).collect();
+        assert_eq!(all, [(2, vec![one.id()]), (1, vec![intel.id(), arm.id()])]);
     }
 }
 

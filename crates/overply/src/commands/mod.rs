@@ -4,6 +4,7 @@ mod advice;
 mod containers;
 mod explain;
 mod images;
+mod times;
 
 use std::process::ExitCode;
 

@@ -11,11 +11,11 @@ mod ps;
 mod rm;
 mod run;
 mod start;
-mod times;
 mod volume;
 
 use std::process::ExitCode;
 
+use super::times;
 use crate::app::App;
 use crate::failure::Failure;
 

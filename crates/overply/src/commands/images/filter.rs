@@ -1,0 +1,87 @@
+//! The conditions of `images --filter`.
+
+use overply_dockerfile::Wildcard;
+use overply_image::{ImageConfig, Reference};
+use overply_store::Store;
+
+use super::lookup;
+use crate::failure::Failure;
+
+/// As in Docker, one of the patterns must match, and every other condition must hold.
+#[derive(Default)]
+pub struct Filter {
+    patterns: Vec<Pattern>,
+    dangling: Option<bool>,
+    labels: Vec<(String, Option<String>)>,
+    before: Option<jiff::Timestamp>,
+    since: Option<jiff::Timestamp>,
+}
+
+/// A wildcard for each part of a name, because `*` does not match `/`.
+struct Pattern(Vec<Wildcard>);
+
+impl Pattern {
+    fn parse(text: &str) -> Result<Self, Failure> {
+        let parts = text.split('/').map(Wildcard::new).collect::<Result<_, _>>();
+        parts.map(Self).map_err(|error| Failure::new(format!("invalid pattern {text:?}: {error}")))
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        text.split('/').count() == self.0.len()
+            && text.split('/').zip(&self.0).all(|(part, wildcard)| wildcard.matches(part.as_bytes()))
+    }
+}
+
+impl Filter {
+    pub fn parse(store: &Store, pattern: Option<&str>, conditions: &[String]) -> Result<Self, Failure> {
+        let mut filter = Self::default();
+        filter.patterns.extend(pattern.map(Pattern::parse).transpose()?);
+        let time_of = |name| -> Result<_, Failure> {
+            Ok(Some(created(&lookup::find_one(store, name, None)?.config).unwrap_or_default()))
+        };
+        for condition in conditions {
+            let (key, value) = condition.split_once('=').unwrap_or_default();
+            match (key.to_ascii_lowercase().as_str(), value) {
+                ("reference", _) => filter.patterns.push(Pattern::parse(value)?),
+                ("dangling", "true" | "1") => filter.dangling = Some(true),
+                ("dangling", "false" | "0") => filter.dangling = Some(false),
+                ("label", _) => filter.labels.push(match value.split_once('=') {
+                    Some((name, value)) => (name.into(), Some(value.into())),
+                    None => (value.into(), None),
+                }),
+                ("before", _) => filter.before = time_of(value)?,
+                ("since", _) => filter.since = time_of(value)?,
+                _ => {
+                    return Err(Failure::new(format!("invalid filter {condition:?}")).hint(
+                        "the filters are dangling=true|false, label=KEY[=VALUE], reference=PATTERN, \
+                         before=IMAGE and since=IMAGE",
+                    ));
+                }
+            }
+        }
+        Ok(filter)
+    }
+
+    pub fn admits_image(&self, config: &ImageConfig, names: &[Reference]) -> bool {
+        let is_dangling = names.iter().all(|name| name.tag().is_none());
+        let has_label = |(name, wanted): &(String, Option<String>)| {
+            config.config.labels.get(name).is_some_and(|value| wanted.as_ref().is_none_or(|it| it == value))
+        };
+        let time = created(config).unwrap_or_default();
+        (self.patterns.is_empty() || names.iter().any(|name| self.admits_name(name)))
+            && self.dangling.is_none_or(|wanted| wanted == is_dangling)
+            && self.labels.iter().all(has_label)
+            && self.before.is_none_or(|limit| time < limit)
+            && self.since.is_none_or(|limit| time > limit)
+    }
+
+    pub fn admits_name(&self, name: &Reference) -> bool {
+        let forms = [name.familiar(), name.familiar_name(), name.to_string(), name.name()];
+        self.patterns.is_empty()
+            || self.patterns.iter().any(|pattern| forms.iter().any(|form| pattern.matches(form)))
+    }
+}
+
+pub fn created(config: &ImageConfig) -> Option<jiff::Timestamp> {
+    config.created.as_ref()?.parse().ok()
+}

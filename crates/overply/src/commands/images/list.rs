@@ -1,0 +1,140 @@
+//! `overply images`.
+
+use std::cmp::Reverse;
+
+use overply_image::{Digest, Platform, Reference};
+use overply_store::{Layer, StoreImage};
+use overply_text::Bytes;
+use serde_json::json;
+
+use super::filter::{Filter, created};
+use crate::app::App;
+use crate::commands::times;
+use crate::failure::Failure;
+use crate::output::{self, Table};
+
+const NONE: &str = "<none>";
+
+/// List the images in the store
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  overply images --filter dangling=true")]
+pub struct Images {
+    /// Only images of this name; * and ? are wildcards
+    #[arg(value_name = "REPOSITORY[:TAG]")]
+    pattern: Option<String>,
+
+    /// Accepted for Docker's sake: there are no intermediate images to hide
+    #[arg(short = 'a', long = "all")]
+    _all: bool,
+
+    /// Show the digests by which registries know the images
+    #[arg(long)]
+    digests: bool,
+
+    /// dangling=true|false, label=KEY[=VALUE], reference=PATTERN, before=IMAGE or since=IMAGE
+    #[arg(short, long, value_name = "CONDITION")]
+    filter: Vec<String>,
+
+    /// Show whole IDs
+    #[arg(long)]
+    no_trunc: bool,
+
+    /// Show only IDs
+    #[arg(short, long, conflicts_with = "json")]
+    quiet: bool,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+struct Listed {
+    image: StoreImage,
+    tags: Vec<Reference>,
+    digests: Vec<Reference>,
+}
+
+impl Images {
+    pub fn run(self, app: &App) -> Result<(), Failure> {
+        let store = app.store()?;
+        let filter = Filter::parse(store, self.pattern.as_deref(), &self.filter)?;
+        let mut listed = Vec::new();
+        for entry in store.images()? {
+            let Some(image) = store.image(entry.record.id)? else { continue };
+            if filter.admits_image(&image.config, &entry.names) {
+                let (mut tags, digests): (Vec<_>, _) =
+                    entry.names.into_iter().partition(|name| name.tag().is_some());
+                tags.retain(|name| filter.admits_name(name));
+                listed.push(Listed { image, tags, digests });
+            }
+        }
+        listed.sort_by_cached_key(|entry| Reverse(created(&entry.image.config)));
+        if self.json {
+            output::json(&listed.iter().map(Listed::to_json).collect::<Vec<_>>())
+        } else if self.quiet {
+            listed.iter().try_for_each(|entry| output::line(self.id(entry.image.id())))
+        } else {
+            output::line(self.table(&listed))
+        }
+    }
+
+    fn id(&self, id: Digest) -> String {
+        if self.no_trunc { id.to_string() } else { id.short() }
+    }
+
+    fn table(&self, listed: &[Listed]) -> Table {
+        let has_foreign = listed.iter().any(|entry| entry.image.config.platform() != Platform::host());
+        let shown = [true, true, self.digests, true, true, true, has_foreign];
+        let headings = ["REPOSITORY", "TAG", "DIGEST", "IMAGE ID", "CREATED", ">SIZE", "PLATFORM"];
+        let mut table = Table::new(&keep(headings, shown));
+        for entry in listed {
+            let config = &entry.image.config;
+            for [repository, tag, digest] in entry.name_cells() {
+                let (id, size) = (self.id(entry.image.id()), Bytes(entry.size()).to_string());
+                let age = times::age(config.created.as_deref());
+                table.row(keep(
+                    [repository, tag, digest, id, age, size, config.platform().to_string()],
+                    shown,
+                ));
+            }
+        }
+        table
+    }
+}
+
+fn keep<T, const N: usize>(cells: [T; N], shown: [bool; N]) -> Vec<T> {
+    cells.into_iter().zip(shown).filter_map(|(cell, is_shown)| is_shown.then_some(cell)).collect()
+}
+
+impl Listed {
+    fn size(&self) -> u64 {
+        self.image.layers.iter().map(Layer::size).sum()
+    }
+
+    /// Repository, tag and digest: a row for each tag, or one for an image that has none.
+    fn name_cells(&self) -> Vec<[String; 3]> {
+        let cells = |name: &Reference| {
+            let digest = self.digests.iter().find(|other| other.name() == name.name());
+            let digest = digest.and_then(Reference::digest).map_or(NONE.into(), |digest| digest.to_string());
+            [name.familiar_name(), name.tag().unwrap_or(NONE).into(), digest]
+        };
+        if self.tags.is_empty() {
+            return vec![self.digests.first().map_or([NONE; 3].map(String::from), cells)];
+        }
+        self.tags.iter().map(cells).collect()
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let familiar = |names: &[Reference]| names.iter().map(Reference::familiar).collect::<Vec<_>>();
+        let config = &self.image.config;
+        json!({
+            "id": self.image.id(),
+            "tags": familiar(&self.tags),
+            "digests": familiar(&self.digests),
+            "created": config.created,
+            "platform": config.platform().to_string(),
+            "size": self.size(),
+            "labels": config.config.labels,
+        })
+    }
+}
