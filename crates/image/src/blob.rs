@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::{Descriptor, Digest, Error, Result, VerifyingReader};
 
-const COPY_BUFFER: usize = 256 << 10;
+pub(crate) const COPY_BUFFER: usize = 256 << 10;
 
 pub type BlobReader = Box<dyn Read + Send>;
 

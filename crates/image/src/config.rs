@@ -21,6 +21,8 @@ pub struct ImageConfig {
     pub os: String,
     #[serde(rename = "os.version", skip_serializing_if = "is_default")]
     pub os_version: Option<String>,
+    #[serde(rename = "os.features", deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    pub os_features: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub variant: Option<String>,
     #[serde(deserialize_with = "nullable")]
@@ -145,8 +147,12 @@ impl ImageConfig {
     }
 
     pub fn platform(&self) -> Platform {
-        let os_version = self.os_version.clone();
-        Platform { os_version, ..Platform::new(&self.os, &self.architecture, self.variant.as_deref()) }
+        let (os_version, os_features) = (self.os_version.clone(), self.os_features.clone());
+        Platform {
+            os_version,
+            os_features,
+            ..Platform::new(&self.os, &self.architecture, self.variant.as_deref())
+        }
     }
 
     pub fn set_platform(&mut self, platform: &Platform) {
@@ -154,6 +160,7 @@ impl ImageConfig {
             architecture: self.architecture,
             os: self.os,
             os_version: self.os_version,
+            os_features: self.os_features,
             variant: self.variant,
         } = platform.clone();
     }

@@ -49,10 +49,24 @@ impl FromStr for Digest {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if let Some(algorithm) = other_algorithm(text) {
+            return Err(Error::UnsupportedDigest(algorithm.to_owned()));
+        }
         text.strip_prefix("sha256:")
             .and_then(|digits| Self::from_hex(digits).ok())
             .ok_or_else(|| Error::InvalidDigest(text.to_owned()))
     }
+}
+
+/// The algorithm of a well-formed digest that is not SHA-256.
+pub(crate) fn other_algorithm(digest: &str) -> Option<&str> {
+    let (algorithm, encoded) = digest.split_once(':')?;
+    let is_word =
+        |word: &str| !word.is_empty() && word.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9'));
+    let is_valid = algorithm.split(['+', '.', '_', '-']).all(is_word)
+        && !encoded.is_empty()
+        && encoded.bytes().all(|b| b.is_ascii_alphanumeric() || b"=_-".contains(&b));
+    (is_valid && algorithm != "sha256").then_some(algorithm)
 }
 
 impl fmt::Display for Digest {

@@ -14,6 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("invalid digest {0:?}: expected sha256: and 64 lowercase hex digits")]
     InvalidDigest(String),
+    #[error("unsupported digest algorithm {0:?}: only sha256 is supported")]
+    UnsupportedDigest(String),
     #[error("invalid image name {name:?}: {reason}")]
     InvalidReference { name: String, reason: &'static str },
     #[error("invalid platform {0:?}: expected OS/ARCH[/VARIANT], such as linux/arm64")]
@@ -46,6 +48,13 @@ pub enum Error {
     Tree(#[from] TreeError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl Error {
+    /// Whether a manifest turned out to describe something other than an image.
+    pub(crate) fn is_artifact(&self) -> bool {
+        matches!(self, Self::UnsupportedMediaType { what: "image configuration", .. })
+    }
 }
 
 fn no_image(wanted: Option<&str>, available: &[String]) -> String {

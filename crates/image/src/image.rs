@@ -1,13 +1,15 @@
 //! One image for one platform.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::io::Read;
 use std::sync::Arc;
 
 use crate::layer::{self, Dialect, Item, Plain};
+use crate::search::Search;
 use crate::{
     BlobReader, BlobSource, Compression, Descriptor, Digest, Document, Error, ImageConfig, Manifest,
-    Platform, Result, VerifyingReader, limits, media_type, read_document,
+    Platform, Result, VerifyingReader, limits, media_type,
 };
 
 /// A checked manifest and configuration, with the source of the layers. Cheap to clone.
@@ -38,10 +40,8 @@ impl Image {
         mut layers: Vec<Descriptor>,
         source: Arc<dyn BlobSource>,
     ) -> Result<Self> {
-        for layer in layers.iter_mut().filter(|layer| layer.urls.is_empty()) {
-            if let Some(compression) = Compression::from_media_type(&layer.media_type) {
-                layer.media_type = compression.media_type().to_owned();
-            }
+        for layer in &mut layers {
+            layer.media_type = media_type::oci_layer(&layer.media_type);
         }
         let manifest = Manifest::new(Descriptor::of(media_type::OCI_CONFIG, &config_bytes), layers);
         Self::from_bytes(manifest.to_bytes(), config_bytes, source)
@@ -75,31 +75,16 @@ impl Image {
 
     /// Reads the image at `descriptor`. Where that is an index, `platform` chooses from it.
     pub fn load(source: Arc<dyn BlobSource>, descriptor: &Descriptor, platform: &Platform) -> Result<Self> {
-        let bytes = read_document(&*source, descriptor, "manifest", limits::MANIFEST_BYTES)?;
-        Self::resolve(source, bytes, platform)
+        let mut search = Search::new(source, platform);
+        let found = search.follow(descriptor)?;
+        search.conclude(found)
     }
 
     /// As `load`, starting from the bytes of a manifest or an index.
-    pub fn resolve(source: Arc<dyn BlobSource>, mut bytes: Vec<u8>, platform: &Platform) -> Result<Self> {
-        for _ in 0..limits::INDEX_DOCUMENTS {
-            match Document::parse(&bytes)? {
-                Document::Index(index) => {
-                    bytes =
-                        read_document(&*source, index.select(platform)?, "manifest", limits::MANIFEST_BYTES)?;
-                }
-                Document::Manifest(manifest) => {
-                    check_types(&manifest)?;
-                    let config = read_document(
-                        &*source,
-                        &manifest.config,
-                        "image configuration",
-                        limits::CONFIG_BYTES,
-                    )?;
-                    return Self::from_bytes(bytes, config, source);
-                }
-            }
-        }
-        Err(Error::OverLimit { what: "index nesting", limit: limits::INDEX_DOCUMENTS as u64, unit: "levels" })
+    pub fn resolve(source: Arc<dyn BlobSource>, bytes: Vec<u8>, platform: &Platform) -> Result<Self> {
+        let mut search = Search::new(source, platform);
+        let found = search.enter(Document::parse(&bytes)?, bytes)?;
+        search.conclude(found)
     }
 
     /// The same image with its layers read from elsewhere.
@@ -172,7 +157,18 @@ impl Image {
         let Some((blob, &expected)) = self.layers().get(position).zip(self.diff_ids().get(position)) else {
             return Err(Error::Invalid { what: "layer number", reason: position.to_string() }.into());
         };
-        let plain = layer::read(self.open_layer(blob)?, Dialect::Layer, visit)?;
+        let plain = if blob.digest == expected {
+            // An uncompressed blob, which need not be hashed twice.
+            let reader = self.source.open(blob).map_err(|cause| Error::Blob { digest: expected, cause })?;
+            let plain = layer::read(reader.take(blob.size + 1), Dialect::Layer, visit)?;
+            match plain.size.cmp(&blob.size) {
+                Ordering::Less => Err(Error::TooShort { expected: blob.size, actual: plain.size })?,
+                Ordering::Greater => Err(Error::TooLong { expected: blob.size })?,
+                Ordering::Equal => plain,
+            }
+        } else {
+            layer::read(self.open_layer(blob)?, Dialect::Layer, visit)?
+        };
         if plain.diff_id != expected {
             return Err(Error::DigestMismatch { expected, actual: plain.diff_id }.into());
         }
@@ -180,7 +176,7 @@ impl Image {
     }
 }
 
-fn check_types(manifest: &Manifest) -> Result<()> {
+pub(crate) fn check_types(manifest: &Manifest) -> Result<()> {
     let unsupported = |what, descriptor: &Descriptor| {
         Err(Error::UnsupportedMediaType { what, media_type: descriptor.media_type.clone() })
     };
@@ -189,6 +185,9 @@ fn check_types(manifest: &Manifest) -> Result<()> {
     }
     if manifest.layers.len() > limits::LAYERS {
         return Err(Error::OverLimit { what: "the image", limit: limits::LAYERS as u64, unit: "layers" });
+    }
+    if manifest.layers.iter().any(|layer| layer.size > limits::UNPACKED_BYTES) {
+        return Err(Error::OverLimit { what: "a layer", limit: limits::UNPACKED_BYTES, unit: "bytes" });
     }
     match manifest.layers.iter().find(|layer| Compression::from_media_type(&layer.media_type).is_none()) {
         Some(layer) => unsupported("layer", layer),

@@ -3,14 +3,28 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 pub(crate) fn parse<T: DeserializeOwned>(what: &'static str, bytes: &[u8], limit: u64) -> Result<T> {
-    if bytes.len() as u64 > limit {
-        return Err(Error::OverLimit { what, limit, unit: "bytes" });
-    }
+    limits::check(what, bytes.len() as u64, limit, "bytes")?;
+    limits::check(what, count_values(bytes) as u64, limits::JSON_VALUES, "JSON values")?;
     let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
     serde_json::from_slice(bytes).map_err(|error| Error::Invalid { what, reason: error.to_string() })
+}
+
+/// Every value but the outermost follows a comma or an opening bracket.
+pub(crate) fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut in_string, mut escaped) = (0, false, false);
+    for &byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 pub(crate) fn to_bytes(value: &impl Serialize) -> Vec<u8> {

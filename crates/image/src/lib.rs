@@ -19,6 +19,7 @@ mod manifest;
 pub mod media_type;
 mod platform;
 mod reference;
+mod search;
 mod tar;
 
 pub use atomic_file::AtomicFile;

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
+use crate::digest::other_algorithm;
 use crate::json::{self, is_default, nullable};
 use crate::{Digest, Error, Platform, Result, limits, media_type};
 
@@ -50,6 +52,14 @@ impl Descriptor {
     pub fn of(media_type: &str, bytes: &[u8]) -> Self {
         Self::new(media_type, Digest::of(bytes), bytes.len() as u64)
     }
+
+    /// False for attestations, artifacts and unknown types.
+    pub(crate) fn may_be_image(&self) -> bool {
+        let kind = self.artifact_type.as_deref().unwrap_or_default();
+        media_type::DOCUMENTS.contains(&self.media_type.as_str())
+            && matches!(kind, "" | media_type::OCI_CONFIG | media_type::DOCKER_CONFIG)
+            && self.platform.as_ref().is_none_or(|platform| platform.os != "unknown")
+    }
 }
 
 /// One image's configuration and layers.
@@ -93,10 +103,24 @@ pub struct Index {
     /// Filled in by `parse` where the document leaves it out.
     #[serde(default)]
     pub media_type: String,
-    #[serde(default, deserialize_with = "nullable")]
+    /// Without the entries whose digests are not SHA-256.
+    #[serde(default, deserialize_with = "readable_entries")]
     pub manifests: Vec<Descriptor>,
     #[serde(default, deserialize_with = "nullable", skip_serializing_if = "is_default")]
     pub annotations: BTreeMap<String, String>,
+}
+
+/// An entry of another algorithm is an error only where it leaves nothing to choose.
+fn readable_entries<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Descriptor>, D::Error> {
+    let mut entries: Vec<Value> = nullable(deserializer)?;
+    let is_sha256 = |entry: &Value| entry["digest"].as_str().and_then(other_algorithm).is_none();
+    if entries.iter().any(is_sha256) {
+        entries.retain(is_sha256);
+    }
+    entries
+        .into_iter()
+        .map(|entry| Descriptor::deserialize(entry).map_err(serde::de::Error::custom))
+        .collect()
 }
 
 impl Index {
@@ -116,27 +140,38 @@ impl Index {
         json::to_bytes(self)
     }
 
-    /// The entries that may be images: no attestations, artifacts or unknown types.
+    /// The entries that may be images.
     pub fn images(&self) -> impl Iterator<Item = &Descriptor> {
-        self.manifests.iter().filter(|entry| {
-            media_type::DOCUMENTS.contains(&entry.media_type.as_str())
-                && entry.artifact_type.as_deref().is_none_or(|kind| {
-                    matches!(kind, "" | media_type::OCI_CONFIG | media_type::DOCKER_CONFIG)
-                })
-                && entry.platform.as_ref().is_none_or(|platform| platform.os != "unknown")
-        })
+        self.manifests.iter().filter(|entry| entry.may_be_image())
     }
 
     /// The first of the entries that suit `platform` best. One that states no platform comes last.
     pub fn select(&self, platform: &Platform) -> Result<&Descriptor> {
-        let distance =
-            |entry: &Descriptor| entry.platform.as_ref().map_or(Some(u32::MAX), |own| platform.distance(own));
-        let best =
-            self.images().filter_map(|entry| Some((distance(entry)?, entry))).min_by_key(|pair| pair.0);
-        best.map(|pair| pair.1).ok_or_else(|| Error::NoPlatform {
+        self.ranked(platform).first().copied().ok_or_else(|| Error::NoPlatform {
             wanted: Box::new(platform.clone()),
-            available: self.images().filter_map(|entry| Some(entry.platform.as_ref()?.to_string())).collect(),
+            available: self.platforms().collect(),
         })
+    }
+
+    /// The entries that may suit `platform`, the best first.
+    pub(crate) fn ranked(&self, platform: &Platform) -> Vec<&Descriptor> {
+        let distance = |entry: &Descriptor| match &entry.platform {
+            Some(own) if own.os_features.iter().any(|needed| !platform.os_features.contains(needed)) => None,
+            Some(own) => platform.distance(own),
+            None => Some(u32::MAX),
+        };
+        let mut suitable: Vec<&Descriptor> =
+            self.images().filter(|entry| distance(entry).is_some()).collect();
+        suitable.sort_by_cached_key(|entry| distance(entry));
+        suitable
+    }
+
+    pub(crate) fn platforms(&self) -> impl Iterator<Item = String> {
+        let describe = |own: &Platform| match &own.os_features[..] {
+            [] => own.to_string(),
+            features => format!("{own} with {}", features.join(" and ")),
+        };
+        self.images().filter_map(move |entry| entry.platform.as_ref().map(describe))
     }
 }
 
@@ -156,6 +191,7 @@ impl Document {
             schema_version: u32,
             media_type: Option<String>,
             config: Option<IgnoredAny>,
+            layers: Option<IgnoredAny>,
             manifests: Option<IgnoredAny>,
         }
         let invalid = |reason| Err(Error::Invalid { what: "manifest", reason });
@@ -163,8 +199,8 @@ impl Document {
         if shape.schema_version != 2 {
             return invalid(format!("schema version {} is not supported, only 2", shape.schema_version));
         }
-        if shape.config.is_some() && shape.manifests.is_some() {
-            return invalid("it has both `config` and `manifests`".into());
+        if (shape.config.is_some() || shape.layers.is_some()) && shape.manifests.is_some() {
+            return invalid("it has the fields of both a manifest and an index".into());
         }
         let implied = if shape.config.is_some() { media_type::OCI_MANIFEST } else { media_type::OCI_INDEX };
         let media_type = shape.media_type.filter(|text| !text.is_empty()).unwrap_or_else(|| implied.into());
@@ -208,6 +244,7 @@ mod tests {
         for (text, fault) in [
             (r#"{"schemaVersion":1}"#, "schema version 1"),
             (r#"{"schemaVersion":2,"config":{},"manifests":[]}"#, "both"),
+            (r#"{"schemaVersion":2,"layers":[],"manifests":[]}"#, "both"),
             (r#"{"schemaVersion":2,"mediaType":"text/plain"}"#, "text/plain"),
             (&" ".repeat(5 << 20), "limit"),
         ] {

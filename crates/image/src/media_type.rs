@@ -16,6 +16,11 @@ pub const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.
 pub const DOCKER_CONFIG: &str = "application/vnd.docker.container.image.v1+json";
 pub const DOCKER_LAYER: &str = "application/vnd.docker.image.rootfs.diff.tar";
 pub const DOCKER_LAYER_GZIP: &str = "application/vnd.docker.image.rootfs.diff.tar.gzip";
+/// OCI's and Docker's types for layers that may not be distributed.
+const RESTRICTED_LAYERS: [&str; 2] = [
+    "application/vnd.oci.image.layer.nondistributable.v1.tar",
+    "application/vnd.docker.image.rootfs.foreign.diff.tar",
+];
 
 /// Every manifest and index type, for an `Accept` header.
 pub const DOCUMENTS: [&str; 4] = [OCI_INDEX, OCI_MANIFEST, DOCKER_INDEX, DOCKER_MANIFEST];
@@ -26,6 +31,15 @@ pub fn is_index(media_type: &str) -> bool {
 
 pub fn is_manifest(media_type: &str) -> bool {
     matches!(media_type, OCI_MANIFEST | DOCKER_MANIFEST)
+}
+
+/// OCI's name for a layer type. A layer that may not be distributed stays one.
+pub(crate) fn oci_layer(media_type: &str) -> String {
+    let Some(compression) = Compression::from_media_type(media_type) else { return media_type.to_owned() };
+    if RESTRICTED_LAYERS.iter().any(|family| media_type.starts_with(family)) {
+        return compression.media_type().replace(OCI_LAYER, RESTRICTED_LAYERS[0]);
+    }
+    compression.media_type().to_owned()
 }
 
 /// How a layer's tar is stored.
@@ -49,13 +63,8 @@ impl Compression {
 
     /// `None` for anything but a filesystem layer.
     pub fn from_media_type(media_type: &str) -> Option<Self> {
-        const FAMILIES: [&str; 4] = [
-            OCI_LAYER,
-            DOCKER_LAYER,
-            "application/vnd.oci.image.layer.nondistributable.v1.tar",
-            "application/vnd.docker.image.rootfs.foreign.diff.tar",
-        ];
-        match FAMILIES.iter().find_map(|family| media_type.strip_prefix(family))? {
+        let mut families = [OCI_LAYER, DOCKER_LAYER].into_iter().chain(RESTRICTED_LAYERS);
+        match families.find_map(|family| media_type.strip_prefix(family))? {
             "" => Some(Self::Uncompressed),
             "+gzip" | ".gzip" => Some(Self::Gzip),
             "+zstd" | ".zstd" => Some(Self::Zstd),

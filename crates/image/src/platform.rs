@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::json::nullable;
 use crate::{Error, Result};
 
 const SYSTEMS: [&str; 7] = ["linux", "windows", "darwin", "freebsd", "netbsd", "openbsd", "solaris"];
@@ -18,6 +19,9 @@ pub struct Platform {
     pub os: String,
     #[serde(rename = "os.version", skip_serializing_if = "Option::is_none")]
     pub os_version: Option<String>,
+    /// What an image demands of the system. Only the choice from an index heeds it.
+    #[serde(rename = "os.features", deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    pub os_features: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
 }
@@ -44,6 +48,7 @@ impl Platform {
             architecture: architecture.to_owned(),
             os: os.to_ascii_lowercase(),
             os_version: None,
+            os_features: Vec::new(),
             variant: (!variant.is_empty()).then(|| variant.to_owned()),
         }
     }

@@ -18,14 +18,7 @@ pub fn read<E: From<Error>>(
         let (mut entries, mut bytes) = (0, 0u64);
         while let Some(header) = tar::read_header(&mut input)? {
             entries += 1;
-            if entries > limits::ENTRIES {
-                return Err(Error::OverLimit {
-                    what: "the archive",
-                    limit: limits::ENTRIES,
-                    unit: "entries",
-                }
-                .into());
-            }
+            limits::check("the archive", entries, limits::ENTRIES, "entries")?;
             bytes = bytes.saturating_add(header.size);
             if bytes > limits::UNPACKED_BYTES {
                 return Err(too_large().into());

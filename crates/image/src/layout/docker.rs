@@ -1,13 +1,14 @@
 //! `manifest.json`, the table of contents of `docker save` and `docker load`.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 
 use serde::{Deserialize, Serialize};
 
 use super::export::named;
 use super::files::Files;
-use super::{BLOBS, DOCKER_FILE, blob_name};
+use super::{BLOBS, DOCKER_FILE, DocumentBudget, blob_name};
 use crate::json::{self, nullable};
 use crate::{
     Compression, Descriptor, Digest, Error, Hasher, Image, ImageConfig, Index, Manifest, MemoryBlobs,
@@ -46,8 +47,10 @@ pub(super) fn translate(files: &Files) -> Result<(Index, Supplement)> {
     let bytes = files.read(DOCKER_FILE, DOCKER_FILE, limits::MANIFEST_BYTES)?;
     let listings: Vec<Listing> = json::parse(DOCKER_FILE, &bytes, limits::MANIFEST_BYTES)?;
     let (mut entries, mut supplement) = (Vec::new(), Supplement::default());
+    let (mut budget, mut described) = (DocumentBudget::default(), HashMap::new());
     for listing in listings {
         let bytes = files.read(&listing.config, "image configuration", limits::CONFIG_BYTES)?;
+        budget.spend_on(&bytes)?;
         let config = ImageConfig::parse(&bytes)?;
         let (listed, expected) = (listing.layers.len(), config.rootfs.diff_ids.len());
         if listed != expected {
@@ -57,7 +60,10 @@ pub(super) fn translate(files: &Files) -> Result<(Index, Supplement)> {
         let mut manifest = Manifest::new(Descriptor::of(media_type::OCI_CONFIG, &bytes), Vec::new());
         supplement.blob_names.insert(manifest.config.digest, listing.config);
         for (name, &diff_id) in listing.layers.into_iter().zip(&config.rootfs.diff_ids) {
-            let layer = describe_layer(files, &name, diff_id)?;
+            let layer = match described.entry((name.clone(), diff_id)) {
+                Entry::Occupied(known) => Descriptor::clone(known.get()),
+                Entry::Vacant(place) => place.insert(describe_layer(files, &name, diff_id)?).clone(),
+            };
             supplement.blob_names.insert(layer.digest, name);
             manifest.layers.push(layer);
         }

@@ -2,17 +2,21 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use overply_tree::TreePath;
 use rustix::fs::{Mode, OFlags};
 
+use crate::blob::COPY_BUFFER;
 use crate::error::AtPath;
 use crate::tar::{self, Type};
 use crate::{Error, FileRange, Result, decompress, limits};
 
 const MAX_LINKS: usize = 8;
+/// No file of an image has a longer name and link target, so others are not kept in memory.
+const MAX_NAME_BYTES: usize = 512;
 
 pub(super) enum Files {
     Directory(PathBuf),
@@ -37,6 +41,7 @@ impl Files {
         if tar::is_header(&start) { Self::scan(range) } else { Self::from_stream(range, temp_dir) }
     }
 
+    /// Checks each header before it spools the data, and stops at the end of the tar.
     pub(super) fn from_stream(input: impl Read, temp_dir: &Path) -> Result<Self> {
         let mut plain = decompress::decompress(input)?;
         let mut start = [0; tar::BLOCK];
@@ -44,44 +49,63 @@ impl Files {
         if !tar::is_header(&start) {
             return Err(Error::Invalid { what: "image archive", reason: "it is not a tar file".into() });
         }
-        let spool = tempfile::tempfile_in(temp_dir).at(temp_dir)?;
-        let mut writer = BufWriter::with_capacity(256 << 10, &spool);
-        let limit = limits::UNPACKED_BYTES;
-        if io::copy(&mut start.chain(plain).take(limit + 1), &mut writer)? > limit {
-            return Err(Error::OverLimit { what: "the archive", limit, unit: "bytes" });
-        }
-        writer.flush().at(temp_dir)?;
-        drop(writer);
-        Self::scan(FileRange::whole(spool)?)
+        let spool = Arc::new(tempfile::tempfile_in(temp_dir).at(temp_dir)?);
+        let mut input = BufReader::with_capacity(COPY_BUFFER, start.chain(plain));
+        let mut offset = 0;
+        Self::index(&mut input, |input, size| {
+            let mut data = input.take(size);
+            while let chunk @ [_, ..] = data.fill_buf()? {
+                (&*spool).write_all(chunk).at(temp_dir)?;
+                let len = chunk.len();
+                data.consume(len);
+            }
+            let range = FileRange { file: Arc::clone(&spool), offset, len: size - data.limit() };
+            offset += range.len;
+            decompress::fill(input, &mut [0; tar::BLOCK][..tar::padding(size).len()])?;
+            Ok(range)
+        })
     }
 
-    fn scan(mut rest: FileRange) -> Result<Self> {
-        let mut members = HashMap::new();
-        while let Some(header) = tar::read_header(&mut rest)? {
-            let refuse =
-                |reason: &str| Err(Error::Entry { path: TreePath::new(&header.path), reason: reason.into() });
+    fn scan(mut whole: FileRange) -> Result<Self> {
+        Self::index(&mut whole, |rest, size| {
+            let range = FileRange { len: size.min(rest.len), ..rest.clone() };
+            let stored = rest.len.min(size + tar::padding(size).len() as u64);
+            rest.offset += stored;
+            rest.len -= stored;
+            Ok(range)
+        })
+    }
+
+    /// `take_data` moves past a file of the given size, and says where as much as there was of it lies.
+    fn index<R: Read>(
+        input: &mut R,
+        mut take_data: impl FnMut(&mut R, u64) -> Result<FileRange>,
+    ) -> Result<Self> {
+        let (mut members, mut count, mut bytes) = (HashMap::new(), 0, 0u64);
+        while let Some(header) = tar::read_header(input)? {
+            (count, bytes) = (count + 1, bytes.saturating_add(header.size));
+            limits::check("the archive", count, limits::ARCHIVE_FILES, "files")?;
+            limits::check("the archive", bytes, limits::UNPACKED_BYTES, "bytes")?;
+            let path = TreePath::new(&header.path);
+            path.check_limits()?;
+            let refuse = |reason: &str| Err(Error::Entry { path: path.clone(), reason: reason.into() });
             if header.extents.is_some() {
                 return refuse("sparse files are not supported in an image archive");
             }
-            if header.size > rest.len {
-                return refuse("the archive ends inside this file");
-            }
-            if members.len() >= limits::ARCHIVE_FILES {
-                let limit = limits::ARCHIVE_FILES as u64;
-                return Err(Error::OverLimit { what: "the archive", limit, unit: "files" });
-            }
             let member = match header.kind {
-                Type::File => Member::Data(FileRange { len: header.size, ..rest.clone() }),
+                Type::File => match take_data(input, header.size)? {
+                    range if range.len < header.size => return refuse("the archive ends inside this file"),
+                    range => Member::Data(range),
+                },
                 Type::HardLink => Member::Link(TreePath::new(&header.link)),
                 Type::Symlink => {
                     Member::Link(TreePath::new([&header.path, &b"/../"[..], &header.link].concat()))
                 }
                 _ => continue,
             };
-            members.insert(TreePath::new(&header.path), member);
-            let stored = rest.len.min(header.size + tar::padding(header.size).len() as u64);
-            rest.offset += stored;
-            rest.len -= stored;
+            if header.path.len() + header.link.len() <= MAX_NAME_BYTES {
+                members.insert(path, member);
+            }
         }
         Ok(Self::Archive(members))
     }

@@ -1,5 +1,6 @@
 //! Finds images in a layout directory or an archive.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::sync::Arc;
 
 use super::docker::{self, Supplement};
 use super::files::Files;
-use super::{DOCKER_FILE, Export, INDEX_FILE, blob_name};
+use super::{DOCKER_FILE, DocumentBudget, Export, INDEX_FILE, blob_name, check_version};
 use crate::error::AtPath;
 use crate::{
     BlobReader, BlobSource, Descriptor, Digest, Error, Image, Index, Platform, Reference, Result, annotation,
@@ -45,7 +46,8 @@ impl Layout {
 
     fn new(files: Files, origin: &Path) -> Result<Self> {
         let contents = if files.contains(INDEX_FILE) {
-            let bytes = files.read(INDEX_FILE, "index", limits::MANIFEST_BYTES);
+            let bytes =
+                check_version(&files).and_then(|()| files.read(INDEX_FILE, "index", limits::MANIFEST_BYTES));
             bytes.and_then(|bytes| Ok((Index::parse(&bytes)?, Supplement::default())))
         } else if files.contains(DOCKER_FILE) {
             docker::translate(&files)
@@ -73,22 +75,23 @@ impl Layout {
     }
 
     /// Every image or index, once and in order, with its full names and all platforms that are present.
+    /// Artifacts beside them are passed over.
     pub fn exports(&self) -> Result<Vec<Export>> {
-        let mut found: Vec<(Digest, Export)> = Vec::new();
+        let (mut found, mut positions) = (Vec::<Export>::new(), HashMap::new());
+        let mut budget = DocumentBudget::default();
         for entry in self.index.images() {
-            match found.iter_mut().find(|(digest, _)| *digest == entry.digest) {
-                Some((_, known)) => known.names.extend(full_name(entry)),
-                None => {
-                    let images = self.load_all(entry).at(&self.origin)?;
-                    found.push((entry.digest, Export { names: Vec::from_iter(full_name(entry)), images }));
-                }
+            let position = *positions.entry(entry.digest).or_insert(found.len());
+            if position == found.len() {
+                let images = self.load_all(entry, &mut budget).at(&self.origin)?;
+                found.push(Export { names: Vec::new(), images });
             }
+            found[position].names.extend(full_name(entry));
         }
-        found.retain(|(_, export)| !export.images.is_empty());
+        found.retain(|export| !export.images.is_empty());
         if found.is_empty() {
-            return Err(self.no_image(None)).at(&self.origin);
+            return Err(Error::NoImage { wanted: None, available: Vec::new() }).at(&self.origin);
         }
-        Ok(found.into_iter().map(|(_, export)| export).collect())
+        Ok(found)
     }
 
     fn find(&self, wanted: Option<&str>, platform: &Platform) -> Result<Descriptor> {
@@ -124,9 +127,20 @@ impl Layout {
         }
     }
 
-    fn load_all(&self, entry: &Descriptor) -> Result<Vec<Image>> {
-        let load = |child| Image::load(self.source(), child, &Platform::host());
-        self.present_images(entry)?.iter().map(load).collect()
+    fn load_all(&self, entry: &Descriptor, budget: &mut DocumentBudget) -> Result<Vec<Image>> {
+        let mut images = Vec::new();
+        for child in self.present_images(entry)? {
+            match Image::load(self.source(), &child, &Platform::host()) {
+                Err(error) if error.is_artifact() => budget.spend(child.size, 0)?,
+                Err(error) => return Err(error),
+                Ok(image) => {
+                    budget.spend_on(image.manifest_bytes())?;
+                    budget.spend_on(image.config_bytes())?;
+                    images.push(image);
+                }
+            }
+        }
+        Ok(images)
     }
 
     /// Docker saves an image's whole index, but only the platforms that it has pulled.

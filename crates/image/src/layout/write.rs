@@ -3,10 +3,13 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
 use super::files::Files;
-use super::{BLOBS, Export, INDEX_FILE, MARKER, MARKER_FILE, blob_name};
+use super::{BLOBS, Export, INDEX_FILE, MARKER, MARKER_FILE, blob_name, check_version};
 use crate::error::AtPath;
-use crate::{AtomicFile, BlobSource, Descriptor, Index, Result, annotation, copy_blob, limits};
+use crate::{AtomicFile, BlobSource, Descriptor, Index, Result, annotation, copy_blob, json, limits};
 
 /// Adds images to the layout at `directory`, which is created if need be.
 pub fn write_layout(directory: &Path, exports: &[Export]) -> Result<()> {
@@ -24,8 +27,12 @@ pub struct LayoutWriter {
 
 impl LayoutWriter {
     pub fn create(directory: &Path) -> Result<Self> {
+        let files = Files::Directory(directory.to_owned());
+        check_version(&files).at(directory)?;
         fs::create_dir_all(directory.join(BLOBS)).at(directory)?;
-        AtomicFile::write(&directory.join(MARKER_FILE), MARKER)?;
+        if !files.contains(MARKER_FILE) {
+            AtomicFile::write(&directory.join(MARKER_FILE), MARKER)?;
+        }
         Ok(Self { directory: directory.to_owned() })
     }
 
@@ -40,19 +47,32 @@ impl LayoutWriter {
         output.commit()
     }
 
-    /// Lists `entries` in `index.json`, in place of earlier ones with the same tag or with none.
+    /// Lists `entries` in `index.json`, in place of those with the same tag, or of images with none.
     pub fn publish(&self, entries: Vec<Descriptor>) -> Result<()> {
         let lock = File::open(&self.directory).at(&self.directory)?;
         lock.lock().at(&self.directory)?;
         let (files, path) = (Files::Directory(self.directory.clone()), self.directory.join(INDEX_FILE));
-        let mut index = Index::new(Vec::new());
-        if files.contains(INDEX_FILE) {
-            let bytes = files.read(INDEX_FILE, "index", limits::MANIFEST_BYTES);
-            index = bytes.and_then(|bytes| Index::parse(&bytes)).at(&path)?;
-        }
-        let tag = |entry: &Descriptor| entry.annotations.get(annotation::REF_NAME).cloned();
-        index.manifests.retain(|old| entries.iter().all(|new| tag(new) != tag(old)));
-        index.manifests.extend(entries);
-        AtomicFile::write(&path, &index.to_bytes())
+        let bytes = if files.contains(INDEX_FILE) {
+            files.read(INDEX_FILE, "index", limits::MANIFEST_BYTES).at(&path)?
+        } else {
+            Index::new(Vec::new()).to_bytes()
+        };
+        AtomicFile::write(&path, &with_entries(&bytes, &entries).at(&path)?)
     }
+}
+
+/// Edits the index as plain JSON, so that other tools' entries and fields stay as they are.
+fn with_entries(index: &[u8], entries: &[Descriptor]) -> Result<Vec<u8>> {
+    Index::parse(index)?;
+    let mut index: Map<String, Value> = json::parse("index", index, limits::MANIFEST_BYTES)?;
+    let is_replaced = |old: &Value| {
+        let tag = old["annotations"][annotation::REF_NAME].as_str();
+        entries.iter().any(|new| new.annotations.get(annotation::REF_NAME).map(String::as_str) == tag)
+            && (tag.is_some() || Descriptor::deserialize(old).is_ok_and(|old| old.may_be_image()))
+    };
+    let old = index.get("manifests").and_then(Value::as_array).into_iter().flatten();
+    let kept = old.filter(|old| !is_replaced(old)).cloned();
+    let manifests = kept.chain(entries.iter().map(|new| serde_json::json!(new))).collect();
+    index.insert("manifests".into(), manifests);
+    Ok(json::to_bytes(&index))
 }

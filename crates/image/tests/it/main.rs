@@ -4,4 +4,5 @@
 mod fixture;
 mod layout;
 mod read;
+mod specification;
 mod write;
