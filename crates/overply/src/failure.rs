@@ -94,5 +94,8 @@ fn hint_of(error: &(dyn Error + 'static)) -> Option<String> {
     if let Some(error) = error.downcast_ref::<overply_containers::Error>() {
         return error.hint().map(str::to_owned);
     }
+    if let Some(error) = error.downcast_ref::<overply_explain::Error>() {
+        return error.hint();
+    }
     error.downcast_ref::<overply_registry::Error>()?.hint()
 }

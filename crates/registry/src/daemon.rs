@@ -91,6 +91,11 @@ impl Daemon {
         self.send(&Request::get(url))?.json(MAX_ANSWER_BYTES)
     }
 
+    /// What `docker info` shows.
+    pub fn info(&self) -> Result<Value> {
+        self.send(&Request::get(self.root.at("/info")))?.json(MAX_ANSWER_BYTES)
+    }
+
     fn send(&self, request: &Request) -> Result<Response> {
         request.run(&self.agent, None).and_then(Response::success).map_err(|error| match error {
             Error::Unreachable { cause, .. } => self.failure(&format!("cannot connect: {cause}")),

@@ -19,6 +19,25 @@ impl fmt::Display for Bytes {
     }
 }
 
+/// Reads `500`, `50MB`, `1.5 g` or `1GiB`, in any letter case. Only the units with an `i` are binary.
+impl std::str::FromStr for Bytes {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim().to_ascii_lowercase();
+        let number = text.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let unit = text[number.len()..].trim_start();
+        let (prefix, base) = match unit.strip_suffix("ib") {
+            Some(prefix) => (prefix, 1024_f64),
+            None => (unit.strip_suffix('b').unwrap_or(unit), 1000.0),
+        };
+        let power = ["", "k", "m", "g", "t"].into_iter().zip(0..).find(|(known, _)| *known == prefix);
+        let size = number.parse::<f64>().ok().filter(|number| *number >= 0.0).zip(power);
+        size.map(|(number, (_, power))| Self((number * base.powi(power)).round() as u64))
+            .ok_or("expected a size such as 500MB or 2GiB")
+    }
+}
+
 /// A number with its thousands apart: `35,031`.
 #[derive(Clone, Copy, Debug)]
 pub struct Count(pub u64);
@@ -67,6 +86,13 @@ mod tests {
         assert_eq!(sizes, ["0 B", "999 B", "1.00 kB", "2.70 MB", "47.1 MB", "1.00 MB", "18.4 EB"]);
         let counts = [0, 999, 1_000, 123_456, 1_234_567].map(|count| Count(count).to_string());
         assert_eq!(counts, ["0", "999", "1,000", "123,456", "1,234,567"]);
+    }
+
+    #[test]
+    fn sizes_are_read_in_decimal_and_binary_units() {
+        let read = |text: &str| text.parse().ok().map(|Bytes(size)| size);
+        assert_eq!(["0", "7B", "1.5 mb", "2K", "1GiB"].map(read), [0, 7, 1_500_000, 2000, 1 << 30].map(Some));
+        assert_eq!(["", "MB", "-1", "1x", "1 2"].map(read), [None; 5]);
     }
 
     #[test]

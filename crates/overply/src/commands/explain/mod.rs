@@ -1,15 +1,102 @@
-//! The explain commands.
+//! `overply explain`: what an image's layers or a container's writes cost.
 
+mod container_text;
+mod image_text;
+mod source;
+mod stored;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
+
+use overply_explain::image::WasteLimit;
+use overply_explain::{container, image, render_html};
+use overply_image::{AtomicFile, Platform};
+use overply_text::{Bytes, Count};
 
 use crate::app::App;
 use crate::failure::Failure;
+use crate::output;
+
+/// Not 1, so that CI can tell a wasteful image from one that could not be read.
+const OVER_LIMIT: u8 = 3;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Explain(Explain),
+}
+
+/// Show which bytes of an image are dead weight, or what a Docker or Podman container has copied
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  overply explain docker-daemon:app --max-waste 10% --html report.html")]
+pub struct Explain {
+    /// A name in the store or in a registry, or docker://NAME, docker-daemon:NAME, docker-archive:FILE,
+    /// oci-archive:FILE or oci:DIR
+    #[arg(required_unless_present = "container")]
+    image: Option<String>,
+
+    /// Explain this Docker or Podman container; docker:NAME or podman:NAME asks only one of them
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["image", "platform", "max_waste", "html"])]
+    container: Option<String>,
+
+    /// The image to choose where there are several, such as linux/arm64 [default: this machine's]
+    #[arg(long)]
+    platform: Option<Platform>,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Exit with code 3 if more than this is dead: a size such as 50MB, or a share such as 10%
+    #[arg(long, value_name = "LIMIT")]
+    max_waste: Option<WasteLimit>,
+
+    /// Also write the report as one self-contained page, with a treemap
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
 
 impl Command {
-    pub fn run(self, _app: &App) -> Result<ExitCode, Failure> {
-        match self {}
+    pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
+        let Self::Explain(explain) = self;
+        match &explain.container {
+            Some(name) => explain.container(name)?,
+            None => explain.image(app, explain.image.as_deref().unwrap_or_default())?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+impl Explain {
+    fn image(&self, app: &App, name: &str) -> Result<(), Failure> {
+        let image = source::open(app, name, self.platform.as_ref())?;
+        let analysis = image::analyse(&image, name).map_err(|error| Failure::from(error).context(name))?;
+        let report = &analysis.report;
+        output::line(if self.json {
+            serde_json::to_string_pretty(report)?
+        } else {
+            image_text::render(report)
+        })?;
+        if let Some(path) = &self.html {
+            AtomicFile::write(path, render_html(&analysis).as_bytes())?;
+        }
+        let Some(limit) = self.max_waste.filter(|limit| limit.is_exceeded_by(&report.totals)) else {
+            return Ok(());
+        };
+        let (dead, percent) = (Bytes(report.totals.dead_bytes), report.totals.dead_percent());
+        let message = format!("{dead} ({percent:.1}%) is dead weight, over the limit of {limit}");
+        Err(Failure::new(message).exit_code(OVER_LIMIT))
+    }
+
+    fn container(&self, name: &str) -> Result<(), Failure> {
+        let report = container::analyse(&container::locate(name)?)?;
+        output::line(if self.json {
+            serde_json::to_string_pretty(&report)?
+        } else {
+            container_text::render(&report)
+        })
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
 }

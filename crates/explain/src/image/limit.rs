@@ -1,0 +1,47 @@
+//! How many dead bytes an image may have.
+
+use std::fmt;
+use std::str::FromStr;
+
+use overply_text::Bytes;
+
+use super::Totals;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WasteLimit {
+    Bytes(u64),
+    Percent(f64),
+}
+
+impl WasteLimit {
+    pub fn is_exceeded_by(self, totals: &Totals) -> bool {
+        match self {
+            Self::Bytes(bytes) => totals.dead_bytes > bytes,
+            Self::Percent(percent) => totals.dead_percent() > percent,
+        }
+    }
+}
+
+impl FromStr for WasteLimit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let limit = match text.trim().strip_suffix('%') {
+            Some(share) => {
+                share.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share)).map(Self::Percent)
+            }
+            None => text.parse().ok().map(|Bytes(bytes)| Self::Bytes(bytes)),
+        };
+        limit.ok_or(Error::InvalidLimit)
+    }
+}
+
+impl fmt::Display for WasteLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Bytes(bytes) => Bytes(bytes).fmt(f),
+            Self::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
+}

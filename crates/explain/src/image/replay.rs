@@ -1,0 +1,140 @@
+//! Stacks the layers, and judges each file when it loses its last name.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use overply_tree::TreePath;
+
+use super::scan::{Layer, Written};
+use super::{Cause, Death, StoredFile};
+
+pub(super) struct Replayed {
+    /// In the order of the layers.
+    pub files: Vec<StoredFile>,
+    /// Every name of the final filesystem but the directories; `Some` for a regular file.
+    pub visible: BTreeMap<TreePath, Option<u32>>,
+}
+
+#[derive(Default)]
+struct Replay {
+    files: Vec<StoredFile>,
+    visible: BTreeMap<TreePath, Option<u32>>,
+    /// How many visible names each file has.
+    names: Vec<u32>,
+    /// The files that the current layer has hidden, each with its last name.
+    hidden: Vec<(u32, TreePath)>,
+    /// Files that are not yet known as the new place of an earlier one, by content.
+    unclaimed: BTreeSet<([u8; 16], u32)>,
+}
+
+pub(super) fn replay(layers: Vec<Layer>) -> Replayed {
+    let mut replay = Replay::default();
+    for (position, layer) in layers.into_iter().enumerate() {
+        replay.apply(layer);
+        replay.judge_hidden(position as u32);
+    }
+    let Replay { mut files, visible, unclaimed, .. } = replay;
+    drop(unclaimed);
+    mark_duplicates(&mut files);
+    Replayed { files, visible }
+}
+
+impl Replay {
+    fn apply(&mut self, layer: Layer) {
+        // Markers affect only the layers below, wherever they stand. At the root, an opaque one does nothing.
+        for path in layer.whiteouts.iter().chain(layer.opaque.iter().filter(|path| !path.is_root())) {
+            self.remove_tree(path);
+        }
+        let mut next = self.files.len() as u32;
+        self.unclaimed.extend(layer.files.iter().zip(next..).map(|(file, id)| (file.hash, id)));
+        self.files.extend(layer.files);
+        self.names.resize(self.files.len(), 0);
+        for (path, written) in layer.entries {
+            let file = match written {
+                Written::Directory => {
+                    self.remove_name(&path);
+                    continue;
+                }
+                Written::File => {
+                    next += 1;
+                    Some(next - 1)
+                }
+                Written::HardLink(target) => self.visible.get(&target).copied().flatten(),
+                Written::Other => None,
+            };
+            if let Some(id) = file {
+                self.names[id as usize] += 1;
+            }
+            self.remove_tree(&path);
+            self.visible.insert(path, file);
+        }
+    }
+
+    fn remove_tree(&mut self, top: &TreePath) {
+        let beneath =
+            self.visible.range(top..).map(|(path, _)| path).take_while(|path| path.starts_with(top));
+        for path in beneath.cloned().collect::<Vec<_>>() {
+            self.remove_name(&path);
+        }
+    }
+
+    fn remove_name(&mut self, path: &TreePath) {
+        if let Some(id) = self.visible.remove(path).flatten() {
+            self.names[id as usize] -= 1;
+            if self.names[id as usize] == 0 {
+                self.hidden.push((id, path.clone()));
+            }
+        }
+    }
+
+    fn judge_hidden(&mut self, by: u32) {
+        let mut changed = Vec::new();
+        // A file that took the same name with the same content cannot also be where another one went.
+        for (id, name) in std::mem::take(&mut self.hidden) {
+            let file = &self.files[id as usize];
+            let successor = self.visible.get(&name).copied();
+            match successor.flatten().map(|twin| (twin, &self.files[twin as usize])) {
+                Some((twin, new)) if new.hash == file.hash => {
+                    let cause = if new.attributes == file.attributes {
+                        Cause::Duplicated
+                    } else {
+                        Cause::MetadataOnly
+                    };
+                    self.unclaimed.remove(&(file.hash, twin));
+                    self.files[id as usize].death = Some(Death { cause, by, twin: Some(twin) });
+                }
+                _ => {
+                    changed.push((id, if successor.is_some() { Cause::Overwritten } else { Cause::Deleted }))
+                }
+            }
+        }
+        // A copy that has lost its own names is no longer a place that anything moves to.
+        for &(id, _) in &changed {
+            self.unclaimed.remove(&(self.files[id as usize].hash, id));
+        }
+        for (id, cause) in changed {
+            let twin = self.claim_later_copy(id);
+            let cause = if twin.is_some() { Cause::Moved } else { cause };
+            self.files[id as usize].death = Some(Death { cause, by, twin });
+        }
+    }
+
+    fn claim_later_copy(&mut self, id: u32) -> Option<u32> {
+        // All empty files are alike, so nothing shows that one was moved.
+        let &StoredFile { hash, layer, .. } = Some(&self.files[id as usize]).filter(|file| file.size > 0)?;
+        let first_later = self.files.partition_point(|file| file.layer <= layer) as u32;
+        let &(_, twin) = self.unclaimed.range((hash, first_later)..=(hash, u32::MAX)).next()?;
+        self.unclaimed.remove(&(hash, twin));
+        Some(twin)
+    }
+}
+
+/// Of the visible files with one content, the earliest is live.
+fn mark_duplicates(files: &mut [StoredFile]) {
+    let mut originals = HashMap::new();
+    for (file, id) in files.iter_mut().zip(0..).filter(|(file, _)| file.death.is_none() && file.size > 0) {
+        let original = *originals.entry(file.hash).or_insert(id);
+        if original != id {
+            file.death = Some(Death { cause: Cause::Duplicated, by: file.layer, twin: Some(original) });
+        }
+    }
+}

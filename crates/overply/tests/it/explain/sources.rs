@@ -1,0 +1,42 @@
+//! The places that an image can be read from.
+
+use overply_testkit::{Need, Registry, require};
+
+use super::fixture::*;
+
+#[test]
+fn files_are_read_without_a_store() {
+    let sandbox = holding(moved_tree());
+    sandbox.shell("mkdir la:yout; tar -C la:yout -xf image.tar; gzip -k image.tar");
+    for source in [
+        ARCHIVE,
+        "docker-archive:image.tar:app:1",
+        "docker-archive://image.tar.gz",
+        "oci:la:yout",
+        "OCI:la:yout:1",
+    ] {
+        assert_eq!(report(&sandbox, source)["dead_by_cause"]["moved"], 3000, "{source}");
+    }
+    sandbox.run(&["explain", "oci:la:yout:2"]).fails_with(&["no image named \"2\"", "app:1"]);
+    sandbox.run(&["explain", "oci-archive:missing.tar"]).fails_with(&["missing.tar", "No such file"]);
+    sandbox.run(&["explain", "./image.tar"]).fails_with(&["hint: write oci-archive:./image.tar"]);
+    sandbox.run(&["explain", "--platform", "linux/s390x", ARCHIVE]).fails_with(&["not linux/s390x"]);
+    assert!(!sandbox.store().exists());
+}
+
+#[test]
+fn a_name_that_the_store_lacks_is_read_from_its_registry() {
+    if !require(&[Need::Registry, Need::Program("skopeo")]) {
+        return;
+    }
+    let (sandbox, registry) = (holding(moved_tree()), Registry::start());
+    let name = format!("{}/app:1", registry.address());
+    sandbox.shell(&format!(
+        "skopeo --insecure-policy --tmpdir . copy -q --dest-tls-verify=false {ARCHIVE} docker://{name}"
+    ));
+    for source in [name.clone(), format!("docker://{name}")] {
+        assert_eq!(report(&sandbox, &source)["dead_by_cause"]["moved"], 3000, "{source}");
+    }
+    sandbox.run(&["explain", &format!("{name}0")]).fails_with(&["app:10"]);
+    assert!(!sandbox.store().exists());
+}
