@@ -1,6 +1,9 @@
 //! Stacks the layers, and judges each file when it loses its last name.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound::{Excluded, Included};
 
 use overply_tree::TreePath;
 
@@ -11,13 +14,35 @@ pub(super) struct Replayed {
     /// In the order of the layers.
     pub files: Vec<StoredFile>,
     /// Every name of the final filesystem but the directories; `Some` for a regular file.
-    pub visible: BTreeMap<TreePath, Option<u32>>,
+    pub visible: BTreeMap<Name, Option<u32>>,
+}
+
+/// A path in plain byte order, which is several times quicker to compare than a tree's order.
+#[derive(PartialEq, Eq)]
+pub(super) struct Name(pub TreePath);
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.as_bytes().cmp(other.0.as_bytes())
+    }
+}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Borrow<[u8]> for Name {
+    fn borrow(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
 }
 
 #[derive(Default)]
 struct Replay {
     files: Vec<StoredFile>,
-    visible: BTreeMap<TreePath, Option<u32>>,
+    visible: BTreeMap<Name, Option<u32>>,
     /// How many visible names each file has.
     names: Vec<u32>,
     /// The files that the current layer has hidden, each with its last name.
@@ -42,7 +67,8 @@ impl Replay {
     fn apply(&mut self, layer: Layer) {
         // Markers affect only the layers below, wherever they stand. At the root, an opaque one does nothing.
         for path in layer.whiteouts.iter().chain(layer.opaque.iter().filter(|path| !path.is_root())) {
-            self.remove_tree(path);
+            self.remove_name(path);
+            self.remove_beneath(path);
         }
         let mut next = self.files.len() as u32;
         self.unclaimed.extend(layer.files.iter().zip(next..).map(|(file, id)| (file.hash, id)));
@@ -58,31 +84,37 @@ impl Replay {
                     next += 1;
                     Some(next - 1)
                 }
-                Written::HardLink(target) => self.visible.get(&target).copied().flatten(),
+                Written::HardLink(target) => self.visible.get(target.as_bytes()).copied().flatten(),
                 Written::Other => None,
             };
             if let Some(id) = file {
                 self.names[id as usize] += 1;
             }
-            self.remove_tree(&path);
-            self.visible.insert(path, file);
+            self.remove_beneath(&path);
+            let old = self.visible.insert(Name(path.clone()), file);
+            self.release(old.flatten(), &path);
         }
     }
 
-    fn remove_tree(&mut self, top: &TreePath) {
-        let beneath =
-            self.visible.range(top..).map(|(path, _)| path).take_while(|path| path.starts_with(top));
-        for path in beneath.cloned().collect::<Vec<_>>() {
+    fn remove_beneath(&mut self, directory: &TreePath) {
+        // `0` is the byte after the slash.
+        let [start, end] = [b"/", b"0"].map(|next| [directory.as_bytes(), next].concat());
+        let beneath = self.visible.range::<[u8], _>((Included(&start[..]), Excluded(&end[..])));
+        for path in beneath.map(|(name, _)| name.0.clone()).collect::<Vec<_>>() {
             self.remove_name(&path);
         }
     }
 
     fn remove_name(&mut self, path: &TreePath) {
-        if let Some(id) = self.visible.remove(path).flatten() {
-            self.names[id as usize] -= 1;
-            if self.names[id as usize] == 0 {
-                self.hidden.push((id, path.clone()));
-            }
+        let old = self.visible.remove(path.as_bytes());
+        self.release(old.flatten(), path);
+    }
+
+    fn release(&mut self, file: Option<u32>, name: &TreePath) {
+        let Some(id) = file else { return };
+        self.names[id as usize] -= 1;
+        if self.names[id as usize] == 0 {
+            self.hidden.push((id, name.clone()));
         }
     }
 
@@ -91,7 +123,7 @@ impl Replay {
         // A file that took the same name with the same content cannot also be where another one went.
         for (id, name) in std::mem::take(&mut self.hidden) {
             let file = &self.files[id as usize];
-            let successor = self.visible.get(&name).copied();
+            let successor = self.visible.get(name.as_bytes()).copied();
             match successor.flatten().map(|twin| (twin, &self.files[twin as usize])) {
                 Some((twin, new)) if new.hash == file.hash => {
                     let cause = if new.attributes == file.attributes {

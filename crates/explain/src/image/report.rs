@@ -179,7 +179,7 @@ fn findings_in(layer: &[StoredFile], all: &[StoredFile]) -> Vec<Finding> {
 fn large_files(image: &Image, replayed: &Replayed) -> Vec<LargeFile> {
     let volumes: Vec<TreePath> = image.config().config.volumes.keys().map(TreePath::new).collect();
     let mut large: Vec<LargeFile> = (replayed.visible.iter())
-        .filter_map(|(path, &id)| Some((path, &replayed.files[id? as usize])))
+        .filter_map(|(name, &id)| Some((&name.0, &replayed.files[id? as usize])))
         .filter(|(path, file)| {
             file.size >= LARGE_FILE_BYTES && !volumes.iter().any(|dir| path.starts_with(dir))
         })

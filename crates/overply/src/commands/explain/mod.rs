@@ -71,11 +71,7 @@ impl Explain {
         let image = source::open(app, name, self.platform.as_ref())?;
         let analysis = image::analyse(&image, name).map_err(|error| Failure::from(error).context(name))?;
         let report = &analysis.report;
-        output::line(if self.json {
-            serde_json::to_string_pretty(report)?
-        } else {
-            image_text::render(report)
-        })?;
+        if self.json { output::json(report) } else { output::line(image_text::render(report)) }?;
         if let Some(path) = &self.html {
             AtomicFile::write(path, render_html(&analysis).as_bytes())?;
         }
@@ -89,11 +85,7 @@ impl Explain {
 
     fn container(&self, name: &str) -> Result<(), Failure> {
         let report = container::analyse(&container::locate(name)?)?;
-        output::line(if self.json {
-            serde_json::to_string_pretty(&report)?
-        } else {
-            container_text::render(&report)
-        })
+        if self.json { output::json(&report) } else { output::line(container_text::render(&report)) }
     }
 }
 
