@@ -4,8 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use overply_image::Image;
 use overply_image::layer::Item;
+use overply_image::{Image, limits};
 use overply_tree::{Meta, TreePath};
 use rayon::prelude::*;
 
@@ -44,15 +44,9 @@ impl Budget {
     fn spend(&self, item: &Item) -> overply_image::Result<()> {
         let target = if let Item::HardLink { target, .. } = item { target.as_bytes().len() } else { 0 };
         let name_bytes = (item.path().as_bytes().len() + target) as u64;
-        for (spent, amount, limit, unit) in [
-            (&self.entries, 1, MAX_ENTRIES, "entries"),
-            (&self.name_bytes, name_bytes, MAX_NAME_BYTES, "bytes of paths"),
-        ] {
-            if spent.fetch_add(amount, Ordering::Relaxed) + amount > limit {
-                return Err(overply_image::Error::OverLimit { what: "the image", limit, unit });
-            }
-        }
-        Ok(())
+        let add = |spent: &AtomicU64, amount| spent.fetch_add(amount, Ordering::Relaxed) + amount;
+        limits::check("the image", add(&self.entries, 1), MAX_ENTRIES, "entries")?;
+        limits::check("the image", add(&self.name_bytes, name_bytes), MAX_NAME_BYTES, "bytes of paths")
     }
 }
 

@@ -117,8 +117,9 @@ impl Files {
                 // Without NONBLOCK, a FIFO in a blob's place would hang the open.
                 let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
                 let path = root.join(path.as_path());
-                match rustix::fs::open(&path, flags, Mode::empty()) {
-                    Ok(file) => return FileRange::whole(file.into()),
+                match rustix::fs::open(&path, flags, Mode::empty()).map(File::from) {
+                    Ok(file) if file.metadata()?.is_file() => return FileRange::whole(file),
+                    Ok(_) => return Err(io::Error::other(format!("{name:?} is not a regular file"))),
                     Err(rustix::io::Errno::NOENT) => {}
                     Err(errno) => return Err(io::Error::new(errno.kind(), format!("{name:?}: {errno}"))),
                 }

@@ -58,7 +58,7 @@ fn damage_is_named() {
         (format!("truncate -s 50 {blob}"), [&place, "shorter"]),
         (format!("truncate -s 100G {blob}"), [&place, "longer"]),
         (format!("printf x | dd of={blob} bs=1 seek=4 conv=notrunc"), [&place, "does not match"]),
-        (format!("rm {blob}; mkfifo {blob}"), [&place, "shorter"]),
+        (format!("rm {blob}; mkfifo {blob}"), [&place, "not a regular file"]),
         (format!("sed -i s/linux/xunil/ blobs/sha256/{config}"), [&config, "does not match"]),
         ("echo '{' > index.json".to_owned(), ["invalid", "line 2"]),
         ("truncate -s 100G index.json".to_owned(), ["index", "over the limit of 4194304 bytes"]),

@@ -40,3 +40,14 @@ fn a_name_that_the_store_lacks_is_read_from_its_registry() {
     sandbox.run(&["explain", &format!("{name}0")]).fails_with(&["app:10"]);
     assert!(!sandbox.store().exists());
 }
+
+#[test]
+fn an_image_in_the_store_is_found_by_name_and_by_id() {
+    let image = moved_tree();
+    let id = image.id().short();
+    let sandbox = holding(image);
+    sandbox.run(&["load", "-i", "image.tar"]).succeeds();
+    for source in ["app:1", &id] {
+        assert_eq!(report(&sandbox, source)["dead_by_cause"]["moved"], 3000, "{source}");
+    }
+}
