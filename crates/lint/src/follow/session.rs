@@ -220,14 +220,14 @@ impl<'a> Session<'a> {
             .find(|path| self.files.get(path).is_some())
     }
 
-    fn script_file(&mut self, path: Option<String>, is_shell: bool, place: &Place) {
+    fn script_file(&mut self, path: Option<String>, is_read_by_shell: bool, place: &Place) {
         let Some(path) = path else { return };
         let Some(file) = self.files.get(&path).filter(|file| file.size <= MAX_SCRIPT_BYTES as u64) else {
             return;
         };
         let Some(Ok(text)) = file.head(self.reader, MAX_SCRIPT_BYTES).map(String::from_utf8) else { return };
         let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
-        if is_shell || interpreter.split_whitespace().any(is_shell) {
+        if is_read_by_shell || interpreter.split_whitespace().any(is_shell) {
             self.script(&text.replace("\r\n", "\n"), Script::File { path: &path, caller: place.span });
         }
     }
