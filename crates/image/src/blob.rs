@@ -22,6 +22,11 @@ pub trait BlobSource: Send + Sync {
     fn verified_file(&self, _descriptor: &Descriptor) -> io::Result<Option<FileRange>> {
         Ok(None)
     }
+
+    /// How many blobs to read at once.
+    fn parallel_reads(&self) -> usize {
+        4
+    }
 }
 
 /// Part of a file. Reading consumes the range and leaves the file's own position alone.

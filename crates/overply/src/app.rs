@@ -62,6 +62,9 @@ impl App {
 
     /// Publishes what was added to the store.
     pub fn close(self) -> Result<(), Failure> {
+        for warning in self.registry.get().map(Client::warnings).unwrap_or_default() {
+            output::status(format_args!("warning: {}", overply_text::Printable(&warning)));
+        }
         let Some(store) = self.store.into_inner() else { return Ok(()) };
         if let Some(Filesystem::Host { missing_pool: Some(reason) }) = store.filesystem_in_use() {
             output::hint(format_args!("first writes to large files will be slow in this store: {reason}"));

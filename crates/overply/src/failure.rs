@@ -88,6 +88,10 @@ impl<E: Error + 'static> From<E> for Failure {
 
 /// A `transparent` variant hides its inner error from this, so its enum passes the hint on.
 fn hint_of(error: &(dyn Error + 'static)) -> Option<String> {
+    // An I/O error's `source` passes over the error that it wraps.
+    if let Some(error) = error.downcast_ref::<std::io::Error>() {
+        return hint_of(error.get_ref()?);
+    }
     if let Some(error) = error.downcast_ref::<overply_store::StoreError>() {
         return error.hint().map(str::to_owned);
     }

@@ -1,6 +1,6 @@
 //! The entry point: connections, tokens and what is known of blobs, shared by all transfers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use overply_image::{Descriptor, Digest, Reference};
@@ -71,6 +71,14 @@ impl Client {
         let kept = endpoint.authenticator().identity_token().map_or(typed, Credentials::IdentityToken);
         self.endpoints.lock().unwrap_or_else(PoisonError::into_inner).remove(&name);
         credentials::save(&self.settings, &name, username, &kept)
+    }
+
+    /// What registries have warned of, each text once and after its registry's name.
+    pub fn warnings(&self) -> Vec<String> {
+        let endpoints = self.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let all: BTreeSet<String> =
+            endpoints.values().flat_map(|endpoint| endpoint.warnings().clone()).collect();
+        all.into_iter().collect()
     }
 
     /// Forgets the login to `server`. Returns whether there was one.

@@ -1,12 +1,15 @@
 //! One registry or mirror: finding its scheme, and sending it authenticated requests.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::auth::{Authenticator, Challenge, FindCredentials};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quote_foreign};
 use crate::hosts::is_loopback;
 use crate::http::{Http, Request, Response, Trust, Url};
 use crate::settings::{DOCKER_HUB, Settings};
+
+const MAX_WARNINGS: usize = 16;
 
 pub(crate) struct Endpoint {
     /// The name under which its credentials are filed.
@@ -16,6 +19,7 @@ pub(crate) struct Endpoint {
     candidates: Vec<Url>,
     api: Mutex<Option<Url>>,
     authenticator: Mutex<Authenticator>,
+    warnings: Mutex<BTreeSet<String>>,
 }
 
 impl Endpoint {
@@ -57,6 +61,7 @@ impl Endpoint {
             candidates,
             api: Mutex::default(),
             authenticator: Mutex::new(Authenticator::new(credentials)),
+            warnings: Mutex::default(),
         })
     }
 
@@ -109,9 +114,25 @@ impl Endpoint {
             response.discard();
             response = self.http.send(request, Some(&renewed))?;
         }
+        self.note_warnings(&response);
         match response.status() {
             401 | 403 if response.url.origin() == api.origin() => Err(denied(response.message())),
             _ => Ok(response),
+        }
+    }
+
+    /// What the server has warned of so far, each text once.
+    pub(crate) fn warnings(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note_warnings(&self, response: &Response) {
+        let texts = response.headers("warning").flat_map(|header| header.split("299 - \"").skip(1));
+        let mut warnings = self.warnings();
+        for (text, _) in texts.filter_map(|text| text.rsplit_once('"')) {
+            if warnings.len() < MAX_WARNINGS {
+                warnings.insert(format!("{}: {}", self.name, quote_foreign(&text.replace("\\\"", "\""))));
+            }
         }
     }
 

@@ -17,6 +17,7 @@ mod progress;
 mod pull;
 mod push;
 mod settings;
+mod tags;
 
 pub use client::Client;
 pub use credentials::SavedIn;

@@ -111,6 +111,10 @@ impl BlobSource for Repository {
     fn open(&self, descriptor: &Descriptor) -> io::Result<BlobReader> {
         self.open_blob(descriptor).map_err(io::Error::other)
     }
+
+    fn parallel_reads(&self) -> usize {
+        self.client.settings.parallel_transfers()
+    }
 }
 
 /// A repository on one server.
@@ -141,6 +145,7 @@ impl Place {
         let mut response = self.get(&format!("manifests/{name}"), Some(accept), what)?;
         let bytes = response.bytes(limits::MANIFEST_BYTES)?;
         Document::parse(&bytes).map_err(unusable(what))?;
+        check_content_type(&response, &bytes)?;
         let actual = Digest::of(&bytes);
         match expected.or_else(|| response.header("docker-content-digest")?.parse().ok()) {
             Some(expected) if expected != actual => Err(Error::Mismatch {
@@ -154,6 +159,21 @@ impl Place {
 
     fn blob(&self, digest: Digest, range: Option<String>, what: &Reference) -> Result<Response> {
         self.get(&format!("blobs/{digest}"), range.map(|range| ("range", range)), what)
+    }
+}
+
+/// Clients that believe the header and those that believe the document must not see two images.
+fn check_content_type(response: &Response, document: &[u8]) -> Result<()> {
+    let header =
+        response.header("content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
+    // Static file servers know none of these types, and so contradict nothing.
+    let sent = media_type::DOCUMENTS.iter().find(|known| known.eq_ignore_ascii_case(header.trim()));
+    let document: serde_json::Value = serde_json::from_slice(document).unwrap_or_default();
+    match (sent, document["mediaType"].as_str()) {
+        (Some(sent), Some(stated)) if !stated.is_empty() && *sent != stated => {
+            Err(response.bad(format!("it is sent as {sent}, and calls itself {stated:?}")))
+        }
+        _ => Ok(()),
     }
 }
 

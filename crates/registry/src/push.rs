@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use overply_image::{BlobSource, Descriptor, Document, Image, Index, MemoryBlobs, Reference};
+use overply_image::{BlobSource, Descriptor, Digest, Document, Image, Index, MemoryBlobs, Reference};
 
 use crate::client::Client;
 use crate::endpoint::Endpoint;
@@ -77,10 +77,7 @@ impl Client {
         let target = self.target(reference)?;
         target.endpoint.http.retry().run(|| {
             let request = Request::put(target.url(&format!("manifests/{name}"))?, Body::Bytes(bytes));
-            target
-                .send(&request.header("content-type", &descriptor.media_type), None)?
-                .success()
-                .map(Response::discard)
+            target.store(&request.header("content-type", &descriptor.media_type), &descriptor)
         })?;
         Ok(descriptor)
     }
@@ -132,15 +129,36 @@ impl Target<'_> {
         };
         let location =
             session.header("location").ok_or_else(|| session.bad("it names no place to upload to"))?;
-        let url = session.url.join(location)?.with_parameter("digest", &blob.digest.to_string());
+        let place = session.url.join(location)?;
         session.discard();
+        self.upload(blob, source, &place).inspect_err(|error| {
+            // Lets the registry free what it has received. One that has fallen silent would only hold us up.
+            if !matches!(error, Error::Interrupted { .. }) {
+                drop(self.send(&Request::delete(place.clone()), None));
+            }
+        })?;
+        Ok(TransferState::Uploaded)
+    }
+
+    fn upload(&self, blob: &Descriptor, source: &dyn BlobSource, place: &Url) -> Result<()> {
+        let url = place.clone().with_parameter("digest", &blob.digest.to_string());
         let open = || -> Result<Box<dyn Read>> {
             let reader = source.open(blob).map_err(Error::Source)?;
             Ok(Box::new(self.client.progress.meter(blob, reader.take(blob.size), None)))
         };
         let request = Request::put(url, Body::Stream { size: Some(blob.size), open: &open });
-        self.send(&request.header("content-type", "application/octet-stream"), None)?.success()?.discard();
-        Ok(TransferState::Uploaded)
+        self.store(&request.header("content-type", "application/octet-stream"), blob)
+    }
+
+    /// Sends the request that completes a blob or a manifest, which the registry must keep as it is.
+    fn store(&self, request: &Request, sent: &Descriptor) -> Result<()> {
+        let response = self.send(request, None)?.success()?;
+        let kept = response.header("docker-content-digest").and_then(|text| text.parse::<Digest>().ok());
+        if let Some(kept) = kept.filter(|kept| *kept != sent.digest) {
+            return Err(response.bad(format!("it has stored {} as {kept}", sent.digest)));
+        }
+        response.discard();
+        Ok(())
     }
 
     /// A registry that will not mount opens an ordinary upload, or refuses; then we open one.

@@ -1,7 +1,9 @@
 //! From an image's layers to a snapshot.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc;
 
 use overply_image::layer::Dialect;
 use overply_image::{BlobSource, Compression, Digest, Image, VerifyingReader, chain_ids};
@@ -12,9 +14,6 @@ use crate::{
     Archive, BlobWriter, Held, ImageRecord, Layer, Record, Result, Snapshot, SnapshotId, Spool, Store,
     StoreError, StoreImage,
 };
-
-/// Layers that are fetched and decompressed at the same time.
-const PARALLEL_LAYERS: usize = 4;
 
 /// The snapshot of the layers with some chain ID.
 #[derive(Serialize, Deserialize)]
@@ -70,30 +69,59 @@ impl Store {
                 break;
             }
         }
-        let missing: Vec<(&Layer, &Digest)> = image.layers.iter().zip(&chain).skip(done).collect();
-        for group in missing.chunks(PARALLEL_LAYERS) {
-            std::thread::scope(|scope| {
-                let reads: Vec<_> =
-                    group.iter().map(|(layer, _)| scope.spawn(|| self.spool_layer(layer))).collect();
-                for (read, (_, id)) in reads.into_iter().zip(group) {
-                    let (spool, archive) =
-                        read.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-                    snapshot = stack(&snapshot, spool, &archive)?;
-                    self.put_later(&id.to_string(), &Chain { snapshot: snapshot.id() })?;
-                }
-                Ok::<_, StoreError>(())
-            })?;
-        }
+        let missing = image.layers.get(done..).unwrap_or_default();
+        let mut ids = chain.iter().skip(done);
+        self.spool_layers(missing, |spool, archive| {
+            snapshot = stack(&snapshot, spool, archive)?;
+            let record = Chain { snapshot: snapshot.id() };
+            ids.next().map_or(Ok(()), |id| self.put_later(&id.to_string(), &record))
+        })?;
         Ok(snapshot)
+    }
+
+    /// Reads several layers at once, and hands them over in order. The first failure stops the others.
+    fn spool_layers(
+        &self,
+        layers: &[Layer],
+        mut take: impl FnMut(Spool, &Archive) -> Result<()>,
+    ) -> Result<()> {
+        let limit = |layer: &Layer| layer.source.as_deref().unwrap_or(self).parallel_reads();
+        let workers = layers.iter().map(limit).min().unwrap_or(0).min(layers.len());
+        let (next, abandoned) = (&AtomicUsize::new(0), &AtomicBool::new(false));
+        let work = |results: mpsc::Sender<_>| {
+            let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            for (position, layer) in positions.map_while(|position| Some((position, layers.get(position)?))) {
+                let result = self.spool_layer(layer, abandoned);
+                let has_failed = result.is_err();
+                if results.send((position, result)).is_err() || has_failed {
+                    break;
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            let (sender, results) = mpsc::channel();
+            std::iter::repeat_n(sender, workers).for_each(|sender| drop(scope.spawn(|| work(sender))));
+            let (mut early, mut wanted) = (HashMap::new(), 0);
+            let outcome = results.into_iter().try_for_each(|(position, result)| {
+                early.insert(position, result?);
+                while let Some((spool, archive)) = early.remove(&wanted) {
+                    take(spool, &archive)?;
+                    wanted += 1;
+                }
+                Ok(())
+            });
+            abandoned.store(true, Ordering::Relaxed);
+            outcome
+        })
     }
 
     /// `base` with one more layer, whose blob is fetched into the store if it is not there.
     pub fn unpack_layer(&self, base: &Snapshot, layer: &Layer) -> Result<Snapshot> {
-        let (spool, archive) = self.spool_layer(layer)?;
+        let (spool, archive) = self.spool_layer(layer, &AtomicBool::new(false))?;
         stack(base, spool, &archive)
     }
 
-    fn spool_layer(&self, layer: &Layer) -> Result<(Spool, Archive)> {
+    fn spool_layer(&self, layer: &Layer, abandoned: &AtomicBool) -> Result<(Spool, Archive)> {
         let blob = self.encode_layer(layer, Compression::Uncompressed)?;
         let remote = layer.source.as_deref().filter(|_| !self.has_blob(blob.digest).unwrap_or_default());
         let failed = |source: io::Error| StoreError::Unpack { digest: blob.digest, source };
@@ -102,6 +130,7 @@ impl Store {
         let input = Copying {
             reader: VerifyingReader::new(reader, blob.digest, Some(blob.size)),
             copy: copy.as_mut(),
+            abandoned,
         };
         let mut spool = self.spool()?;
         let archive = spool.read_archive(input, Dialect::Layer).map_err(|error| match error {
@@ -130,10 +159,14 @@ fn stack(base: &Snapshot, spool: Spool, archive: &Archive) -> Result<Snapshot> {
 struct Copying<'a, R> {
     reader: R,
     copy: Option<&'a mut BlobWriter>,
+    abandoned: &'a AtomicBool,
 }
 
 impl<R: Read> Read for Copying<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.abandoned.load(Ordering::Relaxed) {
+            return Err(io::Error::other("another layer has failed"));
+        }
         let count = self.reader.read(buffer)?;
         if let Some(copy) = &mut self.copy {
             copy.write_all(&buffer[..count])?;

@@ -42,6 +42,10 @@ impl<'a> Request<'a> {
         Self::new(Method::HEAD, url, Body::None)
     }
 
+    pub(crate) fn delete(url: Url) -> Self {
+        Self::new(Method::DELETE, url, Body::None)
+    }
+
     pub(crate) fn post(url: Url, body: Body<'a>) -> Self {
         Self::new(Method::POST, url, body)
     }

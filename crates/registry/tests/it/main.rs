@@ -8,6 +8,7 @@ mod fixture;
 mod git;
 mod login;
 mod routes;
+mod specification;
 mod tls;
 mod tokens;
 mod transfer;

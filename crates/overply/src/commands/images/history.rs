@@ -40,6 +40,9 @@ pub struct History {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    #[arg(long = "format", hide = true, value_parser = super::refuse_template)]
+    _format: Option<String>,
 }
 
 #[derive(Serialize)]

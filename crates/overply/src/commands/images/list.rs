@@ -46,6 +46,9 @@ pub struct Images {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    #[arg(long = "format", hide = true, value_parser = super::refuse_template)]
+    _format: Option<String>,
 }
 
 struct Listed {

@@ -54,6 +54,12 @@ pub fn as_repository(text: &str) -> Option<Reference> {
     Reference::parse(text).ok().filter(|_| !last.contains([':', '@']))
 }
 
+/// The argument of `--all-tags`.
+pub fn whole_repository(text: &str) -> Result<Reference, Failure> {
+    as_repository(text)
+        .ok_or_else(|| Failure::new(format!("--all-tags takes a name without a tag, not {text}")))
+}
+
 /// Every stored tag of `repository`, in order.
 pub fn tags_of(store: &Store, repository: &Reference) -> Result<Vec<Reference>, Failure> {
     let names = store.images()?.into_iter().flat_map(|image| image.names);

@@ -49,3 +49,7 @@ impl Command {
         Ok(ExitCode::SUCCESS)
     }
 }
+
+fn refuse_template(_: &str) -> Result<String, &'static str> {
+    Err("Docker's templates are not supported; use --json")
+}

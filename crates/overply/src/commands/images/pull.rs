@@ -5,6 +5,7 @@ use overply_registry::Resolved;
 use overply_store::StoreImage;
 use serde_json::json;
 
+use super::lookup;
 use crate::app::App;
 use crate::failure::Failure;
 use crate::{output, transfers};
@@ -15,6 +16,10 @@ use crate::{output, transfers};
 pub struct Pull {
     #[arg(value_name = "NAME[:TAG|@DIGEST]")]
     name: String,
+
+    /// Fetch every tag of the repository
+    #[arg(short, long)]
+    all_tags: bool,
 
     /// The platform to fetch [default: the host's]
     #[arg(long, value_name = "OS/ARCH")]
@@ -39,22 +44,37 @@ pub struct Pulled {
 
 impl Pull {
     pub fn run(self, app: &App) -> Result<(), Failure> {
+        let mut entries = Vec::new();
+        for name in self.names(app)? {
+            let Pulled { image, digest, is_new } = pull(app, &name, self.platform.as_ref(), self.quiet)?;
+            if self.json {
+                entries.push(json!({
+                    "name": name.familiar(),
+                    "id": image.id(),
+                    "digest": digest,
+                    "platform": image.config.platform().to_string(),
+                    "updated": is_new,
+                }));
+                continue;
+            }
+            if !self.quiet {
+                let status = if is_new { "Downloaded newer image" } else { "Image is up to date" };
+                output::line(format_args!("Digest: {digest}\nStatus: {status} for {}", name.familiar()))?;
+            }
+            output::line(name)?;
+        }
+        if self.json { output::json(&entries) } else { Ok(()) }
+    }
+
+    fn names(&self, app: &App) -> Result<Vec<Reference>, Failure> {
         let name = Reference::parse(&self.name)?;
-        let Pulled { image, digest, is_new } = pull(app, &name, self.platform.as_ref(), self.quiet)?;
-        if self.json {
-            return output::json(&json!({
-                "name": name.familiar(),
-                "id": image.id(),
-                "digest": digest,
-                "platform": image.config.platform().to_string(),
-                "updated": is_new,
-            }));
+        if !self.all_tags {
+            return Ok(vec![name]);
         }
-        if !self.quiet {
-            let status = if is_new { "Downloaded newer image" } else { "Image is up to date" };
-            output::line(format_args!("Digest: {digest}\nStatus: {status} for {}", name.familiar()))?;
-        }
-        output::line(name)
+        let repository = lookup::whole_repository(&self.name)?;
+        // A connection may start a thread, after which the store cannot be opened.
+        app.store()?;
+        Ok(app.registry()?.tags(&repository)?)
     }
 }
 

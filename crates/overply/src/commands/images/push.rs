@@ -62,10 +62,10 @@ impl Push {
         if name.digest().is_some() {
             return Err(Failure::new(format!("cannot push {}: only a tag can be pushed", self.name)));
         }
-        let names = match (self.all_tags, lookup::as_repository(&self.name)) {
-            (false, _) => Vec::from_iter(lookup::as_stored_name(store, &self.name)?),
-            (true, Some(repository)) => lookup::tags_of(store, &repository)?,
-            (true, None) => return Err(Failure::new("--all-tags takes a name without a tag")),
+        let names = if self.all_tags {
+            lookup::tags_of(store, &lookup::whole_repository(&self.name)?)?
+        } else {
+            Vec::from_iter(lookup::as_stored_name(store, &self.name)?)
         };
         if names.is_empty() {
             let hint = format!("name an image so first, with `overply tag IMAGE {}`", self.name);

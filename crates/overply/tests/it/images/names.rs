@@ -1,6 +1,7 @@
 //! `images`, `history`, `tag` and `rmi`.
 
 use overply_image::History;
+use overply_testkit::{BaseImage, Need, require};
 use serde_json::json;
 
 use super::fixture::{count, image, image_with, listed, load, open_sandbox, tags};
@@ -30,6 +31,7 @@ fn images_are_listed_newest_first_and_filtered() {
     assert_eq!(tags(&sandbox, &["-f", "label=year=2010"]), ["app:1"]);
     assert_eq!(tags(&sandbox, &["-f", "before=app:2"]), ["app:1"]);
     assert_eq!(tags(&sandbox, &["-f", "since=app:1", "app"]), ["app:2"]);
+    sandbox.run(&["images", "--format", "{{.ID}}"]).fails_with(&["--json"]);
     sandbox.run(&["images", "-f", "colour=red"]).fails_with(&["colour=red", "dangling="]);
 }
 
@@ -81,4 +83,22 @@ fn an_image_goes_with_its_last_name_and_frees_what_only_it_held() {
     sandbox.run(&["tag", "base", "other"]).succeeds();
     sandbox.run(&["rmi", "-f", "absent", &base.id().to_string()]).succeeds();
     assert_eq!((listed(&sandbox, &[]).len(), held()), (0, (0, 0)));
+}
+
+#[test]
+fn an_image_outlives_its_containers() {
+    if !require(&[Need::Root, Need::BaseImage]) {
+        return;
+    }
+    let sandbox = open_sandbox();
+    sandbox.run(&["load", "-i", BaseImage::busybox().archive().to_str().unwrap()]).succeeds();
+    let id = listed(&sandbox, &[])[0]["id"].as_str().unwrap().to_owned();
+    sandbox.run(&["run", "--name", "user", "base", "echo", "here"]).succeeds();
+    sandbox.run(&["rmi", "base"]).fails_with(&["container user", "overply rm user"]);
+    assert_eq!(sandbox.run(&["rmi", "-f", "base"]).succeeds().stdout, "Untagged: base:latest\n");
+    sandbox.run(&["rmi", "-f", &id]).fails_with(&["container user"]);
+    assert_eq!(sandbox.run(&["start", "-a", "user"]).succeeds().stdout, "here\n");
+    sandbox.run(&["rm", "user"]).succeeds();
+    sandbox.run(&["rmi", &id]).succeeds();
+    assert_eq!(count(&sandbox, "data/snapshots"), 0);
 }

@@ -42,7 +42,7 @@ fn a_private_registry_needs_its_authority_and_a_login() {
     sandbox.run(&["pull", &name]).fails_with(&["denied", "overply login"]);
     login(&sandbox, &registry, "se cret").succeeds();
     let pulled = sandbox.run(&["pull", "--json", &name]).succeeds().json();
-    assert_eq!((&pulled["id"], &pulled["digest"]), (&json!(app.id()), &json!(app.digest())));
+    assert_eq!((&pulled[0]["id"], &pulled[0]["digest"]), (&json!(app.id()), &json!(app.digest())));
     assert_eq!(count(&sandbox, "data/snapshots"), 2);
 }
 
@@ -68,6 +68,8 @@ fn no_blob_moves_twice() {
     assert_eq!(listed(&receiver, &["-f", "dangling=true"])[0]["digests"], json!([pinned]));
     receiver.run(&["tag", &pinned, &name("other")]).succeeds();
     assert_eq!(receiver.run(&["push", &name("other")]).succeeds().stderr.matches("mounted").count(), 2);
+    let all = receiver.run(&["pull", "--all-tags", "--json", &name("app")]).succeeds().json();
+    assert_eq!([&all[0]["updated"], &all[1]["updated"]], [false, true]);
     for layer in new.layers() {
         assert_eq!(["PUT", "GET"].map(|method| requests(&registry, method, layer.digest)), [1, 1]);
     }
@@ -84,8 +86,8 @@ fn several_platforms_travel_under_an_index() {
     load(&sender, &[&name], &[&native, &foreign]);
     sender.run(&["push", &name]).succeeds();
     let pull = |args: &[&str]| receiver.run(&[&["pull", "--json", &name], args].concat());
-    assert_eq!(pull(&[]).succeeds().json()["id"], json!(native.id()));
-    assert_eq!(pull(&["--platform", "linux/s390x"]).succeeds().json()["id"], json!(foreign.id()));
+    assert_eq!(pull(&[]).succeeds().json()[0]["id"], json!(native.id()));
+    assert_eq!(pull(&["--platform", "linux/s390x"]).succeeds().json()[0]["id"], json!(foreign.id()));
     pull(&["--platform", "linux/riscv64"]).fails_with(&["riscv64", "linux/s390x"]);
     assert_eq!(tags(&receiver, &[]).len(), 2);
 

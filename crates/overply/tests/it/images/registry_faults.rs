@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use overply_image::{Digest, Image};
 use overply_testkit::{HttpReply, HttpRequest, HttpServer};
 
-use super::fixture::{count, image, image_with, layer, listed, open_sandbox};
+use super::fixture::{count, image, image_with, layer, listed, load, open_sandbox};
 use crate::sandbox::Sandbox;
 
 /// Serves `image`, whose only layer is that of the file `a`, and lets `answer` serve that layer.
@@ -30,7 +30,7 @@ fn impatient_sandbox() -> Sandbox {
 fn a_faulty_layer_fails_the_pull_and_leaves_the_store_empty() {
     type Fault = fn(Vec<u8>) -> HttpReply;
     let faults: [(Fault, &str); 7] = [
-        (|bytes| HttpReply::new(200, bytes).stall_after(100_000), "timed out"),
+        (|bytes| HttpReply::new(200, bytes).stall_after(100_000), "OVERPLY_TIMEOUT"),
         (|bytes| HttpReply::new(200, bytes).cut_after(100_000), "broke off"),
         (|bytes| HttpReply::new(200, &bytes[..100_000]), "cannot unpack layer"),
         (|bytes| HttpReply::new(200, [&bytes[..], b"more"].concat()), "longer than"),
@@ -71,4 +71,25 @@ fn a_broken_download_resumes_while_it_is_unpacked() {
     sandbox.run(&["pull", &format!("{}/app", server.address())]).succeeds();
     let blob = sandbox.store().join("blobs/sha256").join(Digest::of(&layer("a")).hex());
     assert!(std::fs::read(blob).unwrap() == layer("a"));
+}
+
+#[test]
+fn a_failed_pull_keeps_its_name_on_the_old_image_and_passes_warnings_on() {
+    let (old, new) = (image(&["b"]), image(&["a", "c", "d", "e", "f", "g"]));
+    let second = new.layers()[1].digest.hex();
+    let server = serve(new, move |request, bytes| {
+        let reply = if request.path().ends_with(&second) {
+            HttpReply::new(404, "")
+        } else {
+            HttpReply::new(200, bytes)
+        };
+        reply.header("Warning", r#"299 - "closing \"soon\"""#)
+    });
+    let sandbox = impatient_sandbox().with_env("OVERPLY_PARALLEL_TRANSFERS", "1");
+    let name = format!("{}/app", server.address());
+    load(&sandbox, &[&name], &[&old]);
+    let failed = sandbox.run(&["pull", &name]).fails_with(&["not found"]);
+    assert_eq!(failed.stderr.matches(&format!("warning: {}: closing \"soon\"", server.address())).count(), 1);
+    assert_eq!(listed(&sandbox, &[&name])[0]["id"], old.id().to_string());
+    assert_eq!(server.requests("/blobs/").len(), 3, "the configuration and two layers");
 }
