@@ -4,6 +4,7 @@
 mod app;
 mod cli;
 mod commands;
+mod dockerfile;
 mod failure;
 mod output;
 mod snippet;

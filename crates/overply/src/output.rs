@@ -19,15 +19,20 @@ pub fn line(text: impl Display) -> Result<(), Failure> {
 
 /// The command's result as JSON, on stdout. JSON itself escapes only some of what steers a terminal.
 pub fn json(value: &impl serde::Serialize) -> Result<(), Failure> {
+    line(escape_json(&serde_json::to_string_pretty(value)?))
+}
+
+/// The same JSON, safe on a terminal.
+pub fn escape_json(json: &str) -> String {
     let mut text = String::new();
-    for character in serde_json::to_string_pretty(value)?.chars() {
+    for character in json.chars() {
         if character != '\n' && overply_text::steers_terminal(character) {
             text += &format!("\\u{:04x}", u32::from(character));
         } else {
             text.push(character);
         }
     }
-    line(text)
+    text
 }
 
 /// A line of progress, on stderr, in one write.

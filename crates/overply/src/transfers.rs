@@ -80,21 +80,25 @@ impl Board {
     }
 
     fn line(&self, transfer: &Transfer) -> String {
-        let size = Bytes(transfer.size);
-        let state = match transfer.state {
-            TransferState::Moving(moved) if self.is_live => {
-                let filled = moved.min(transfer.size).saturating_mul(BAR_WIDTH) / transfer.size.max(1);
-                let (bar, width) = ("=".repeat(filled as usize), BAR_WIDTH as usize);
-                format!("[{bar:width$}] {} of {size}", Bytes(moved))
-            }
-            TransferState::Moving(moved) => format!("{} of {size}", Bytes(moved)),
-            TransferState::Downloaded => format!("downloaded {size}"),
-            TransferState::Uploaded => format!("uploaded {size}"),
-            TransferState::Exists => "already in the registry".into(),
-            TransferState::Mounted => "mounted from another repository".into(),
-        };
-        format!("{}: {state}\n", transfer.digest.short())
+        describe(transfer, self.is_live) + "\n"
     }
+}
+
+pub fn describe(transfer: &Transfer, with_bar: bool) -> String {
+    let size = Bytes(transfer.size);
+    let state = match transfer.state {
+        TransferState::Moving(moved) if with_bar => {
+            let filled = moved.min(transfer.size).saturating_mul(BAR_WIDTH) / transfer.size.max(1);
+            let (bar, width) = ("=".repeat(filled as usize), BAR_WIDTH as usize);
+            format!("[{bar:width$}] {} of {size}", Bytes(moved))
+        }
+        TransferState::Moving(moved) => format!("{} of {size}", Bytes(moved)),
+        TransferState::Downloaded => format!("downloaded {size}"),
+        TransferState::Uploaded => format!("uploaded {size}"),
+        TransferState::Exists => "already in the registry".into(),
+        TransferState::Mounted => "mounted from another repository".into(),
+    };
+    format!("{}: {state}", transfer.digest.short())
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The commands, in groups that share code.
 
 mod advice;
+mod build;
 mod containers;
 mod explain;
 mod images;
@@ -13,6 +14,7 @@ use crate::failure::Failure;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Build(Box<build::Build>),
     #[command(flatten)]
     Containers(containers::Command),
     #[command(flatten)]
@@ -26,6 +28,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         match self {
+            Self::Build(command) => command.run(app),
             Self::Containers(command) => command.run(app),
             Self::Images(command) => command.run(app),
             Self::Advice(command) => command.run(app),

@@ -1,0 +1,143 @@
+//! Putting what was selected into the destination's tree, by BuildKit's rules. No byte moves yet.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use overply_dockerfile::Chmod;
+use overply_image::Digest;
+use overply_image::layer::Dialect;
+use overply_store::{Spool, Store};
+use overply_tree::{Directory, LinkId, Meta, Node, Timestamp, Tree, TreePath};
+
+use super::Item;
+use crate::reader::Reader;
+use crate::{BuildError, Result};
+
+pub(crate) struct Destination<'a> {
+    pub path: TreePath,
+    /// It was written with a trailing slash.
+    pub is_directory: bool,
+    pub owner: Option<(u32, u32)>,
+    pub chmod: Option<&'a Chmod>,
+    /// Keeps the hard links of this copy apart from those of any other.
+    pub link_scope: Digest,
+}
+
+/// The new id of each inode that has several names among the copied files.
+type Links = HashMap<LinkId, Option<LinkId>>;
+
+impl Destination<'_> {
+    /// `number` is the item's position among those of the step.
+    pub fn place(&self, tree: &mut Tree, item: &Item, number: usize) -> Result<()> {
+        let node = self.adjusted(&item.node, &self.links(&item.node, number)?)?;
+        let path = tree.resolve(&self.path)?;
+        let existing = tree.get(&path)?.map(|node| node.entry.is_directory());
+        if node.entry.is_directory() {
+            if existing == Some(false) {
+                return Err(BuildError::DirectoryOverFile(path));
+            }
+            return merge(self.open(tree, &path)?, &node.contents, &path);
+        }
+        let (directory, node) = match path.parent().filter(|_| !self.is_directory && existing != Some(true)) {
+            Some(parent) => (parent, Arc::new(Node::new(path.name(), node.entry.clone()))),
+            None => (path, node),
+        };
+        merge(self.open(tree, &directory)?, &Directory::new(vec![node]), &directory)
+    }
+
+    /// Does nothing unless the item is an archive to extract. Its files are in the spool that this gives.
+    pub fn unpack(
+        &self,
+        tree: &mut Tree,
+        item: &Item,
+        reader: &Reader<'_>,
+        store: &Store,
+    ) -> Result<Option<Spool>> {
+        let is_archive = |file: &&_| item.unpack && overply_image::is_archive(reader.stream(file));
+        let Some(file) = item.node.entry.file().filter(is_archive) else { return Ok(None) };
+        let (mut spool, path) = (store.spool()?, tree.resolve(&self.path)?);
+        let created = Meta { mode: 0o755, ..self.created() };
+        tree.make_directories(&path, &created)?;
+        let archive = spool.read_archive(reader.stream(file), Dialect::Archive);
+        archive.and_then(|archive| archive.apply(tree, &path, self.owner, &created)).map_err(|source| {
+            BuildError::Unpack { name: String::from_utf8_lossy(&item.node.name).into_owned(), source }
+        })?;
+        Ok(Some(spool))
+    }
+
+    fn created(&self) -> Meta {
+        let (uid, gid) = self.owner.unwrap_or_default();
+        let mode = self.chmod.and_then(Chmod::octal).unwrap_or(0o755);
+        Meta { uid, gid, mtime: Timestamp::now(), ..Meta::with_mode(mode) }
+    }
+
+    /// The contents of the directory at `path`, which is created if it is missing.
+    fn open<'t>(&self, tree: &'t mut Tree, path: &TreePath) -> Result<&'t mut Directory> {
+        let directory = tree.make_directories(path, &self.created())?;
+        directory.entry.meta.mtime = Timestamp::now();
+        Ok(&mut directory.contents)
+    }
+
+    /// A group's id comes from its names, so that it differs from an earlier copy's only if they do.
+    fn links(&self, node: &Node, number: usize) -> Result<Links> {
+        fn collect(node: &Node, path: &TreePath, groups: &mut HashMap<LinkId, Vec<TreePath>>) -> Result<()> {
+            if let Some(link) = node.entry.link {
+                groups.entry(link).or_default().push(path.clone());
+            }
+            let matters = |child: &&Arc<Node>| child.entry.is_directory() || child.entry.link.is_some();
+            let mut children = node.contents.children()?.iter().filter(matters);
+            children.try_for_each(|child| collect(child, &path.join(&child.name), groups))
+        }
+        let mut groups = HashMap::new();
+        collect(node, &TreePath::root(), &mut groups)?;
+        let id = |names: &[TreePath]| {
+            let mut hasher = blake3::Hasher::new_keyed(self.link_scope.as_bytes());
+            hasher.update(&number.to_le_bytes());
+            for name in names {
+                hasher.update(name.as_bytes()).update(b"\0");
+            }
+            LinkId(u64::from_le_bytes(
+                hasher.finalize().as_bytes().first_chunk().copied().unwrap_or_default(),
+            ))
+        };
+        Ok(groups.into_iter().map(|(link, names)| (link, (names.len() > 1).then(|| id(&names)))).collect())
+    }
+
+    fn adjusted(&self, node: &Arc<Node>, links: &Links) -> Result<Arc<Node>> {
+        if self.owner.is_none() && self.chmod.is_none() && links.is_empty() {
+            return Ok(node.clone());
+        }
+        let mut entry = node.entry.clone();
+        entry.link = entry.link.and_then(|link| *links.get(&link)?);
+        (entry.meta.uid, entry.meta.gid) = self.owner.unwrap_or((entry.meta.uid, entry.meta.gid));
+        if let Some(chmod) = self.chmod.filter(|_| !matches!(entry.kind, overply_tree::Kind::Symlink(_))) {
+            entry.meta.mode = chmod.apply(entry.meta.mode, entry.is_directory());
+        }
+        let children = node.contents.children()?.iter().map(|child| self.adjusted(child, links));
+        let contents = Directory::new(children.collect::<Result<_>>()?);
+        Ok(Arc::new(Node { name: node.name.clone(), entry, contents }))
+    }
+}
+
+/// Directories merge and take the source's metadata. Nothing may turn a directory into a file, or back.
+fn merge(target: &mut Directory, source: &Directory, directory: &TreePath) -> Result<()> {
+    if target.children()?.is_empty() {
+        *target = source.clone();
+        return Ok(());
+    }
+    for child in source.children()? {
+        let path = || directory.join(&child.name);
+        let existing = target.get(&child.name)?.map(|node| node.entry.is_directory());
+        match (existing, child.entry.is_directory()) {
+            (Some(false), true) => return Err(BuildError::DirectoryOverFile(path())),
+            (Some(true), false) => return Err(BuildError::FileOverDirectory(path())),
+            (Some(true), true) => {
+                let Some(existing) = target.get_mut(&child.name)? else { continue };
+                existing.entry = child.entry.clone();
+                merge(&mut existing.contents, &child.contents, &path())?;
+            }
+            _ => target.insert(child.clone())?,
+        }
+    }
+    Ok(())
+}

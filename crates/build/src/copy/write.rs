@@ -1,0 +1,63 @@
+//! Writing a copy's files into a snapshot: all of them, or only what differs from the last time.
+
+use overply_store::{Snapshot, Store, Written};
+use overply_tree::{Change, Entry, Totals, Tree};
+
+use super::Item;
+use crate::Result;
+use crate::cache::Lineage;
+use crate::reader::Reader;
+use crate::state::Snapshots;
+
+/// What creating an entry costs, in bytes that could be copied in the same time.
+const ENTRY_WEIGHT: u64 = 16 << 10;
+
+pub(crate) struct Copied {
+    pub written: Written,
+    pub lineage: Lineage,
+    pub added: Totals,
+}
+
+/// `target` is `before` with `items` in it.
+pub(crate) fn write(
+    store: &Store,
+    before: &Snapshot,
+    target: &Tree,
+    items: &[Item],
+    earlier: Option<&Lineage>,
+    reader: &Reader<'_>,
+) -> Result<Copied> {
+    let copied = |written: Written, whole, added| {
+        let lineage = Lineage { seen: vec![written.snapshot.id()], whole: Some(whole) };
+        Copied { written, lineage, added }
+    };
+    if let Some(whole) = earlier.and_then(|lineage| lineage.whole).filter(|whole| whole.before == before.id())
+    {
+        let (base, mut all) = (store.snapshot(whole.after)?, Totals::default());
+        for Item { node, .. } in items {
+            all += if node.entry.is_directory() { node.contents.totals() } else { node.totals() };
+        }
+        let edits = overply_tree::diff(base.tree(), target)?;
+        let weight = |change: &Change| ENTRY_WEIGHT + change.entry().map_or(0, Entry::size);
+        // Past half, starting afresh costs little more, and makes the next edit cheap again.
+        if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2 {
+            return Ok(copied(store.write_snapshot(&base, target, reader, true)?, whole, all));
+        }
+    }
+    let written = store.write_snapshot(before, target, reader, true)?;
+    let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
+    let added = added_by(&written.changes, before.tree())?;
+    Ok(copied(written, whole, added))
+}
+
+/// Leaves out the directories that `before` has already.
+pub(crate) fn added_by(changes: &[Change], before: &Tree) -> Result<Totals> {
+    let mut added = Totals::default();
+    for change in changes {
+        let Some(entry) = change.entry() else { continue };
+        if !entry.is_directory() || before.get(change.path())?.is_none() {
+            added += Totals { entries: 1, bytes: entry.size(), longest_path: 0 };
+        }
+    }
+    Ok(added)
+}

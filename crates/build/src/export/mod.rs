@@ -1,0 +1,59 @@
+//! From the finished steps to an image.
+
+mod config;
+mod layers;
+
+use overply_image::Compression;
+use overply_store::StoreImage;
+
+pub(crate) use self::layers::{OwnLayers, step_layer};
+use crate::stages::Finished;
+use crate::{Build, BuiltImage, Result, locked};
+
+/// Docker's classic image store refuses more.
+const DOCKER_MAX_LAYERS: usize = 125;
+
+pub(crate) struct Exported {
+    pub image: StoreImage,
+    pub own_layers: OwnLayers,
+}
+
+/// With `compression`, the blobs are made in the same pass as the digests.
+pub(crate) fn export(
+    build: &Build<'_>,
+    finished: &Finished,
+    compression: Option<Compression>,
+) -> Result<Exported> {
+    let state = &finished.target.state;
+    let own_layers = OwnLayers::of(build, state, finished.epoch, compression)?;
+    let mut layers = state.base.as_ref().map(|base| base.image.layers.clone()).unwrap_or_default();
+    layers.extend(own_layers.layers.iter().cloned());
+    if layers.len() > DOCKER_MAX_LAYERS {
+        let message = format!(
+            "the image has {} layers, and Docker's classic store loads at most {DOCKER_MAX_LAYERS}; \
+             join some steps, or use --squash",
+            layers.len()
+        );
+        build.builder.reporter.warn(&message, None);
+    }
+    let config = config::complete(finished, &own_layers.layers);
+    let snapshot = match (state.steps.last(), &state.base) {
+        (Some(last), _) => locked(&last.snapshots).and_then(|snapshots| snapshots.after),
+        (None, base) => base.as_ref().and_then(|base| base.image.snapshot),
+    };
+    let image =
+        StoreImage { config_bytes: config.to_bytes(), config, manifest_bytes: None, layers, snapshot };
+    Ok(Exported { image, own_layers })
+}
+
+impl Exported {
+    pub fn summary(&self) -> BuiltImage {
+        BuiltImage {
+            id: self.image.id(),
+            platform: self.image.config.platform(),
+            layers: self.image.layers.len(),
+            added_bytes: self.own_layers.bytes,
+            saved_bytes: self.own_layers.saved_bytes,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Sending the result where the user wants it.
+
+mod files;
+
+use std::io;
+
+use overply_image::{AtomicFile, Compression, Export, Reference, save_archive, write_archive, write_layout};
+use overply_registry::Daemon;
+use overply_store::StoreImage;
+
+use crate::export::{Exported, OwnLayers, export};
+use crate::stages::Finished;
+use crate::{Build, BuildError, Builder, Built, Output, Result, Target};
+
+/// Finds what would fail only after a long build.
+pub(crate) fn check(outputs: &[Output], platforms: usize) -> Result<()> {
+    let refuse = |reason: &str| Err(BuildError::Refused(reason.to_owned()));
+    for output in outputs {
+        match &output.target {
+            Target::Archive(Some(path)) | Target::FilesTar(Some(path)) => {
+                // Opening a pipe would end its reader's wait.
+                if path.metadata().map_or(true, |found| found.is_file() || found.is_dir()) {
+                    AtomicFile::create(path)?;
+                }
+            }
+            Target::Registry if output.names.is_empty() => {
+                return refuse("pushing needs a name; add -t NAME");
+            }
+            Target::Docker if platforms > 1 => {
+                return refuse("only one platform at a time can be loaded into Docker");
+            }
+            Target::Docker => Daemon::from_env()?.ping()?,
+            Target::Layout(path) | Target::Files(path) if path.exists() && !path.is_dir() => {
+                return refuse(&format!("the output {} is not a directory", path.display()));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Also gives the layers of each image, if an output is one.
+pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, Vec<OwnLayers>)> {
+    let (builder, options) = (build.builder, build.options);
+    let is_image = |output: &&Output| !matches!(output.target, Target::Files(_) | Target::FilesTar(_));
+    let needs_blobs = |output: &&Output| output.target != Target::Store || options.wants_descriptor;
+    let compression =
+        options.outputs.iter().filter(is_image).find(needs_blobs).map(|output| output.compression);
+    let mut exported = Vec::new();
+    if options.outputs.iter().any(|output| is_image(&output)) {
+        let export_all = || finished.iter().map(|one| export(build, one, compression)).collect::<Result<_>>();
+        exported = builder.reporter.task("export layers", export_all)?;
+    }
+    let images: Vec<StoreImage> = exported.iter().map(|exported| exported.image.clone()).collect();
+    let mut descriptor = None;
+    for output in &options.outputs {
+        builder.check_cancelled()?;
+        builder.reporter.task(&describe(output), || {
+            let mut encoded = || {
+                let encoded = encode(builder, &images, &output.names, output.compression)?;
+                descriptor.get_or_insert_with(|| encoded.descriptor());
+                Ok::<_, BuildError>([encoded])
+            };
+            match &output.target {
+                Target::Store => {
+                    options.wants_descriptor.then(encoded).transpose()?;
+                    builder.store.add_images(&images, &output.names)?;
+                    builder.store.flush()?;
+                }
+                Target::Archive(Some(path)) => save_archive(path, &encoded()?)?,
+                Target::Archive(None) => write_archive(io::stdout().lock(), &encoded()?)?,
+                Target::Layout(path) => write_layout(path, &encoded()?)?,
+                Target::Registry => push(builder, &encoded()?[0])?,
+                Target::Docker => {
+                    let encoded = encoded()?;
+                    Daemon::from_env()?.load(|out| Ok(write_archive(out, &encoded)?))?;
+                }
+                Target::Files(path) => files::write_directory(builder, finished, path)?,
+                Target::FilesTar(path) => files::write_tar(builder, finished, path.as_deref())?,
+            }
+            Ok::<_, BuildError>(())
+        })?;
+    }
+    let built = Built { images: exported.iter().map(Exported::summary).collect(), descriptor };
+    Ok((built, exported.into_iter().map(|exported| exported.own_layers).collect()))
+}
+
+fn encode(
+    builder: &Builder<'_>,
+    images: &[StoreImage],
+    names: &[Reference],
+    compression: Compression,
+) -> Result<Export> {
+    let images = images.iter().map(|image| builder.store.encode_image(image, compression));
+    Ok(Export { names: names.to_vec(), images: images.collect::<Result<_, _>>()? })
+}
+
+fn push(builder: &Builder<'_>, export: &Export) -> Result<()> {
+    for name in &export.names {
+        match &export.images[..] {
+            [image] => builder.registry.push(name, image)?,
+            images => builder.registry.push_index(name, images)?,
+        };
+    }
+    Ok(())
+}
+
+fn describe(output: &Output) -> String {
+    let names: Vec<String> = output.names.iter().map(Reference::familiar).collect();
+    let names = if names.is_empty() { "the image".to_owned() } else { names.join(", ") };
+    match &output.target {
+        Target::Store => format!("store {names}"),
+        Target::Registry => format!("push {names}"),
+        Target::Docker => format!("load {names} into Docker"),
+        Target::Archive(None) | Target::FilesTar(None) => "write to standard output".to_owned(),
+        Target::Archive(Some(path))
+        | Target::FilesTar(Some(path))
+        | Target::Layout(path)
+        | Target::Files(path) => {
+            format!("write {}", path.display())
+        }
+    }
+}

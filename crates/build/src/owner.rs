@@ -1,0 +1,45 @@
+//! The owner that `--chown`, or USER before WORKDIR, names.
+
+use std::io::Read;
+
+use overply_disk::OrDiskError;
+use overply_runtime::Error::{UnknownGroup, UnknownUser};
+use overply_runtime::resolve_owner;
+use overply_tree::{Tree, TreePath};
+
+use crate::Result;
+use crate::reader::Reader;
+use crate::step::Job;
+
+const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
+
+/// Looks `spec` up in the accounts of `tree`. As in BuildKit, a name that is not there means root.
+pub(crate) fn resolve(job: &Job<'_>, spec: &str, tree: &Tree) -> Result<(u32, u32)> {
+    let reader = Reader::new(job.build.builder, None);
+    let read = |path: &str| -> Result<String> {
+        let node = tree.get(&tree.resolve(&TreePath::new(path))?)?;
+        let mut bytes = Vec::new();
+        if let Some(file) = node.and_then(|node| node.entry.file()) {
+            reader
+                .stream(file)
+                .take(MAX_ACCOUNT_FILE_BYTES)
+                .read_to_end(&mut bytes)
+                .or_cannot("read", path)?;
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    let (passwd, groups) = (read("/etc/passwd")?, read("/etc/group")?);
+    let mut spec = spec.to_owned();
+    loop {
+        let (user, group) = spec.split_once(':').unwrap_or((&spec, ""));
+        let (error, known_part) = match resolve_owner(&spec, &passwd, &groups) {
+            Err(error @ UnknownUser(_)) => {
+                (error, format!("0:{}", if group.is_empty() { "0" } else { group }))
+            }
+            Err(error @ UnknownGroup(_)) => (error, format!("{user}:0")),
+            result => return Ok(result?),
+        };
+        job.warn(&format!("{error}, so root takes its place"));
+        spec = known_part;
+    }
+}

@@ -1,0 +1,53 @@
+//! Files that a step may see but that must not reach a disk.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use overply_disk::OrDiskError;
+use overply_plan::MountOwner;
+use rustix::mount::{MountFlags, UnmountFlags};
+
+use crate::Result;
+
+/// A tmpfs in our own mount namespace, unmounted when dropped.
+pub(super) struct MemoryDirectory {
+    path: PathBuf,
+    files: usize,
+}
+
+impl MemoryDirectory {
+    pub fn mount(path: PathBuf) -> Result<Self> {
+        fs::create_dir(&path).or_cannot("create", path.display())?;
+        let flags = MountFlags::NOSUID | MountFlags::NODEV;
+        rustix::mount::mount("tmpfs", &path, "tmpfs", flags, c"mode=0700")
+            .or_cannot("mount", path.display())?;
+        Ok(Self { path, files: 0 })
+    }
+
+    pub fn new_path(&mut self) -> PathBuf {
+        self.files += 1;
+        self.path.join(self.files.to_string())
+    }
+
+    pub fn add(&mut self, content: &[u8], owner: MountOwner) -> Result<PathBuf> {
+        let path = self.new_path();
+        fs::write(&path, content).or_cannot("write", path.display())?;
+        hand_over(&path, owner)?;
+        Ok(path)
+    }
+}
+
+impl Drop for MemoryDirectory {
+    fn drop(&mut self) {
+        // At worst the mount ends with our namespace.
+        let _ = rustix::mount::unmount(&self.path, UnmountFlags::DETACH);
+    }
+}
+
+pub(super) fn hand_over(path: &Path, owner: MountOwner) -> Result<()> {
+    std::os::unix::fs::chown(path, Some(owner.uid), Some(owner.gid))
+        .and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(owner.mode)))
+        .or_cannot("give a mount to", format_args!("{}:{}", owner.uid, owner.gid))?;
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! An image that FROM or `--from` names. Its layers are fetched only if a step needs its files.
+
+use std::sync::Mutex;
+
+use overply_image::{Digest, Platform, Reference, chain_ids};
+use overply_store::{Snapshot, SnapshotId, StoreImage, Tag, tag_key};
+
+use crate::{Builder, Result, locked};
+
+pub(crate) struct BaseImage {
+    pub image: StoreImage,
+    /// As the user knows it.
+    name: String,
+    /// Where it was found, if in a registry. Once pulled, it stays in the store under that name.
+    pulled_from: Option<Reference>,
+    unpacked: Mutex<Option<Option<SnapshotId>>>,
+}
+
+impl BaseImage {
+    pub fn new(image: StoreImage, name: String) -> Self {
+        Self { image, name, pulled_from: None, unpacked: Mutex::default() }
+    }
+
+    /// The store's image, unless it has none for `platform` or `pull` is set.
+    pub fn find(
+        builder: &Builder<'_>,
+        reference: &Reference,
+        platform: &Platform,
+        pull: bool,
+    ) -> Result<Self> {
+        let name = reference.familiar();
+        if !pull && let Some(image) = StoreImage::select(builder.store.named_images(reference)?, platform) {
+            return Ok(Self::new(image, name));
+        }
+        let resolve = || builder.registry.resolve(reference, platform);
+        let resolved = builder.reporter.task(&format!("resolve {name}"), resolve)?;
+        Ok(Self {
+            pulled_from: Some(reference.clone()),
+            ..Self::new(StoreImage::from(&resolved.image), name)
+        })
+    }
+
+    pub fn chain_id(&self) -> Option<Digest> {
+        chain_ids(&self.image.config.rootfs.diff_ids).pop()
+    }
+
+    pub fn description(&self) -> String {
+        format!("{} ({})", self.name, self.image.id().short())
+    }
+
+    pub fn snapshot(&self, builder: &Builder<'_>) -> Result<Snapshot> {
+        let store = builder.store;
+        let mut unpacked = locked(&self.unpacked);
+        if let Some(id) = unpacked.or(self.image.snapshot.map(Some)) {
+            return Ok(store.snapshot(id)?);
+        }
+        let verb = if self.pulled_from.is_some() { "pull" } else { "open" };
+        let snapshot =
+            builder.reporter.task(&format!("{verb} {}", self.name), || store.image_snapshot(&self.image))?;
+        *unpacked = Some(snapshot.id());
+        if let Some(reference) = &self.pulled_from {
+            let image = StoreImage { snapshot: snapshot.id(), ..self.image.clone() };
+            store.add_images(std::slice::from_ref(&image), &[])?;
+            // The name goes on standing for the other platforms' images too.
+            let _naming = store.lock_names()?;
+            let others = store.named_images(reference)?.into_iter();
+            let others = others.filter(|other| other.config.platform() != image.config.platform());
+            let images = others.map(|other| other.id()).chain([image.id()]).collect();
+            store.put_later(&tag_key(reference), &Tag { images })?;
+        }
+        Ok(snapshot)
+    }
+}

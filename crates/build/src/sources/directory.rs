@@ -1,0 +1,61 @@
+//! A context on the host.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use overply_context::{Context, ContextOptions, IgnoreFile};
+use overply_store::Store;
+use overply_tree::TreePath;
+
+use crate::{Result, locked};
+
+pub(crate) struct HostDirectory {
+    path: PathBuf,
+    ignore: IgnoreFile,
+    /// Shared by all steps, so that each directory is listed once.
+    open: Mutex<Option<Arc<Context>>>,
+}
+
+impl HostDirectory {
+    pub fn new(path: &Path, ignore: IgnoreFile) -> Result<Self> {
+        overply_disk::open_directory(path)?;
+        Ok(Self { path: path.to_owned(), ignore, open: Mutex::default() })
+    }
+
+    pub fn context(&self, store: &Store) -> Result<Arc<Context>> {
+        let mut open = locked(&self.open);
+        if let Some(context) = &*open {
+            return Ok(context.clone());
+        }
+        let options = ContextOptions {
+            ignore: self.ignore.rules.clone(),
+            hash_file: Some(store.context_hash_file(&self.path)),
+            leave_out: Some(store.root().to_owned()),
+        };
+        Ok(open.insert(Arc::new(Context::open(&self.path, options)?)).clone())
+    }
+
+    /// Keeps the hashes of its files for the next build, and frees its tree.
+    pub fn close(&self) -> Result<()> {
+        let Some(context) = locked(&self.open).take() else { return Ok(()) };
+        context.save_hashes()?;
+        // Freeing a large tree takes a while, and nothing needs to wait for it.
+        rayon::spawn(|| drop(context));
+        Ok(())
+    }
+
+    pub fn description(&self) -> String {
+        format!("the build context {}", self.path.display())
+    }
+
+    pub fn why_ignored(&self, path: &TreePath) -> Option<String> {
+        self.path.join(path.as_path()).symlink_metadata().ok()?;
+        let rule = self.ignore.rules.deciding_rule(path.as_bytes()).filter(|rule| !rule.is_exception)?;
+        Some(format!(
+            "line {} of {} excludes it: {}",
+            rule.line,
+            self.ignore.path.as_ref()?.display(),
+            rule.text
+        ))
+    }
+}

@@ -1,0 +1,205 @@
+//! Files from a URL, a git repository or an archive, kept in the cache as snapshots.
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::UNIX_EPOCH;
+
+use overply_context::{Context, ContextOptions};
+use overply_disk::OrDiskError;
+use overply_image::layer::Dialect;
+use overply_image::{Digest, Hasher};
+use overply_plan::GitUrl;
+use overply_registry::{GitSource, redact};
+use overply_store::{Held, Record, Snapshot, SnapshotId};
+use overply_tree::{Entry, Kind, Meta, Timestamp, Tree, TreePath};
+use serde::{Deserialize, Serialize};
+
+use crate::reader::Reader;
+use crate::{BuildError, Builder, Result, digest_of, locked};
+
+/// The name of the one file that a download gives.
+pub(crate) const DOWNLOAD: &str = "download";
+
+pub(crate) struct Fetched {
+    /// Changes whenever the files do.
+    pub id: Digest,
+    progress: Mutex<Progress>,
+}
+
+/// What is pinned by a checksum or a commit is fetched only if a step misses the cache.
+enum Progress {
+    Url { url: String, checksum: String },
+    Git { url: GitUrl, commit: String },
+    Stored(Option<SnapshotId>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct FetchRecord {
+    snapshot: Option<SnapshotId>,
+    id: Digest,
+    etag: Option<String>,
+}
+
+impl Record for FetchRecord {
+    const KIND: &'static str = "fetched";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        self.snapshot.map(Held::Snapshot).into_iter().collect()
+    }
+}
+
+impl Fetched {
+    pub fn url(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<Self> {
+        match checksum {
+            Some(checksum) => {
+                let progress = Progress::Url { url: url.to_owned(), checksum: checksum.to_owned() };
+                Ok(Self { id: digest_of(&("checksum", checksum)), progress: progress.into() })
+            }
+            None => download(builder, url, None).map(|record| Self::stored(record.id, record.snapshot)),
+        }
+    }
+
+    pub fn git(builder: &Builder<'_>, url: &GitUrl) -> Result<Self> {
+        let commit = builder
+            .reporter
+            .task(&format!("resolve {}", redact(&url.remote)), || git_source(url).commit())?;
+        Ok(Self {
+            id: digest_of(&("git", url, &commit)),
+            progress: Progress::Git { url: url.clone(), commit }.into(),
+        })
+    }
+
+    pub fn archive(builder: &Builder<'_>, path: &Path) -> Result<Self> {
+        let (mut file, mut hasher) = (File::open(path).or_cannot("open", path.display())?, Hasher::new());
+        io::copy(&mut file, &mut hasher).and_then(|_| file.rewind()).or_cannot("read", path.display())?;
+        Self::unpack(builder, hasher.finish(), file, &path.display().to_string())
+    }
+
+    /// A download that is no archive becomes a context with nothing but that Dockerfile.
+    pub fn context_url(builder: &Builder<'_>, url: &str) -> Result<Self> {
+        let record = download(builder, url, None)?;
+        let (snapshot, reader) = (builder.store.snapshot(record.snapshot)?, Reader::new(builder, None));
+        let entry = snapshot.tree().get(&TreePath::new(DOWNLOAD))?.map(|node| &node.entry);
+        if let Some(file) =
+            entry.and_then(Entry::file).filter(|file| overply_image::is_archive(reader.stream(file)))
+        {
+            return Self::unpack(builder, record.id, reader.stream(file), &redact(url));
+        }
+        let id = digest_of(&("dockerfile", record.id));
+        let snapshot = kept(builder, id, || {
+            let mut tree = Tree::default();
+            entry.map_or(Ok(()), |entry| tree.put(&TreePath::new("Dockerfile"), entry.clone()))?;
+            write(builder, &tree, &reader)
+        })?;
+        Ok(Self::stored(id, snapshot))
+    }
+
+    pub fn snapshot(&self, builder: &Builder<'_>) -> Result<Snapshot> {
+        let mut progress = locked(&self.progress);
+        let id = match &*progress {
+            Progress::Stored(id) => *id,
+            Progress::Url { url, checksum } => download(builder, url, Some(checksum))?.snapshot,
+            Progress::Git { url, commit } => kept(builder, self.id, || check_out(builder, url, commit))?,
+        };
+        *progress = Progress::Stored(id);
+        Ok(builder.store.snapshot(id)?)
+    }
+
+    fn stored(id: Digest, snapshot: Option<SnapshotId>) -> Self {
+        Self { id, progress: Progress::Stored(snapshot).into() }
+    }
+
+    fn unpack(
+        builder: &Builder<'_>,
+        archive_id: Digest,
+        input: impl io::Read + Send,
+        name: &str,
+    ) -> Result<Self> {
+        let id = digest_of(&("archive", archive_id));
+        let snapshot = kept(builder, id, || {
+            let (mut spool, mut tree) = (builder.store.spool()?, Tree::default());
+            let archive = spool.read_archive(input, Dialect::Archive);
+            archive
+                .and_then(|archive| {
+                    archive.apply(&mut tree, &TreePath::root(), None, &Meta::with_mode(0o755))
+                })
+                .map_err(|source| BuildError::Unpack { name: name.to_owned(), source })?;
+            write(builder, &tree, &Reader::new(builder, None))
+        })?;
+        Ok(Self::stored(id, snapshot))
+    }
+}
+
+/// The snapshot of the files named `id`, made by `make` unless the cache has it.
+fn kept(
+    builder: &Builder<'_>,
+    id: Digest,
+    make: impl FnOnce() -> Result<Option<SnapshotId>>,
+) -> Result<Option<SnapshotId>> {
+    let key = id.to_string();
+    if let Some(record) = builder.store.get::<FetchRecord>(&key)? {
+        return Ok(record.snapshot);
+    }
+    let snapshot = make()?;
+    builder.store.put_later(&key, &FetchRecord { snapshot, id, etag: None })?;
+    Ok(snapshot)
+}
+
+fn write(builder: &Builder<'_>, tree: &Tree, reader: &Reader<'_>) -> Result<Option<SnapshotId>> {
+    Ok(builder.store.write_snapshot(&Snapshot::default(), tree, reader, true)?.snapshot.id())
+}
+
+/// An earlier download is still good if it had the checksum, or if the server confirms its ETag.
+fn download(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<FetchRecord> {
+    let (store, key) = (builder.store, digest_of(&("url", url, checksum)).to_string());
+    let earlier = match store.get::<FetchRecord>(&key)? {
+        Some(record) if checksum.is_some() => return Ok(record),
+        earlier => earlier,
+    };
+    let scratch = store.scratch()?;
+    let mut file = tempfile::tempfile_in(&scratch).or_cannot("create a file in", scratch.display())?;
+    let etag = earlier.as_ref().and_then(|record| record.etag.as_deref());
+    let fetch = || builder.registry.download(url, etag, checksum, &mut file);
+    let fetched = builder.reporter.task(&format!("download {}", redact(url)), fetch)?;
+    let Some(fetched) = fetched else {
+        return earlier.ok_or_else(|| BuildError::Refused(format!("{} sent nothing", redact(url))));
+    };
+    let mut spool = store.spool()?;
+    let data =
+        file.rewind().and_then(|()| spool.add(fetched.size, &mut file)).or_cannot("store", redact(url))?;
+    let modified = fetched.modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    let meta =
+        Meta { mtime: Timestamp::from_seconds(modified.as_secs().cast_signed()), ..Meta::with_mode(0o600) };
+    let mut tree = Tree::default();
+    tree.put(&TreePath::new(DOWNLOAD), Entry::new(meta, Kind::File(data)))?;
+    let snapshot = write(builder, &tree, &Reader::new(builder, None))?;
+    let record = FetchRecord { snapshot, id: fetched.digest, etag: fetched.etag };
+    store.put_later(&key, &record)?;
+    Ok(record)
+}
+
+fn check_out(builder: &Builder<'_>, url: &GitUrl, commit: &str) -> Result<Option<SnapshotId>> {
+    let (scratch, name) = (builder.store.scratch()?, redact(&url.remote));
+    let directory = tempfile::tempdir_in(&scratch).or_cannot("create a directory in", scratch.display())?;
+    builder.reporter.task(&format!("fetch {name}"), || {
+        if git_source(url).checkout(directory.path())? != commit {
+            return Err(BuildError::Refused(format!("{name} got a new commit during the build; try again")));
+        }
+        let context = Context::open(directory.path(), ContextOptions::default())?;
+        write(builder, &context.tree().clone(), &Reader::new(builder, Some(context.into())))
+    })
+}
+
+fn git_source(url: &GitUrl) -> GitSource<'_> {
+    GitSource {
+        remote: &url.remote,
+        reference: url.reference.as_deref(),
+        subdir: url.subdir.as_deref(),
+        checksum: url.checksum.as_deref(),
+        keep_git_dir: url.keep_git_dir,
+        submodules: url.submodules,
+    }
+}

@@ -1,0 +1,121 @@
+//! Making plans, and finding the images and named contexts that they ask for.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use overply_dockerfile::Dockerfile;
+use overply_image::{Layout, Platform, Reference};
+use overply_plan::{Plan, ResolveError, Resolved, Resolver, SourceId};
+use overply_store::StoreImage;
+
+use super::{BaseImage, BuildContext, ContextLocation, Files};
+use crate::state::State;
+use crate::{BuildOptions, Builder, Result};
+
+/// What `--build-context` can name.
+#[derive(Clone, Debug)]
+pub enum NamedContext {
+    Files(ContextLocation),
+    Image(Reference),
+    /// `wanted` is a tag or a digest.
+    Layout {
+        directory: PathBuf,
+        wanted: Option<String>,
+    },
+}
+
+pub(crate) struct Sources<'a> {
+    builder: &'a Builder<'a>,
+    options: &'a BuildOptions,
+    context: Files,
+    named: Vec<Files>,
+    /// By name and platform.
+    known: HashMap<(String, Option<Platform>), Resolved>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(builder: &'a Builder<'a>, context: &BuildContext, options: &'a BuildOptions) -> Self {
+        Self { builder, options, context: context.0.clone(), named: Vec::new(), known: HashMap::new() }
+    }
+
+    /// One plan for each platform.
+    pub fn plan(&mut self, dockerfile: &Dockerfile) -> Result<Vec<Plan>> {
+        let mut platforms: Vec<Option<Platform>> = self.options.platforms.iter().cloned().map(Some).collect();
+        platforms.resize(platforms.len().max(1), None);
+        let mut plans: Vec<Plan> = Vec::new();
+        for target_platform in platforms {
+            let options = overply_plan::Options { target_platform, ..self.options.plan.clone() };
+            let plan = overply_plan::plan(dockerfile, &options, self)?;
+            for warning in &plan.warnings {
+                if !plans.iter().any(|earlier| earlier.warnings.contains(warning)) {
+                    self.builder.reporter.warn(&warning.message, warning.span);
+                }
+            }
+            plans.push(plan);
+        }
+        Ok(plans)
+    }
+
+    pub fn context(&self) -> Files {
+        self.context.clone()
+    }
+
+    pub fn named(&self, id: SourceId) -> Files {
+        self.named[id.0].clone()
+    }
+
+    pub fn close(self) -> Result<()> {
+        self.named.iter().chain([&self.context]).try_for_each(Files::close)
+    }
+
+    fn find(&mut self, name: String, source: &NamedContext, platform: &Platform) -> Result<Resolved> {
+        let key = (name, (!matches!(source, NamedContext::Files(_))).then(|| platform.clone()));
+        if let Some(known) = self.known.get(&key) {
+            return Ok(known.clone());
+        }
+        let image = |image: BaseImage| {
+            (
+                Some(image.image.config.clone()),
+                Files::Built(State { base: Some(Arc::new(image)), steps: Vec::new() }),
+            )
+        };
+        let (config, files) = match source {
+            NamedContext::Files(location) => (None, self.builder.open_context(location)?.0),
+            NamedContext::Image(reference) => {
+                image(BaseImage::find(self.builder, reference, platform, self.options.pull)?)
+            }
+            NamedContext::Layout { directory, wanted } => {
+                let found = Layout::open_directory(directory)?.image(wanted.as_deref(), platform)?;
+                image(BaseImage::new(StoreImage::from(&found), key.0.clone()))
+            }
+        };
+        let resolved = Resolved { id: SourceId(self.named.len()), config };
+        self.named.push(files);
+        self.known.insert(key, resolved.clone());
+        Ok(resolved)
+    }
+}
+
+impl Resolver for Sources<'_> {
+    fn context(&mut self, name: &str, platform: &Platform) -> Result<Option<Resolved>, ResolveError> {
+        let options = self.options;
+        // `docker.io/library/debian:latest=…` replaces `FROM debian`.
+        let same_image = || {
+            let wanted = Reference::parse(name).ok()?;
+            options
+                .contexts
+                .iter()
+                .find(|(given, _)| Reference::parse(given).is_ok_and(|given| given == wanted))
+        };
+        let Some((name, source)) = options.contexts.get_key_value(name).or_else(same_image) else {
+            return Ok(None);
+        };
+        Ok(Some(self.find(name.clone(), source, platform)?))
+    }
+
+    fn image(&mut self, reference: &Reference, platform: &Platform) -> Result<Resolved, ResolveError> {
+        let name = format!("docker-image://{reference}");
+        Ok(self.find(name, &NamedContext::Image(reference.clone()), platform)?)
+    }
+}

@@ -1,0 +1,158 @@
+//! Running the stages of a plan side by side. A step waits only for the stages that it reads.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use overply_disk::OrDiskError;
+use overply_dockerfile::Span;
+use overply_image::ImageConfig;
+use overply_plan::{Base, CopyOp, CopySource, Input, Op, Plan, Stage, Step};
+
+use crate::sources::{Files, Sources};
+use crate::state::State;
+use crate::step::Job;
+use crate::{Build, BuildError, Result, StepPlace, locked};
+
+/// Trees are walked by recursion, up to the limit on their depth.
+const STACK_BYTES: usize = 16 << 20;
+
+/// The stages of one platform, after they have run.
+pub(crate) struct Finished {
+    pub target: Arc<StageResult>,
+    pub stages: Vec<Arc<StageResult>>,
+    pub config: ImageConfig,
+    pub epoch: Option<i64>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct StageResult {
+    pub state: State,
+    /// Each instruction since the base image, and whether it is the next of the state's steps.
+    pub history: Vec<(String, bool)>,
+    /// Whether a step ran, so that those after it cannot be cached.
+    has_run: bool,
+}
+
+struct Stages<'a> {
+    build: &'a Build<'a>,
+    sources: &'a Sources<'a>,
+    /// `None` once the stage has failed.
+    results: Vec<OnceLock<Option<Arc<StageResult>>>>,
+    first_failure: Mutex<Option<BuildError>>,
+}
+
+pub(crate) fn run(build: &Build<'_>, plan: &Plan, sources: &Sources<'_>) -> Result<Finished> {
+    let results = plan.stages.iter().map(|_| OnceLock::new()).collect();
+    let stages = Stages { build, sources, results, first_failure: Mutex::default() };
+    std::thread::scope(|scope| {
+        for (stage, slot) in plan.stages.iter().zip(&stages.results) {
+            let work =
+                || slot.get_or_init(|| stages.run_stage(stage).map_err(|error| stages.fail(error)).ok());
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+            if let Err(error) = thread.or_cannot("start", "a thread") {
+                stages.fail(error.into());
+                slot.get_or_init(|| None);
+            }
+        }
+    });
+    if let Some(error) = locked(&stages.first_failure).take() {
+        return Err(error);
+    }
+    let results: Vec<_> = stages.results.into_iter().filter_map(|slot| slot.into_inner()?).collect();
+    let (target, last) = results.last().zip(plan.stages.last()).ok_or(BuildError::Cancelled)?;
+    Ok(Finished { target: target.clone(), config: last.config.clone(), epoch: plan.epoch, stages: results })
+}
+
+impl Stages<'_> {
+    fn fail(&self, error: BuildError) {
+        let mut first = locked(&self.first_failure);
+        // A stage that was only stopped may get here before the one that stopped it.
+        if matches!(*first, None | Some(BuildError::Cancelled)) {
+            *first = Some(error);
+        }
+        self.build.builder.cancel.cancel();
+    }
+
+    fn wait_for(&self, index: usize) -> Result<Arc<StageResult>> {
+        self.results[index].wait().clone().ok_or(BuildError::Cancelled)
+    }
+
+    fn files(&self, input: Input) -> Result<Files> {
+        Ok(match input {
+            Input::Context => self.sources.context(),
+            Input::Scratch => Files::Built(State::default()),
+            Input::Stage(index) => Files::Built(self.wait_for(index)?.state.clone()),
+            Input::Source(id) => self.sources.named(id),
+        })
+    }
+
+    fn run_stage(&self, stage: &Stage) -> Result<Arc<StageResult>> {
+        let (mut result, import) = match (stage.base, self.files(stage.base.into())?) {
+            (Base::Stage(index), _) => ((*self.wait_for(index)?).clone(), None),
+            (_, Files::Built(state)) => (StageResult { state, ..StageResult::default() }, None),
+            _ => (StageResult::default(), Some(import_step(stage))),
+        };
+        let steps = || import.iter().chain(&stage.steps);
+        let count = steps().filter(|step| step.op != Op::Config).count();
+        let label = match self.build.options.platforms.len() {
+            0 | 1 => stage.name.clone(),
+            _ => format!("{} {}", stage.platform, stage.name),
+        };
+        let mut place = StepPlace { stage: &label, number: 0, count };
+        for step in steps() {
+            let changes_files = step.op != Op::Config;
+            if changes_files {
+                place.number += 1;
+                self.run_step(stage, step, place, &mut result)
+                    .map_err(|cause| self.blame(step.span, cause))?;
+            }
+            result.history.extend(step.created_by.clone().map(|text| (text, changes_files)));
+        }
+        Ok(Arc::new(result))
+    }
+
+    fn run_step(
+        &self,
+        stage: &Stage,
+        step: &Step,
+        place: StepPlace<'_>,
+        result: &mut StageResult,
+    ) -> Result<()> {
+        let inputs = step.op.inputs().into_iter().map(|input| Ok((input, self.files(input)?)));
+        let inputs = inputs.collect::<Result<_>>()?;
+        self.build.builder.check_cancelled()?;
+        let job = Job::start(self.build, stage, step, place, &result.state, inputs, result.has_run);
+        let (step, has_run) = job.finish()?;
+        result.state.steps.push(step);
+        result.has_run |= has_run;
+        Ok(())
+    }
+
+    /// Whatever goes wrong once the build has been stopped is only a result of that.
+    fn blame(&self, span: Span, cause: BuildError) -> BuildError {
+        if self.build.builder.cancel.is_cancelled() && !matches!(cause, BuildError::Exit { .. }) {
+            return BuildError::Cancelled;
+        }
+        BuildError::Step { span, cause: cause.into() }
+    }
+}
+
+/// A stage that starts from plain files begins by copying them.
+fn import_step(stage: &Stage) -> Step {
+    let copy = CopyOp {
+        from: stage.base.into(),
+        sources: vec![CopySource::Path { path: "/".into(), parents_from: None, unpack: false }],
+        dest: "/".into(),
+        dest_is_dir: true,
+        chown: None,
+        chmod: None,
+        link: false,
+        excludes: Vec::new(),
+        is_add: false,
+    };
+    Step {
+        span: stage.span,
+        text: stage.text.clone(),
+        created_by: Some(stage.text.clone()),
+        op: Op::Copy(copy),
+    }
+}

@@ -1,0 +1,194 @@
+//! The flags of `build`, and the options that they give.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use overply_build::{BuildOptions, CacheExport, CacheLocation, Layering, NamedContext};
+use overply_image::{Platform, Reference};
+use overply_plan::Network;
+use overply_text::Bytes;
+
+use super::outputs::{self, OutputFlag};
+use super::progress::Mode;
+use super::values::{self, SecretFlag, SshFlag};
+use crate::dockerfile::build_args;
+use crate::failure::Failure;
+
+const EXAMPLES: &str = "Examples:
+  overply build -t app .
+  overply build -o type=oci,dest=app.tar .
+  overply build -t registry.example.com/app --push --cache-from registry.example.com/app:cache .";
+
+/// Build an image from a Dockerfile
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Build {
+    /// A directory, a tar file, a git or tar URL, or - for a tar or a Dockerfile on standard input
+    pub context: PathBuf,
+
+    /// The Dockerfile, or - for standard input [default: Dockerfile or Containerfile in the context]
+    #[arg(short, long)]
+    pub file: Option<PathBuf>,
+    /// A name for the image
+    #[arg(short, long = "tag", value_name = "NAME")]
+    pub tags: Vec<Reference>,
+    /// The stage to build [default: the last]
+    #[arg(long, value_name = "STAGE")]
+    target: Option<String>,
+    /// A value for an ARG; without a value, the environment's
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    build_arg: Vec<String>,
+    /// Another source for FROM and --from: a directory, a URL, docker-image://NAME or oci-layout://DIR[:TAG]
+    #[arg(long, value_name = "NAME=SOURCE", value_parser = values::named_context)]
+    build_context: Vec<(String, NamedContext)>,
+    /// A label for the image
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    label: Vec<String>,
+    /// The platforms to build for; several give an index
+    #[arg(long, value_delimiter = ',', value_name = "OS/ARCH")]
+    platform: Vec<Platform>,
+    /// Ask the registry for base images, even those in the store
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pull: Option<bool>,
+
+    /// The network of RUN steps; the default is the host's
+    #[arg(long, value_enum, default_value_t, help_heading = "RUN steps")]
+    network: NetworkFlag,
+    /// An entry for /etc/hosts
+    #[arg(long, value_name = "HOST:IP", value_parser = values::host, help_heading = "RUN steps")]
+    add_host: Vec<(String, IpAddr)>,
+    /// A secret for --mount=type=secret: id=NAME[,src=FILE|,env=VARIABLE]
+    #[arg(long, value_parser = values::secret, help_heading = "RUN steps")]
+    secret: Vec<SecretFlag>,
+    /// An agent for --mount=type=ssh: default, or NAME=SOCKET, or NAME=KEY[,KEY]
+    #[arg(long, value_name = "AGENT", value_parser = values::ssh, help_heading = "RUN steps")]
+    pub ssh: Vec<SshFlag>,
+    /// Open a shell in the state in which a step failed
+    #[arg(long, help_heading = "RUN steps")]
+    debug_shell: bool,
+
+    /// Run every step
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(help_heading = "Cache")]
+    no_cache: Option<bool>,
+    /// Run every step of these stages
+    #[arg(long, value_delimiter = ',', value_name = "STAGE", help_heading = "Cache")]
+    no_cache_filter: Vec<String>,
+    /// A shared cache to read: type=registry,ref=NAME or type=local,src=DIR
+    #[arg(long, value_name = "CACHE", value_parser = values::cache_from, help_heading = "Cache")]
+    cache_from: Vec<CacheLocation>,
+    /// A shared cache to write: type=registry,ref=NAME or type=local,dest=DIR
+    #[arg(long, value_name = "CACHE", value_parser = values::cache_to, help_heading = "Cache")]
+    cache_to: Vec<CacheExport>,
+    /// The size past which the least recently used parts of the store's cache are dropped
+    #[arg(
+        long,
+        env = "OVERPLY_CACHE_LIMIT",
+        hide_env_values = true,
+        default_value = "20GB",
+        value_name = "SIZE"
+    )]
+    #[arg(help_heading = "Cache")]
+    pub cache_limit: Bytes,
+
+    /// Where the result goes in place of the store: type=oci|docker|local|tar|registry|image[,dest=PATH]
+    /// [,compression=gzip|zstd|uncompressed]
+    #[arg(short, long, value_parser = outputs::parse, help_heading = "Output")]
+    pub output: Vec<OutputFlag>,
+    /// Push the image to the registries that its names point to
+    #[arg(long, help_heading = "Output")]
+    pub push: bool,
+    /// Load the image into a running Docker
+    #[arg(long, help_heading = "Output")]
+    pub load: bool,
+    /// prune leaves out of each layer what a later one hides; keep gives Docker's layers
+    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    layers: LayersFlag,
+    /// Join this build's layers into one
+    #[arg(long, conflicts_with = "layers", help_heading = "Output")]
+    squash: bool,
+    /// Write the image's ID to a file
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub iidfile: Option<PathBuf>,
+    /// Write the image's digests and names to a JSON file
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub metadata_file: Option<PathBuf>,
+    /// How progress is shown
+    #[arg(long, value_enum, default_value_t, help_heading = "Output")]
+    pub progress: Mode,
+    /// Show no progress, and print the image's ID
+    #[arg(short, long, help_heading = "Output")]
+    pub quiet: bool,
+
+    /// Only false: there are no attestations
+    #[arg(long, value_name = "BOOL", value_parser = values::no_attestation, help_heading = "Accepted for Docker's sake")]
+    provenance: Option<bool>,
+    /// Only false: there are no attestations
+    #[arg(long, value_name = "BOOL", value_parser = values::no_attestation, help_heading = "Accepted for Docker's sake")]
+    sbom: Option<bool>,
+    /// Only network.host, which needs no permission
+    #[arg(long, value_parser = ["network.host"], hide_possible_values = true, help_heading = "Accepted for Docker's sake")]
+    allow: Vec<String>,
+    /// No container outlives its step anyway
+    #[arg(long, alias = "force-rm", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", action = clap::ArgAction::Append, help_heading = "Accepted for Docker's sake")]
+    rm: Vec<bool>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum NetworkFlag {
+    #[default]
+    Default,
+    Host,
+    None,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum LayersFlag {
+    #[default]
+    Prune,
+    Keep,
+}
+
+impl Build {
+    /// All but the project and the agents, which need the store.
+    pub(super) fn options(&self) -> Result<BuildOptions, Failure> {
+        let mut plan = overply_plan::Options::new(Platform::host());
+        plan.target.clone_from(&self.target);
+        plan.build_args = build_args(&[&["SOURCE_DATE_EPOCH".to_owned()], &self.build_arg[..]].concat());
+        let labels = self.label.iter().map(|label| label.split_once('=').unwrap_or((label, "")));
+        plan.labels = labels.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        plan.network = match self.network {
+            NetworkFlag::Default => Network::Default,
+            NetworkFlag::Host => Network::Host,
+            NetworkFlag::None => Network::None,
+        };
+        let mut platforms: Vec<Platform> = Vec::new();
+        for platform in &self.platform {
+            platforms.extend(Some(platform.clone()).filter(|platform| !platforms.contains(platform)));
+        }
+        Ok(BuildOptions {
+            project: String::new(),
+            plan,
+            platforms,
+            contexts: self.build_context.iter().cloned().collect(),
+            pull: self.pull.unwrap_or_default(),
+            no_cache: self.no_cache.unwrap_or_default(),
+            no_cache_stages: self.no_cache_filter.iter().map(|stage| stage.to_lowercase()).collect(),
+            cache_from: self.cache_from.clone(),
+            cache_to: self.cache_to.clone(),
+            secrets: self.secret.iter().map(SecretFlag::read).collect::<Result<_, _>>()?,
+            agents: Default::default(),
+            extra_hosts: self.add_host.clone(),
+            debug_shell: self.debug_shell,
+            layering: match (self.squash, self.layers) {
+                (true, _) => Layering::Squash,
+                (false, LayersFlag::Prune) => Layering::Prune,
+                (false, LayersFlag::Keep) => Layering::Keep,
+            },
+            outputs: outputs::resolve(self)?,
+            wants_descriptor: self.metadata_file.is_some()
+                || self.platform.len() > 1 && (self.quiet || self.iidfile.is_some()),
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! Ctrl-C and its kin stop the build in order.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use overply_build::{Output, Target};
+use overply_runtime::Cancel;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::failure::Failure;
+use crate::output;
+
+/// What waits for a server or a lock does not notice that it is cancelled.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Interrupt(Arc<OnceLock<i32>>);
+
+/// Exiting at any moment is safe: mounts and containers end with the process, and files appear whole.
+/// Only a directory of files can be left half written, so that is waited for until a second signal.
+pub fn watch(cancel: Cancel, outputs: &[Output]) -> Result<Interrupt, Failure> {
+    let must_wait = outputs.iter().any(|output| matches!(output.target, Target::Files(_)));
+    let (mut signals, received) = (Signals::new([SIGINT, SIGTERM, SIGHUP])?, Arc::new(OnceLock::new()));
+    let interrupt = Interrupt(received.clone());
+    std::thread::Builder::new().name("signals".into()).spawn(move || {
+        let Some(signal) = signals.forever().next() else { return };
+        received.get_or_init(|| signal);
+        cancel.cancel();
+        if must_wait {
+            signals.forever().next();
+        } else {
+            std::thread::sleep(PATIENCE);
+        }
+        output::status("error: interrupted");
+        std::process::exit(128 + signal);
+    })?;
+    Ok(interrupt)
+}
+
+impl Interrupt {
+    /// If a signal came, it is the reason for whatever failed.
+    pub fn failure(&self) -> Option<Failure> {
+        self.0.get().map(|signal| Failure::new("interrupted").exit_code(128 + *signal as u8))
+    }
+}

@@ -1,0 +1,91 @@
+//! `--output`, `--push` and `--load`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use overply_build::{Output, Target};
+use overply_image::{Compression, Reference};
+
+use super::Build;
+use super::values::{Fields, Parsed, text};
+use crate::failure::Failure;
+
+#[derive(Clone)]
+pub struct OutputFlag {
+    /// `None` builds only for the cache.
+    target: Option<Target>,
+    names: Vec<Reference>,
+    compression: Compression,
+}
+
+/// A bare path is a directory for the files, and `-` a tar of them.
+pub fn parse(value: &str) -> Parsed<OutputFlag> {
+    let (names, compression) = (Vec::new(), Compression::default());
+    if !value.contains('=') {
+        let target = if value == "-" { Target::FilesTar(None) } else { Target::Files(value.into()) };
+        return Ok(OutputFlag { target: Some(target), names, compression });
+    }
+    let mut fields = Fields::parse(value)?;
+    let file = |dest: Option<String>| dest.filter(|dest| dest != "-").map(PathBuf::from);
+    let kind = fields.require("type")?;
+    let target = match kind.as_str() {
+        "oci" | "docker" if fields.switch("tar")? == Some(false) => {
+            Target::Layout(fields.require("dest")?.into())
+        }
+        "oci" => Target::Archive(file(fields.take("dest"))),
+        "docker" => fields.take("dest").map_or(Target::Docker, |dest| Target::Archive(file(Some(dest)))),
+        "image" | "registry" if fields.switch("push")?.unwrap_or(kind == "registry") => Target::Registry,
+        "image" | "registry" => Target::Store,
+        "local" => Target::Files(fields.require("dest")?.into()),
+        "tar" => Target::FilesTar(file(fields.take("dest"))),
+        "cacheonly" => return fields.finish(OutputFlag { target: None, names, compression }),
+        other => return Err(format!("the type {other:?} is not supported")),
+    };
+    if matches!(target, Target::Files(_) | Target::FilesTar(_)) {
+        return fields.finish(OutputFlag { target: Some(target), names, compression });
+    }
+    // Times are rewritten whenever SOURCE_DATE_EPOCH is set, and a base image's layers never are.
+    fields.fixed("rewrite-timestamp", true)?;
+    fields.fixed("force-compression", false)?;
+    fields.fixed("oci-mediatypes", true)?;
+    let names = fields.take("name").unwrap_or_default();
+    let names = names.split(',').filter(|name| !name.is_empty()).map(Reference::parse);
+    let (names, compression) = (names.collect::<Result<_, _>>().map_err(text)?, fields.compression()?);
+    fields.finish(OutputFlag { target: Some(target), names, compression })
+}
+
+pub fn resolve(args: &Build) -> Result<Vec<Output>, Failure> {
+    let output = |flag: &OutputFlag| {
+        let names = if flag.names.is_empty() { &args.tags } else { &flag.names };
+        let target = flag.target.clone().map(|target| match target {
+            Target::Store if args.push => Target::Registry,
+            target => target,
+        });
+        Some(Output { target: target?, names: names.clone(), compression: flag.compression })
+    };
+    let mut outputs: Vec<Output> = args.output.iter().filter_map(output).collect();
+    let is_default = args.output.is_empty() && !args.push && !args.load;
+    for (wanted, target) in
+        [(is_default, Target::Store), (args.push, Target::Registry), (args.load, Target::Docker)]
+    {
+        if wanted && !outputs.iter().any(|output| output.target == target) {
+            outputs.push(Output { target, names: args.tags.clone(), compression: Compression::default() });
+        }
+    }
+    if let Some(name) = outputs.iter().flat_map(|output| &output.names).find(|name| name.digest().is_some()) {
+        return Err(Failure::new(format!("an image cannot be named by a digest: {}", name.familiar())));
+    }
+    if outputs.iter().filter(|output| uses_stdout(std::slice::from_ref(output))).count() > 1 {
+        return Err(Failure::new("only one output can go to standard output"));
+    }
+    if uses_stdout(&outputs) && std::io::stdout().is_terminal() {
+        return Err(
+            Failure::new("refusing to write an archive to a terminal").hint("add dest=FILE to --output")
+        );
+    }
+    Ok(outputs)
+}
+
+pub fn uses_stdout(outputs: &[Output]) -> bool {
+    outputs.iter().any(|output| matches!(output.target, Target::Archive(None) | Target::FilesTar(None)))
+}

@@ -1,0 +1,45 @@
+//! The table of what each step cost.
+
+use std::time::Duration;
+
+use overply_build::Built;
+use overply_text::{Bytes, Count};
+use overply_tree::{Costs, Totals};
+
+use super::{Task, seconds, shortened};
+use crate::output::Table;
+
+const STEP_WIDTH: usize = 46;
+
+pub(super) fn render<'a>(tasks: impl Iterator<Item = &'a Task>, built: &Built, time: Duration) -> String {
+    let mut table = Table::new(&["STEP", ">TIME", ">ADDED", ">MOVED", ">METADATA", ">COPIED UP", ">DELETED"]);
+    for (task, outcome) in tasks.filter_map(|task| Some((task, task.outcome?))) {
+        let time = if outcome.cached { "cached".to_owned() } else { seconds(outcome.time) };
+        let Costs { added, moved, metadata_only, copied_up, deleted } = outcome.costs;
+        let costs = [added, moved, metadata_only, copied_up, deleted].map(cell);
+        table.row([shortened(&task.title(), STEP_WIDTH), time].into_iter().chain(costs));
+    }
+    let mut text = format!("\n{table}\n\n");
+    for image in &built.images {
+        let (id, layers, added) = (image.id.short(), image.layers, Bytes(image.added_bytes));
+        let plural = if layers == 1 { "" } else { "s" };
+        text += &format!(
+            "Image {id} ({}): {layers} layer{plural}; this build adds {added} of files",
+            image.platform
+        );
+        text += &match image.saved_bytes {
+            0 => ".\n".to_owned(),
+            saved => format!(", and left out {} that later steps hide.\n", Bytes(saved)),
+        };
+    }
+    text + &format!("Built in {}.\n", seconds(time))
+}
+
+/// Entries and bytes.
+fn cell(totals: Totals) -> String {
+    if totals.entries == 0 {
+        String::new()
+    } else {
+        format!("{} / {}", Count(totals.entries), Bytes(totals.bytes))
+    }
+}
