@@ -52,14 +52,13 @@ impl Containers<'_> {
         let stdin = options.interactive;
         let layer = self.store.create_writable(&self.store.image_snapshot(image)?)?;
         let container = describe(image_name, image, options, layer.id())?;
+        if container.argv().is_empty() {
+            return Err(Error::NoCommand(image_name.to_owned()));
+        }
         let is_private = is_private && image.config.config.volumes.is_empty();
 
         let records = self.lock_records()?;
-        if let Some(other) = self.list_locked(&records)?.iter().find(|other| other.name == container.name) {
-            return Err(Error::NameInUse { name: container.name, id: other.short_id().to_owned() });
-        }
-        let claim =
-            self.try_claim(&container.id, &records)?.ok_or_else(|| Error::Running(container.name.clone()))?;
+        let claim = self.claim_new(&container, &records)?;
         let mut session = Session { container, layer, is_recorded: false, _claim: claim };
         let mut created = Created::default();
         let prepared = self
@@ -78,6 +77,13 @@ impl Containers<'_> {
                 Err(error)
             }
         }
+    }
+
+    pub(crate) fn claim_new(&self, container: &Container, records: &NamedLock) -> Result<NamedLock> {
+        if let Some(other) = self.list_locked(records)?.iter().find(|other| other.name == container.name) {
+            return Err(Error::NameInUse { name: other.name.clone(), id: other.short_id().to_owned() });
+        }
+        self.try_claim(&container.id, records)?.ok_or_else(|| Error::Running(container.name.clone()))
     }
 
     fn create_sources(
@@ -126,7 +132,7 @@ impl Containers<'_> {
     }
 }
 
-fn describe(
+pub(crate) fn describe(
     image_name: &str,
     image: &StoreImage,
     options: RunOptions,
@@ -147,9 +153,6 @@ fn describe(
         None if defaults.entrypoint == [""] => Vec::new(),
         None => defaults.entrypoint.clone(),
     };
-    if entrypoint.is_empty() && cmd.is_empty() {
-        return Err(Error::NoCommand(image_name.to_owned()));
-    }
     let working_dir = match options.working_dir.filter(|directory| !directory.is_empty()) {
         Some(relative) if !relative.starts_with('/') => return Err(Error::RelativeDirectory(relative)),
         given => given.unwrap_or_else(|| defaults.working_dir.clone()),

@@ -22,6 +22,7 @@ mod names;
 mod remove;
 mod space;
 mod start;
+mod view;
 mod volumes;
 
 use overply_store::{NamedLock, Store};
@@ -35,6 +36,7 @@ pub use environment::read_env_file;
 pub use error::{Error, NOT_STARTED, Result};
 pub use mounts::{Mount, Source};
 pub use space::{Pruned, Pruning, Share, Space};
+pub use view::View;
 pub use volumes::Volume;
 
 /// The containers and volumes of one store.

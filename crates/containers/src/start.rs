@@ -131,7 +131,7 @@ impl Containers<'_> {
     }
 }
 
-fn open_stop_pipe(directory: &Path) -> io::Result<File> {
+pub(crate) fn open_stop_pipe(directory: &Path) -> io::Result<File> {
     let path = directory.join(STOP_PIPE);
     fs::create_dir_all(directory)?;
     if !path.exists() {

@@ -1,11 +1,11 @@
 //! What the commands share, opened when one first asks for it.
 
 use std::cell::OnceCell;
-use std::io;
 use std::path::PathBuf;
 
 use overply_registry::Client;
-use overply_store::{Filesystem, Store, StoreOptions};
+use overply_store::{Engine, EngineDecision, Filesystem, Store, StoreOptions};
+use overply_sys::user_namespace::{self, Ids, SINGLE_ID_LIMITS};
 use rustix::process::{Resource, Rlimit};
 
 use crate::cli::{Globals, PoolChoice};
@@ -41,6 +41,16 @@ impl App {
 
     /// The first call enters private namespaces, so it must come before any thread starts.
     pub fn store(&self) -> Result<&Store, Failure> {
+        self.store_isolated_by(|| {
+            overply_sys::isolation::enter()
+                .map_err(|error| Failure::new(format!("cannot enter a private mount namespace: {error}")))
+        })
+    }
+
+    pub fn store_isolated_by(
+        &self,
+        isolate: impl FnOnce() -> Result<(), Failure>,
+    ) -> Result<&Store, Failure> {
         if let Some(store) = self.store.get() {
             return Ok(store);
         }
@@ -69,7 +79,21 @@ impl App {
         if let Some(Filesystem::Host { missing_pool: Some(reason) }) = store.filesystem_in_use() {
             output::hint(format_args!("first writes to large files will be slow in this store: {reason}"));
         }
+        if let Some(decision) = store.engine_in_use() {
+            state_rootless_limits(&decision);
+        }
         Ok(store.flush()?)
+    }
+}
+
+fn state_rootless_limits(decision: &EngineDecision) {
+    if let Some((_, reason)) = decision.passed_over.iter().find(|(engine, _)| *engine == Engine::Fuse) {
+        output::hint(format_args!(
+            "the classic engine copies as Docker does; fuse does not work here: {reason}"
+        ));
+    }
+    if let ids @ Ids::Single { .. } = user_namespace::current() {
+        output::hint(format_args!("Overply is in {ids}. {SINGLE_ID_LIMITS}"));
     }
 }
 
@@ -80,24 +104,12 @@ pub fn start_workers() {
 }
 
 fn default_store() -> Option<PathBuf> {
-    let is_host_root = rustix::process::geteuid().is_root()
-        && matches!(overply_sys::user_namespace::current(), overply_sys::user_namespace::Ids::Host);
+    let is_host_root = rustix::process::geteuid().is_root() && user_namespace::current() == Ids::Host;
     if is_host_root {
         return Some("/var/lib/overply".into());
     }
     let data = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     Some(data.or_else(|| Some(std::env::home_dir()?.join(".local/share")))?.join("overply"))
-}
-
-/// A process that may not have namespaces may not mount either, so it can go on without them.
-fn isolate() -> Result<(), Failure> {
-    let _ = overply_sys::user_namespace::enter();
-    match overply_sys::mount_namespace::enter_private() {
-        Err(error) if error.kind() != io::ErrorKind::PermissionDenied => {
-            Err(Failure::new(format!("cannot enter a private mount namespace: {error}")))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Every layer of a mount and every level of a tree takes a descriptor.

@@ -134,7 +134,10 @@ fn stored_bytes(effect: &Effect) -> u64 {
 
 impl Store {
     pub fn create_writable(&self, parent: &Snapshot) -> Result<Writable> {
-        let engine = self.engine()?.engine;
+        self.create_writable_for(self.engine()?.engine, parent)
+    }
+
+    pub fn create_writable_for(&self, engine: Engine, parent: &Snapshot) -> Result<Writable> {
         let parent = engine::mountable(self, parent, engine)?;
         let writable = Writable { store: self.clone(), draft: self.draft()?, parent, engine };
         engine::prepare(&writable)?;

@@ -3,6 +3,7 @@
 
 pub mod byte_lock;
 pub mod extents;
+pub mod isolation;
 pub mod loop_device;
 pub mod mapping;
 pub mod mount_namespace;

@@ -109,25 +109,14 @@ pub fn enter() -> io::Result<()> {
         Err(reason) => Err(reason),
     };
     // SAFETY: only `FILES` can make unsharing unsound, by splitting the descriptor table.
-    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER) }
-        .map_err(|errno| refused(errno.into()))?;
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER) }?;
     let Err(reason) = mapper.and_then(Mapper::run) else { return Ok(()) };
     WHY_SINGLE.get_or_init(|| reason);
     for (kind, id) in own.into_iter().filter(|(kind, _)| kind.mapped().is_empty()) {
         fs::write("/proc/self/setgroups", "deny")
-            .and_then(|()| fs::write(format!("/proc/self/{}_map", kind.word()), format!("0 {id} 1")))
-            .map_err(refused)?;
+            .and_then(|()| fs::write(format!("/proc/self/{}_map", kind.word()), format!("0 {id} 1")))?;
     }
     Ok(())
-}
-
-fn refused(error: io::Error) -> io::Error {
-    let settings = "user.max_user_namespaces, kernel.unprivileged_userns_clone and \
-        kernel.apparmor_restrict_unprivileged_userns";
-    let message = format!(
-        "this system does not give ordinary users a user namespace ({error}); run as root, or see the sysctls {settings}"
-    );
-    io::Error::new(error.kind(), message)
 }
 
 /// `newuidmap` and `newgidmap` for this process, or why there is nothing to map.

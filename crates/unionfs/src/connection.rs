@@ -10,7 +10,8 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use overply_sys::user_namespace::IdKind;
+use overply_sys::mount_namespace;
+use overply_sys::user_namespace::{self, IdKind};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -81,10 +82,18 @@ impl Connection {
         &self.target
     }
 
-    /// Takes a host mount out of the private namespace that was entered since, where its copy would hide
-    /// what lies beneath and outlive an `umount` on the host.
-    pub fn drop_private_copy(&self) -> Result<(), UnionError> {
-        rustix::mount::unmount(&self.target, LAZILY).map_err(UnionError::io("unmount", &self.target))
+    /// Enters the namespaces that the store needs, without keeping a copy of a mount on the host, which
+    /// would outlive an `umount` there.
+    pub fn isolate(&self) -> Result<(), UnionError> {
+        if !geteuid().is_root() {
+            // The kernel would lock the copy in, and an ordinary user's store has no pool to mount.
+            // Without a user namespace, the store has no files of subordinate ids either.
+            let _ = user_namespace::enter();
+            return Ok(());
+        }
+        mount_namespace::enter_private()
+            .and_then(|()| Ok(rustix::mount::unmount(&self.target, LAZILY)?))
+            .map_err(UnionError::io("enter a mount namespace without", &self.target))
     }
 
     pub(crate) fn is_connected(&self) -> bool {

@@ -5,6 +5,7 @@ mod build;
 mod containers;
 mod explain;
 mod images;
+mod mount;
 mod times;
 
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ pub enum Command {
     Build(Box<build::Build>),
     #[command(flatten)]
     Containers(containers::Command),
+    Mount(mount::Args),
     #[command(flatten)]
     Images(images::Command),
     #[command(flatten)]
@@ -30,6 +32,7 @@ impl Command {
         match self {
             Self::Build(command) => command.run(app),
             Self::Containers(command) => command.run(app),
+            Self::Mount(command) => command.run(app),
             Self::Images(command) => command.run(app),
             Self::Advice(command) => command.run(app),
             Self::Explain(command) => command.run(app),

@@ -22,6 +22,11 @@ impl Store {
         self.0.options.engine
     }
 
+    /// As [`Store::engine`], if this process has needed one.
+    pub fn engine_in_use(&self) -> Option<EngineDecision> {
+        locked(&self.0.engine).clone()
+    }
+
     /// The engine for new writable layers. The first call probes the host.
     pub fn engine(&self) -> Result<EngineDecision> {
         let mut decided = locked(&self.0.engine);
@@ -48,6 +53,9 @@ impl Store {
 
     /// Gives [`StoreError::EngineUnavailable`], with the reason, if `engine` does not work here.
     pub fn probe(&self, engine: Engine) -> Result<()> {
+        if let Some(reason) = overply_sys::isolation::refusal() {
+            return Err(StoreError::EngineUnavailable { engine, reason: reason.into() });
+        }
         match engine {
             Engine::Overlay | Engine::Classic => self.probe_kernel(engine),
             Engine::Fuse => super::fuse::probe(self),

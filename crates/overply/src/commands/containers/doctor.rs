@@ -41,11 +41,9 @@ struct Finding {
 
 impl Doctor {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
-        // Other commands carry on without a namespace, and drop the reason.
-        let namespace = user_namespace::enter();
         let store = app.store()?;
         let checkup = Checkup::of(store)?;
-        let findings = [engine(&checkup), filesystem(&checkup), ids(namespace)];
+        let findings = [engine(&checkup), filesystem(&checkup), ids()];
         let mut report = json!({ "store": store.root().to_string_lossy() });
         if !self.json {
             output::line(format_args!("{:12}{}", "store", Printable(&store.root().to_string_lossy())))?;
@@ -134,10 +132,10 @@ fn filesystem(checkup: &Checkup) -> Finding {
     }
 }
 
-fn ids(namespace: std::io::Result<()>) -> Finding {
+fn ids() -> Finding {
     let finding = |value, why, fixes| Finding { topic: "ids", value, why, fixes };
-    if let Err(error) = namespace {
-        return finding("none", vec![error.to_string()], Vec::new());
+    if let Some(reason) = overply_sys::isolation::refusal() {
+        return finding("none", vec![reason.to_owned()], Vec::new());
     }
     match user_namespace::current() {
         ids @ Ids::Host => finding("host", vec![format!("{ids}, as this is root")], Vec::new()),

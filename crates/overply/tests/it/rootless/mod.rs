@@ -1,1 +1,5 @@
-//! Tests: rootless.
+//! The `fuse` engine and ordinary users, through the binary.
+
+mod account;
+mod builds;
+mod mount;

@@ -1,0 +1,97 @@
+//! Builds and containers of an ordinary user who has set nothing up.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use overply_testkit::{Need, Unpacked, require};
+
+use super::account::{Account, Host, USUAL};
+
+const ARCHIVED: &str = "-o type=oci,dest=app.tar -o type=image";
+const SEVERAL_OWNERS: &str = "FROM base
+COPY --chown=app:staff src /src
+RUN mkdir /app && mv /src /app/ && chown -R other /app/src/deep && chmod 700 /app/src/deep && rm -r /var
+USER app
+RUN echo two >>/app/src/file
+";
+
+fn builds_with_several_owners(host: Host) -> Option<(Account, String)> {
+    let account = Account::ordinary(host).filter(|_| require(&[Need::Umoci]))?.with_base();
+    account.sandbox.write("src/file", "one\n");
+    account.sandbox.write("src/deep/file", "");
+    let built = account.build(SEVERAL_OWNERS, ARCHIVED).succeeds();
+    let image = Unpacked::new(&account.sandbox.path("home/app.tar"));
+    let show =
+        "stat -c %u:%g app app/src/file app/src/deep/file; cat app/src/file; test ! -e src -a ! -e var";
+    let expected = "0:0\n1000:50\n1001:50\none\ntwo\n";
+    assert_eq!(account.sandbox.shell(&format!("cd {}; {show}", image.rootfs().display())), expected);
+    assert_eq!(
+        account.run(&format!("overply run --rm -u 0 app sh -ec '{show}'")).succeeds().stdout,
+        expected
+    );
+    Some((account, built.stderr))
+}
+
+#[test]
+fn subordinate_ids_give_every_owner_on_fuse() {
+    let Some((account, log)) = builds_with_several_owners(USUAL) else { return };
+    assert!(!log.contains("single id") && !log.contains("classic"), "{log}");
+    assert!(account.output("overply run --rm app grep ' / ' /proc/mounts").contains("fuse.overply"));
+    account.output("overply run --name kept app sh -c 'echo three >>/app/src/file'");
+    assert!(account.output("overply diff kept").contains("/app/src/file"));
+    // Nothing in it belongs to a subordinate id, or is closed to its owner.
+    account.output("rm -r .local/share/overply");
+}
+
+#[test]
+fn without_the_device_classic_takes_over_and_says_why() {
+    let Some((account, log)) = builds_with_several_owners(Host { fuse: false, ..USUAL }) else { return };
+    assert!(log.contains("classic") && log.contains("/dev/fuse"), "{log}");
+    assert!(account.output("overply run --rm app grep ' / ' /proc/mounts").contains("overlay"));
+    account.run("overply --engine fuse run --rm app true").fails_with(&["fuse engine", "/dev/fuse"]);
+}
+
+#[test]
+fn a_single_id_keeps_owners_and_states_its_limits() {
+    let Some(account) = Account::ordinary(Host { subordinate_ids: false, ..USUAL }) else { return };
+    let account = account.with_base();
+    account.sandbox.write("file", "one\n");
+    let dockerfile = "FROM base\nCOPY --chown=7:8 file /\nRUN echo two >>/file && mv /file /moved";
+    let log = account.build(dockerfile, ARCHIVED).succeeds().stderr;
+    assert!(log.contains("single id") && log.contains("/etc/subuid"), "{log}");
+    let image = Unpacked::new(&account.sandbox.path("home/app.tar"));
+    assert_eq!(account.sandbox.shell(&format!("stat -c %u:%g {}/moved", image.rootfs().display())), "7:8\n");
+    assert_eq!(account.output("overply run --rm app cat /moved"), "one\ntwo");
+    account.build("FROM base\nUSER app\nRUN true", "").fails_with(&["1000", "single id"]);
+    account.build("FROM base\nRUN chown 5 /tmp", "").fails_with(&["single id"]);
+}
+
+#[test]
+fn without_user_namespaces_only_running_is_refused() {
+    let Some(mut account) = Account::ordinary(USUAL) else { return };
+    // The kernel gives no further namespace to a user whom theirs does not map.
+    account.then("unshare --user");
+    let account = account.with_base();
+    account.build("FROM base\nCOPY --chown=7 Dockerfile /", ARCHIVED).succeeds();
+    let refusal = ["does not give ordinary users a user namespace", "user.max_user_namespaces"];
+    account.build("FROM base\nRUN true", "").fails_with(&refusal);
+    account.run("overply run --rm base true").fails_with(&refusal);
+}
+
+#[test]
+fn a_killed_filesystem_seals_nothing() {
+    let Some(account) = Account::ordinary(USUAL).map(Account::with_base) else { return };
+    let dockerfile = "FROM base
+RUN --mount=type=secret,id=pause echo half >/file; echo begun$((1+1)); sleep $(cat /run/secrets/pause); echo whole >>/file";
+    account.sandbox.write("Dockerfile", dockerfile);
+    let flags = "--progress plain --secret id=pause,src=pause";
+    let script = format!("echo 600 >pause; exec overply build -t app {flags} ../context");
+    let mut build = account.command(&script).stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(build.stderr.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().contains("begun2")));
+    build.kill().unwrap();
+    build.wait().unwrap();
+    assert!(!account.output("echo 0 >pause; overply images").contains("app"));
+    account.build(dockerfile, flags).succeeds();
+    assert_eq!(account.output("overply run --rm app cat /file"), "half\nwhole");
+}
