@@ -1,7 +1,10 @@
 //! Listing, naming and moving images.
 
 mod archives;
+mod build_registry;
 mod fixture;
 mod names;
 mod registry;
 mod registry_faults;
+mod shared_cache;
+mod terminal;
