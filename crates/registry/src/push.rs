@@ -19,8 +19,11 @@ impl Client {
         self.push_document(reference, image.manifest_bytes())
     }
 
-    /// Pushes `images` under an index, and returns the index's descriptor.
-    pub fn push_index(&self, reference: &Reference, images: &[Image]) -> Result<Descriptor> {
+    /// Pushes a lone image as it is, and several under an index. Returns what `reference` then points at.
+    pub fn push_all(&self, reference: &Reference, images: &[Image]) -> Result<Descriptor> {
+        if let [image] = images {
+            return self.push(reference, image);
+        }
         self.push_contents(reference, images)?;
         for image in images {
             self.push_document(&reference.with_digest(image.digest()), image.manifest_bytes())?;

@@ -11,7 +11,7 @@ use overply_image::{
 use overply_tree::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Held, Layer, NamedLock, Record, Result, SnapshotId, Store, StoreError};
+use crate::{Held, Layer, LayerForm, NamedLock, Record, Result, SnapshotId, Store, StoreError};
 
 /// Docker's shortest prefix is one digit, which would take many a name for an ID.
 const MIN_ID_DIGITS: usize = 4;
@@ -112,6 +112,36 @@ impl Store {
         }
         let tag = Tag { images: images.iter().map(StoreImage::id).collect() };
         names.iter().try_for_each(|name| self.put_later(&tag_key(name), &tag))
+    }
+
+    /// Adds an image under `name`, and under the `digest` that the name had in its registry. The platforms
+    /// of one index gather under both. Gives whether the name is new to the image.
+    pub fn add_pulled_image(&self, image: &StoreImage, name: &Reference, digest: Digest) -> Result<bool> {
+        image.layers.iter().try_for_each(|layer| self.fetch_layer(layer))?;
+        let _naming = self.lock_names()?;
+        let is_new = self.named_images(name)?.iter().all(|known| known.id() != image.id());
+        let pinned = name.with_digest(digest);
+        let mut images = self.named_images(&pinned)?;
+        images.retain(|known| known.config.platform() != image.config.platform());
+        images.push(image.clone());
+        images.sort_by_cached_key(|image| image.config.platform().to_string());
+        self.add_images(&images, &[name.clone(), pinned])?;
+        Ok(is_new)
+    }
+
+    /// The repositories that images came from or went to, with the blobs that each should have.
+    pub fn blob_origins(&self) -> Result<Vec<(Reference, Vec<Descriptor>)>> {
+        let mut origins = Vec::new();
+        for ListedImage { record, names } in self.images()? {
+            let blobs = record.layers.into_iter().filter_map(|layer| match layer.form {
+                LayerForm::Blob(blob) => Some(*blob),
+                LayerForm::Deferred { .. } => None,
+            });
+            let blobs: Vec<Descriptor> = blobs.collect();
+            let pinned = names.into_iter().filter(|name| name.digest().is_some());
+            origins.extend(pinned.map(|name| (name, blobs.clone())));
+        }
+        Ok(origins)
     }
 
     /// Held by whoever changes names on the strength of what they stood for.

@@ -96,11 +96,11 @@ fn encode(
 }
 
 fn push(builder: &Builder<'_>, export: &Export) -> Result<()> {
+    for (repository, blobs) in builder.store.blob_origins()? {
+        builder.registry.note_origin(&repository, &blobs);
+    }
     for name in &export.names {
-        match &export.images[..] {
-            [image] => builder.registry.push(name, image)?,
-            images => builder.registry.push_index(name, images)?,
-        };
+        builder.registry.push_all(name, &export.images)?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use overply_image::{Digest, Platform, Reference, chain_ids};
-use overply_store::{Snapshot, SnapshotId, StoreImage, Tag, tag_key};
+use overply_store::{Snapshot, SnapshotId, StoreImage};
 
 use crate::{Builder, Result, locked};
 
@@ -12,7 +12,7 @@ pub(crate) struct BaseImage {
     /// As the user knows it.
     name: String,
     /// Where it was found, if in a registry. Once pulled, it stays in the store under that name.
-    pulled_from: Option<Reference>,
+    pulled_from: Option<(Reference, Digest)>,
     unpacked: Mutex<Option<Option<SnapshotId>>>,
 }
 
@@ -34,8 +34,12 @@ impl BaseImage {
         }
         let resolve = || builder.registry.resolve(reference, platform);
         let resolved = builder.reporter.task(&format!("resolve {name}"), resolve)?;
+        // Its steps may all be cached, and then nothing else would move the name.
+        if let Some(known) = builder.store.image(resolved.image.id())? {
+            builder.store.add_pulled_image(&known, reference, resolved.digest)?;
+        }
         Ok(Self {
-            pulled_from: Some(reference.clone()),
+            pulled_from: Some((reference.clone(), resolved.digest)),
             ..Self::new(StoreImage::from(&resolved.image), name)
         })
     }
@@ -58,15 +62,9 @@ impl BaseImage {
         let snapshot =
             builder.reporter.task(&format!("{verb} {}", self.name), || store.image_snapshot(&self.image))?;
         *unpacked = Some(snapshot.id());
-        if let Some(reference) = &self.pulled_from {
+        if let Some((reference, digest)) = &self.pulled_from {
             let image = StoreImage { snapshot: snapshot.id(), ..self.image.clone() };
-            store.add_images(std::slice::from_ref(&image), &[])?;
-            // The name goes on standing for the other platforms' images too.
-            let _naming = store.lock_names()?;
-            let others = store.named_images(reference)?.into_iter();
-            let others = others.filter(|other| other.config.platform() != image.config.platform());
-            let images = others.map(|other| other.id()).chain([image.id()]).collect();
-            store.put_later(&tag_key(reference), &Tag { images })?;
+            store.add_pulled_image(&image, reference, *digest)?;
         }
         Ok(snapshot)
     }

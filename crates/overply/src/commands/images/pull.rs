@@ -97,15 +97,7 @@ pub fn pull(
         }
     }
     let image = store.import_image(&image)?;
-    let _naming = store.lock_names()?;
-    let is_new = store.named_images(name)?.iter().all(|known| known.id() != image.id());
-    // The platforms of one index gather under its name.
-    let pinned = name.with_digest(digest);
-    let mut images = store.named_images(&pinned)?;
-    images.retain(|known| known.config.platform() != image.config.platform());
-    images.push(image.clone());
-    images.sort_by_cached_key(|image| image.config.platform().to_string());
-    store.add_images(&images, &[name.clone(), pinned])?;
+    let is_new = store.add_pulled_image(&image, name, digest)?;
     store.flush()?;
     Ok(Pulled { image, digest, is_new })
 }

@@ -1,8 +1,7 @@
 //! `overply push`.
 
 use overply_image::{Compression, Descriptor, Platform, Reference};
-use overply_registry::Client;
-use overply_store::{LayerForm, Store};
+use overply_store::Store;
 use serde_json::json;
 
 use super::lookup;
@@ -42,7 +41,9 @@ impl Push {
     pub fn run(self, app: &App) -> Result<(), Failure> {
         let store = app.store()?;
         let names = self.names(store)?;
-        note_origins(store, app.registry()?)?;
+        for (repository, blobs) in store.blob_origins()? {
+            app.registry()?.note_origin(&repository, &blobs);
+        }
         let mut entries = Vec::new();
         for name in names {
             let Descriptor { digest, size, .. } = self.push(app, &name)?;
@@ -80,26 +81,8 @@ impl Push {
         let encoded = stored.iter().map(|image| store.encode_image(image, self.compression));
         let images = encoded.collect::<Result<Vec<_>, _>>()?;
         let (client, _display) = transfers::watch(app.registry()?, self.quiet);
-        let pushed = match &images[..] {
-            [image] => client.push(name, image)?,
-            several => client.push_index(name, several)?,
-        };
+        let pushed = client.push_all(name, &images)?;
         store.add_images(&stored, &[name.with_digest(pushed.digest)])?;
         Ok(pushed)
     }
-}
-
-/// A name with a digest shows where an image came from or went, so its blobs can be mounted from there.
-fn note_origins(store: &Store, client: &Client) -> Result<(), Failure> {
-    for image in store.images()? {
-        let blobs = image.record.layers.into_iter().filter_map(|layer| match layer.form {
-            LayerForm::Blob(blob) => Some(*blob),
-            LayerForm::Deferred { .. } => None,
-        });
-        let blobs: Vec<Descriptor> = blobs.collect();
-        for name in image.names.iter().filter(|name| name.digest().is_some()) {
-            client.note_origin(name, &blobs);
-        }
-    }
-    Ok(())
 }

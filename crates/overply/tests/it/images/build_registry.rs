@@ -116,7 +116,10 @@ fn a_build_that_changes_no_file_fetches_no_layer() {
     let dockerfile = format!("FROM {}\nLABEL stage=live\n", name("base"));
     sandbox.build(&dockerfile, &["-o", "type=registry", "-t", &name("app")]).succeeds();
     assert_eq!(published(&name("app"), &Platform::host()).0.config().config.labels["stage"], "live");
-    assert_eq!((requests(&registry, "GET", base.layers()[0].digest), count(&sandbox, "data/snapshots")), (0, 0));
+    assert_eq!(
+        (requests(&registry, "GET", base.layers()[0].digest), count(&sandbox, "data/snapshots")),
+        (0, 0)
+    );
 }
 
 #[test]

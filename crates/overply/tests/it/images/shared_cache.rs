@@ -65,14 +65,16 @@ impl Fleet {
         let log = || self.registry.as_ref().unwrap().log();
         let start = log().len();
         action();
-        let digest = |line: &str| line.split_once("\"GET /v2/")?.1.split_once("/blobs/")?.1.get(..71)?.parse().ok();
+        let digest =
+            |line: &str| line.split_once("\"GET /v2/")?.1.split_once("/blobs/")?.1.get(..71)?.parse().ok();
         log()[start..].lines().filter_map(digest).collect()
     }
 }
 
 /// The instruction of each step that was not cached, in order.
 fn steps_run(outcome: &Outcome) -> Vec<String> {
-    let events = outcome.stderr.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
+    let events =
+        outcome.stderr.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
     let ran = events.filter(|event| event["event"] == "step_finished" && event["cached"] == false);
     let words = ran.filter_map(|event| Some(event["text"].as_str()?.split(' ').next()?.to_owned()));
     words.filter(|word| ["RUN", "COPY"].contains(&word.as_str())).collect()
@@ -101,7 +103,11 @@ fn a_registry_cache_spares_every_step_and_every_layer() {
     let fetched = fleet.fetched_by(|| {
         let (edited, steps) = fleet.unpacked("two", &["--cache-from", &from]);
         assert_eq!(steps, ["COPY", "RUN"]);
-        assert!(edited.read("last").starts_with(&format!("two{}{}", cached.read("tool"), cached.read("moved/link"))));
+        assert!(edited.read("last").starts_with(&format!(
+            "two{}{}",
+            cached.read("tool"),
+            cached.read("moved/link")
+        )));
         assert!(!edited.rootfs().join("bin/yes").is_symlink() && !edited.rootfs().join("a").exists());
     });
     assert_eq!(fetched.len(), 2 + 1 + 3, "also the base's layer and three steps', but not that of `tools`");
