@@ -75,7 +75,8 @@ impl Mount {
         let options: Vec<String> =
             options.split(',').filter(|word| !word.is_empty()).map(String::from).collect();
         let known = |option: &&String| {
-            let keys = "ro rw exec noexec suid nosuid dev nodev atime noatime relatime strictatime \
+            let keys = "defaults ro rw exec noexec suid nosuid dev nodev sync async dirsync atime noatime \
+                        diratime nodiratime relatime norelatime strictatime nostrictatime private rprivate \
                         size mode uid gid nr_inodes nr_blocks mpol";
             keys.split(' ').any(|key| option.split('=').next() == Some(key))
         };

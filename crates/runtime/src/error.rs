@@ -56,13 +56,11 @@ pub(crate) trait Context<T> {
 
 impl<T, E: std::error::Error> Context<T> for std::result::Result<T, E> {
     fn cannot(self, action: impl ToString) -> Result<T> {
-        self.map_err(|error| {
-            // libcontainer's outer errors say only which layer they passed through.
-            let mut cause: &dyn std::error::Error = &error;
-            while let Some(source) = cause.source() {
-                cause = source;
-            }
-            Error::setup(action, cause)
-        })
+        self.map_err(|error| Error::setup(action, root_cause(&error)))
     }
+}
+
+/// libcontainer's outer errors say only which layer they passed through.
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> &dyn std::error::Error {
+    error.source().map_or(error, root_cause)
 }

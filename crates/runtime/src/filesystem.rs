@@ -7,10 +7,10 @@ use libcontainer::rootfs::RootFS;
 use libcontainer::rootfs::utils::default_devices;
 use libcontainer::syscall::Syscall;
 use libcontainer::syscall::linux::LinuxSyscall;
-use rustix::fs::StatVfsMountFlags;
+use rustix::fs::{AtFlags, CWD, OFlags, StatVfsMountFlags, StatxAttributes, StatxFlags};
 use rustix::mount::MountFlags;
 
-use crate::error::Context;
+use crate::error::{Context, root_cause};
 use crate::in_root::Root;
 use crate::{Error, Mount, Network, Result, Spec};
 
@@ -44,6 +44,13 @@ pub(crate) fn settle_mounts(root: &Root, mounts: &mut [Mount]) -> Result<()> {
         if target == Path::new("/") || target == Path::new("/dev") || target.starts_with("/proc") {
             return Err(Error::setup(action, "/, /dev and /proc belong to the container"));
         }
+        // As under runc, a tmpfs takes the mode of the directory that it covers, unless it is given one.
+        if let Mount::Tmpfs { target, options } = mount
+            && let Ok(covered) = root.at(target, OFlags::PATH).and_then(rustix::fs::fstat)
+            && !options.iter().any(|option| option.starts_with("mode="))
+        {
+            options.push(format!("mode={:o}", covered.st_mode & 0o7777));
+        }
     }
     mounts.sort_by_key(|mount| mount.target().components().count());
     Ok(())
@@ -55,7 +62,9 @@ pub(crate) fn enter(spec: &Spec, devices_filtered: bool) -> Result<()> {
     // Without the cgroup, only `nodev` keeps a node that the command creates from opening the host's disks.
     let nodev = !devices_filtered && !in_user_namespace;
     let preparer = RootFS::new();
-    let linux = oci::Linux::default();
+    // What the host mounts later beneath a bound directory stays out, as under Docker.
+    let mut linux = oci::Linux::default();
+    linux.set_rootfs_propagation(Some("private".into()));
     let with_mounts = |mounts| {
         let mut bundle = oci::Spec::default();
         bundle.set_mounts(Some(mounts));
@@ -67,9 +76,7 @@ pub(crate) fn enter(spec: &Spec, devices_filtered: bool) -> Result<()> {
         .prepare_rootfs(&system, &spec.rootfs, in_user_namespace, false)
         .cannot("mount /proc, /dev and /sys")?;
     let own = with_mounts(spec.mounts.iter().map(|mount| own_mount(mount, nodev)).collect());
-    preparer
-        .mount_to_rootfs(&linux, &own, &spec.rootfs, false)
-        .cannot(format_args!("mount on {:?}", spec.mounts.iter().map(Mount::target).collect::<Vec<_>>()))?;
+    preparer.mount_to_rootfs(&linux, &own, &spec.rootfs, false).map_err(|error| blame(spec, &error))?;
     LinuxSyscall.pivot_rootfs(&spec.rootfs).cannot("enter the root filesystem")?;
 
     let cwd = Path::new("/").join(&spec.cwd);
@@ -84,6 +91,21 @@ pub(crate) fn enter(spec: &Spec, devices_filtered: bool) -> Result<()> {
         restrict("/", MountFlags::RDONLY).cannot("make the root filesystem read-only")?;
     }
     Ok(())
+}
+
+/// libcontainer does not say which mount failed: it is the first whose target is not a mount point.
+fn blame(spec: &Spec, error: &dyn std::error::Error) -> Error {
+    let is_mounted = |mount: &&Mount| {
+        let target = spec.rootfs.join(mount.target().strip_prefix("/").unwrap_or(mount.target()));
+        rustix::fs::statx(CWD, target, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+            .is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+    };
+    let action = match spec.mounts.iter().find(|mount| !is_mounted(mount)) {
+        Some(Mount::Bind { source, target, .. }) => format!("mount {source:?} on {target:?}"),
+        Some(Mount::Tmpfs { target, options }) => format!("mount a tmpfs with {:?} on {target:?}", options.join(",")),
+        None => "mount the root filesystem".into(),
+    };
+    Error::setup(action, root_cause(error))
 }
 
 fn system_mounts(network: Network, in_user_namespace: bool) -> Vec<oci::Mount> {

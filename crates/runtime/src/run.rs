@@ -10,7 +10,7 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
 use rustix::event::{PollFd, PollFlags};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::Signals;
 
 use crate::cancel::hang_up;
@@ -18,6 +18,7 @@ use crate::error::Context;
 use crate::protocol::{self, HELPER_NAME, Request};
 use crate::{Cancel, Error, Exit, Result, Spec, terminal};
 
+const FORWARDED_SIGNALS: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
 const BUFFER_SIZE: usize = 64 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +66,7 @@ impl Runtime {
         };
         let request = Request { spec: spec.clone(), terminal: wants_terminal.then(terminal::size) };
         let signals = attached
-            .then(|| Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH]))
+            .then(|| Signals::new(FORWARDED_SIGNALS))
             .transpose()
             .cannot("catch signals")?;
         let (socket, helper_socket) = UnixStream::pair().cannot("create a socket")?;

@@ -46,6 +46,14 @@ fn a_created_parent_stays_when_the_command_fills_it() {
 }
 
 #[test]
+fn a_tmpfs_has_the_mode_of_what_it_covers() {
+    let Some(mut fixture) = Fixture::new() else { return };
+    let given = Mount::Tmpfs { target: "/var".into(), options: vec!["mode=700".into()] };
+    fixture.spec.mounts = vec![tmpfs("/home"), tmpfs("/new"), given];
+    assert_eq!(fixture.sh("stat -c %a /home /new /var"), "755\n1777\n700\n");
+}
+
+#[test]
 fn binds_are_writable_unless_read_only() {
     let Some(mut fixture) = Fixture::new() else { return };
     fs::create_dir(fixture.dir.path().join("shared")).unwrap();
@@ -80,7 +88,7 @@ fn bad_mounts_are_named() {
         (tmpfs("/proc/sys"), "/proc/sys"),
         (tmpfs("/.."), "/.."),
         (tmpfs("/bin/busybox"), "/bin/busybox"),
-        (Mount::Tmpfs { target: "/odd".into(), options: vec!["size=lots".into()] }, "/odd"),
+        (Mount::Tmpfs { target: "/odd".into(), options: vec!["size=lots".into()] }, r#""size=lots" on "/odd""#),
     ] {
         fixture.spec.mounts = vec![mount];
         let error = fixture.run(&["true"]).unwrap_err();

@@ -68,7 +68,7 @@ fn the_network_is_the_hosts_or_only_a_loopback() {
 fn a_missing_image_is_pulled() {
     let Some(source) = loaded(Sandbox::new()).filter(|_| require(&[Need::Registry])) else { return };
     let registry = Registry::start();
-    let name = format!("{}/app:1", registry.host());
+    let name = format!("{}/app:1", registry.address());
     stdout(&source, &format!("tag base {name}"));
     stdout(&source, &format!("push {name}"));
 
@@ -82,6 +82,6 @@ fn a_missing_image_is_pulled() {
     assert_eq!(overply(&sandbox, &format!("run --rm {name} cat /note")).code, Some(1));
     assert_eq!(stdout(&sandbox, &format!("run --rm --pull always {name} cat /note")), "newer\n");
 
-    let unknown = format!("{}/unknown", registry.host());
+    let unknown = format!("{}/unknown", registry.address());
     assert_eq!(overply(&sandbox, &format!("run {unknown}")).fails_with(&[&unknown]).code, Some(125));
 }
