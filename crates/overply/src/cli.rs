@@ -40,3 +40,11 @@ pub enum PoolChoice {
     Auto,
     Off,
 }
+
+/// As in Docker, a bad flag of `run` gives 125, so that it is not taken for the command's own exit code.
+pub fn exit_with_usage(error: clap::Error) -> Cli {
+    let _ = error.print();
+    let lenient = <Cli as clap::CommandFactory>::command().ignore_errors(true).try_get_matches();
+    let is_run = error.use_stderr() && lenient.is_ok_and(|found| found.subcommand_name() == Some("run"));
+    std::process::exit(if is_run { overply_containers::NOT_STARTED.into() } else { error.exit_code() })
+}

@@ -18,7 +18,7 @@ use crate::app::App;
 
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
-    let cli = cli::Cli::parse();
+    let cli = cli::Cli::try_parse().unwrap_or_else(cli::exit_with_usage);
     let app = App::new(cli.globals);
     let outcome = cli.command.run(&app);
     // Finished steps stay cached, even when a later one failed.

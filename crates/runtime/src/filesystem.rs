@@ -102,7 +102,9 @@ fn blame(spec: &Spec, error: &dyn std::error::Error) -> Error {
     };
     let action = match spec.mounts.iter().find(|mount| !is_mounted(mount)) {
         Some(Mount::Bind { source, target, .. }) => format!("mount {source:?} on {target:?}"),
-        Some(Mount::Tmpfs { target, options }) => format!("mount a tmpfs with {:?} on {target:?}", options.join(",")),
+        Some(Mount::Tmpfs { target, options }) => {
+            format!("mount a tmpfs with {:?} on {target:?}", options.join(","))
+        }
         None => "mount the root filesystem".into(),
     };
     Error::setup(action, root_cause(error))

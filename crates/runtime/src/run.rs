@@ -65,10 +65,8 @@ impl Runtime {
             Stdio::Terminal { stdin } => (true, true, stdin),
         };
         let request = Request { spec: spec.clone(), terminal: wants_terminal.then(terminal::size) };
-        let signals = attached
-            .then(|| Signals::new(FORWARDED_SIGNALS))
-            .transpose()
-            .cannot("catch signals")?;
+        let signals =
+            attached.then(|| Signals::new(FORWARDED_SIGNALS)).transpose().cannot("catch signals")?;
         let (socket, helper_socket) = UnixStream::pair().cannot("create a socket")?;
         let pipe = || io::pipe().cannot("create a pipe");
         let ((stdout, helper_stdout), (stderr, helper_stderr)) = (pipe()?, pipe()?);

@@ -88,7 +88,10 @@ fn bad_mounts_are_named() {
         (tmpfs("/proc/sys"), "/proc/sys"),
         (tmpfs("/.."), "/.."),
         (tmpfs("/bin/busybox"), "/bin/busybox"),
-        (Mount::Tmpfs { target: "/odd".into(), options: vec!["size=lots".into()] }, r#""size=lots" on "/odd""#),
+        (
+            Mount::Tmpfs { target: "/odd".into(), options: vec!["size=lots".into()] },
+            r#""size=lots" on "/odd""#,
+        ),
     ] {
         fixture.spec.mounts = vec![mount];
         let error = fixture.run(&["true"]).unwrap_err();

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use overply_containers::{Containers, Mount, NOT_STARTED, RunOptions, read_env_file};
-use overply_image::Platform;
+use overply_image::{Platform, Reference};
 use overply_runtime::Network;
 use overply_store::StoreImage;
 
 use crate::app::App;
+use crate::commands::images::{lookup, pull};
 use crate::failure::Failure;
+use crate::output;
 
 /// Run a command in a new container, in the foreground
 #[derive(clap::Args)]
@@ -73,7 +75,7 @@ pub struct Run {
     tmpfs: Vec<String>,
 
     /// The image's platform, such as linux/arm64 [default: this machine's]
-    #[arg(long, value_parser = Platform::parse)]
+    #[arg(long, value_name = "OS/ARCH")]
     platform: Option<Platform>,
 
     /// When to pull the image
@@ -156,10 +158,19 @@ impl Run {
     }
 
     fn image(&self, app: &App, name: &str) -> Result<StoreImage, Failure> {
-        let stored = app.store()?.find_images(name)?;
-        let platform = self.platform.clone().unwrap_or_else(Platform::host);
-        StoreImage::select(stored, &platform)
-            .ok_or_else(|| Failure::new(format!("there is no image {name:?}")))
+        let (store, platform) = (app.store()?, self.platform.as_ref());
+        let is_wanted = |image: &StoreImage| platform.is_none_or(|it| it.matches(&image.config.platform()));
+        let must_pull = match self.pull {
+            Pull::Missing => !store.find_images(name)?.iter().any(is_wanted),
+            when => when == Pull::Always,
+        };
+        if !must_pull {
+            return lookup::find_one(store, name, platform);
+        }
+        let reference = Reference::parse(name)?;
+        output::status(format_args!("Pulling {}", reference.familiar()));
+        let pulled = pull::pull(app, &reference, platform, false);
+        Ok(pulled.map_err(|failure| failure.context(format_args!("cannot pull the image {name:?}")))?.image)
     }
 }
 

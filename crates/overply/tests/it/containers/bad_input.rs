@@ -39,7 +39,8 @@ fn a_run_that_cannot_start_leaves_nothing() {
         ("-it base", 125, "not a TTY"),
         ("--no-such-flag base", 125, "--no-such-flag"),
     ] {
-        let outcome = overply(&sandbox, &format!("run -v named:/data -v /anonymous -v ./made/here:/bound {words}"));
+        let outcome =
+            overply(&sandbox, &format!("run -v named:/data -v /anonymous -v ./made/here:/bound {words}"));
         assert_eq!(outcome.fails_with(&[named]).code, Some(code), "{words}");
     }
     let after = json(&sandbox, "df --json");

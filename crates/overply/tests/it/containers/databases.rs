@@ -20,8 +20,11 @@ fn survives(Database { open, create, close, check }: Database) {
     let programs = ["/usr", "/lib", "/lib64"].into_iter().filter(|path| std::path::Path::new(path).exists());
     let flags: String = programs.map(|path| format!("-v {path}:{path}:ro ")).collect();
     let flags = flags + "--network none -u app -w /tmp";
-    let rows = "with recursive s(n) as (select 1 union all select n + 1 from s where n < 1000) select n from s";
-    let fill = format!("{create}\n{open}\nsql 'create table t (n integer primary key); insert into t {rows}'\n{close}");
+    let rows =
+        "with recursive s(n) as (select 1 union all select n + 1 from s where n < 1000) select n from s";
+    let fill = format!(
+        "{create}\n{open}\nsql 'create table t (n integer primary key); insert into t {rows}'\n{close}"
+    );
     sh(&sandbox, &format!("{flags} --name seed base"), &fill);
     stdout(&sandbox, "commit seed seeded");
 
@@ -58,13 +61,16 @@ fn postgresql_keeps_what_it_committed() {
     if !overply_testkit::require_that(programs.is_some(), "PostgreSQL") {
         return;
     }
-    let settings = format!("export PATH={}:$PATH PGDATA=/tmp/data PGHOST=/dev/shm", programs.unwrap().display());
+    let settings =
+        format!("export PATH={}:$PATH PGDATA=/tmp/data PGHOST=/dev/shm", programs.unwrap().display());
     survives(Database {
         open: &format!(
             r#"{settings}; sql() {{ psql -qAt -v ON_ERROR_STOP=1 postgres ${{1:+-c "$1"}}; }}
             rm -f data/postmaster.pid; pg_ctl -s -l /dev/shm/log -o "-k /dev/shm -h ''" start"#
         ),
-        create: &format!("{settings}; initdb --no-sync --locale=C --wal-segsize=1 --data-checksums >/dev/null 2>&1"),
+        create: &format!(
+            "{settings}; initdb --no-sync --locale=C --wal-segsize=1 --data-checksums >/dev/null 2>&1"
+        ),
         close: "pg_ctl -s stop",
         check: "pg_ctl -s stop; pg_checksums >/dev/null",
     });

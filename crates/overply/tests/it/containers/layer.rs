@@ -17,9 +17,11 @@ fn diff_says_why_and_what_it_costs() {
         bake(&sandbox, "app", FILES, &[]);
         sh(&sandbox, "--name edited -v /mounted/here app", EDITS);
         let differences = json(&sandbox, "diff --json edited");
-        let files = differences.as_array().unwrap().iter().filter(|it| it["path"] != "/d" && it["path"] != "/d/tree");
-        let summary: Vec<String> =
-            files.map(|it| format!("{} {} {} {}", it["path"], it["change"], it["from"], it["bytes"])).collect();
+        let files =
+            differences.as_array().unwrap().iter().filter(|it| it["path"] != "/d" && it["path"] != "/d/tree");
+        let summary: Vec<String> = files
+            .map(|it| format!("{} {} {} {}", it["path"], it["change"], it["from"], it["bytes"]))
+            .collect();
         let expected = [
             r#""/d/appended" "copied_up" null 8388609"#,
             r#""/d/chmodded" "metadata_only" null 8388608"#,
@@ -28,7 +30,8 @@ fn diff_says_why_and_what_it_costs() {
             r#""/d/new" "added" null 4"#,
         ];
         assert_eq!(summary, expected, "{engine}");
-        let on_disk: u64 = differences.as_array().unwrap().iter().map(|it| it["disk_bytes"].as_u64().unwrap()).sum();
+        let on_disk: u64 =
+            differences.as_array().unwrap().iter().map(|it| it["disk_bytes"].as_u64().unwrap()).sum();
         assert!((1..MIB).contains(&on_disk), "{engine}: {differences}");
         assert!(stdout(&sandbox, "diff edited").contains("/d/moved/ (from /d/tree)"));
     }

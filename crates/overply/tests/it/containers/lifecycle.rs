@@ -14,7 +14,12 @@ fn a_stopped_container_starts_again_with_its_files() {
         let input = || std::fs::File::open(sandbox.write("input", "typed")).unwrap();
         for (flags, code, echoed) in [("-a", 2, ""), ("-ai", 3, "typed")] {
             let outcome = Outcome::of(command(&sandbox, &format!("start {flags} job")).stdin(input()));
-            assert_eq!((outcome.code, &*outcome.stdout), (Some(code), echoed), "{engine}: {}", outcome.stderr);
+            assert_eq!(
+                (outcome.code, &*outcome.stdout),
+                (Some(code), echoed),
+                "{engine}: {}",
+                outcome.stderr
+            );
         }
         assert_eq!(json(&sandbox, "inspect job")[0]["State"]["ExitCode"], 3);
     }
@@ -36,7 +41,10 @@ fn containers_are_listed_inspected_and_removed() {
     let (container, image) = (&inspected[0], &inspected[1]);
     assert_eq!((&container["Name"], &container["Image"]), (&json!("/done"), &image["Id"]));
     assert_eq!(container["Config"]["Env"][1], "A=1");
-    assert_eq!((&container["Mounts"][0]["Name"], &container["Mounts"][0]["RW"]), (&json!("data"), &json!(false)));
+    assert_eq!(
+        (&container["Mounts"][0]["Name"], &container["Mounts"][0]["RW"]),
+        (&json!("data"), &json!(false))
+    );
     assert_eq!((&image["RepoTags"], &image["Config"]["Cmd"]), (&json!(["base:latest"]), &json!(["/bin/sh"])));
     overply(&sandbox, "inspect --type image done").fails_with(&["done"]);
 
@@ -60,7 +68,10 @@ fn prune_spares_named_volumes_and_what_is_in_use() {
     };
     assert_eq!(counts(), [3, 2, 3]);
     let space = json(&sandbox, "df --json");
-    assert_eq!(["containers", "volumes"].map(|kind| space[kind]["bytes"].as_u64().unwrap() / 1_000_000), [1, 2]);
+    assert_eq!(
+        ["containers", "volumes"].map(|kind| space[kind]["bytes"].as_u64().unwrap() / 1_000_000),
+        [1, 2]
+    );
 
     assert!(json(&sandbox, "prune --json")["freed_bytes"].as_u64().unwrap() >= 1_000_000);
     assert_eq!(counts(), [2, 1, 3]);

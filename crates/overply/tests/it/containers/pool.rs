@@ -20,7 +20,9 @@ impl SmallDisk {
         }
         overply_sys::mount_namespace::enter_private().unwrap();
         let sandbox = Sandbox::new();
-        sandbox.shell(&format!("mkdir ../store; mkfs.ext4 -q -m0 -b4096 disk {mebibytes}M; mount -o loop disk ../store"));
+        sandbox.shell(&format!(
+            "mkdir ../store; mkfs.ext4 -q -m0 -b4096 disk {mebibytes}M; mount -o loop disk ../store"
+        ));
         loaded(sandbox).map(Self)
     }
 
@@ -47,7 +49,11 @@ fn several_processes_share_the_pool_and_leave_nothing_attached() {
     std::thread::scope(|scope| {
         for worker in 0..4 {
             scope.spawn(move || {
-                sh(sandbox, &format!("--name c{worker} -v shared:/shared base"), "echo x | tee -a /own >>/shared/all");
+                sh(
+                    sandbox,
+                    &format!("--name c{worker} -v shared:/shared base"),
+                    "echo x | tee -a /own >>/shared/all",
+                );
                 stdout(sandbox, "run --rm base true");
                 stdout(sandbox, &format!("start -a c{worker}"));
                 stdout(sandbox, &format!("commit c{worker} i{worker}"));
@@ -115,9 +121,13 @@ fn a_host_without_mkfs_gets_a_hint_and_its_own_filesystem() {
     let Some(disk) = SmallDisk::new(400) else { return };
     let sandbox = &disk.0;
     sandbox.shell("mount --bind /dev/null $(command -v mkfs.xfs)");
-    let outcome = Outcome::of(command(sandbox, "--store ../store/other load -i").arg((sandbox.base)().archive()));
+    let outcome =
+        Outcome::of(command(sandbox, "--store ../store/other load -i").arg((sandbox.base)().archive()));
     assert_eq!(outcome.succeeds().stderr.lines().filter(|line| line.contains("install xfsprogs")).count(), 1);
     assert_eq!(overply(sandbox, "--store ../store/other run --rm base true").succeeds().stderr, "");
     let filesystem = &json(sandbox, "--store ../store/other doctor --json")["filesystem"];
-    assert!(filesystem["name"] == "host" && filesystem["fixes"].to_string().contains("xfsprogs"), "{filesystem}");
+    assert!(
+        filesystem["name"] == "host" && filesystem["fixes"].to_string().contains("xfsprogs"),
+        "{filesystem}"
+    );
 }

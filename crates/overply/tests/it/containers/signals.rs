@@ -11,7 +11,8 @@ use super::*;
 #[test]
 fn signals_reach_the_command() {
     let Some(sandbox) = loaded(Sandbox::new()) else { return };
-    let text = "for name in HUP INT QUIT USR1 USR2 ALRM; do trap \"echo $name\" $name; done; trap 'exit 7' TERM
+    let text =
+        "for name in HUP INT QUIT USR1 USR2 ALRM; do trap \"echo $name\" $name; done; trap 'exit 7' TERM
         echo ready; for _ in $(seq 3000); do sleep 0.05; done";
     let mut running = Background::start(&mut script(&sandbox, "--rm base", text));
     let signals = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::ALARM];
@@ -41,7 +42,8 @@ fn the_third_interrupt_kills_a_command_that_goes_on() {
 fn a_container_dies_with_the_process_that_runs_it() {
     let Some(sandbox) = loaded(Sandbox::new()) else { return };
     let marker = format!("300.{}", std::process::id());
-    let is_alive = || Command::new("pgrep").args(["-f", &format!("^sleep {marker}")]).output().unwrap().status.success();
+    let is_alive =
+        || Command::new("pgrep").args(["-f", &format!("^sleep {marker}")]).output().unwrap().status.success();
     for flags in ["--name kept", "--rm --name gone -v /anonymous"] {
         let text = format!("setsid sleep {marker} & {IDLE}");
         let running = Background::start(&mut script(&sandbox, &format!("{flags} base"), &text));

@@ -2,7 +2,8 @@
 
 use super::*;
 
-const SEED: &str = "mkdir -p /data/sub; echo seed >/data/sub/file; ln /data/sub/file /data/hard; ln -s sub /data/soft
+const SEED: &str =
+    "mkdir -p /data/sub; echo seed >/data/sub/file; ln /data/sub/file /data/hard; ln -s sub /data/soft
     chown -R app:staff /data; chmod 2750 /data; ln -s /data /link";
 
 #[test]
