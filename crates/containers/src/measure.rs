@@ -15,10 +15,8 @@ use crate::{Error, Result};
 const CHUNK_BYTES: usize = 1 << 20;
 /// Quick operations are repeated on this many files, and the median counts.
 const SAMPLES: usize = 5;
-const TREE_DIRECTORIES: usize = 500;
-const FILES_PER_DIRECTORY: usize = 10;
+const FILES_PER_DIRECTORY: u64 = 10;
 const TREE_FILE_BYTES: usize = 6000;
-pub const TREE_FILES: usize = TREE_DIRECTORIES * FILES_PER_DIRECTORY;
 /// Two large files, a copy of each, and the one that is written.
 const LARGE_FILES_AT_ONCE: u64 = 5;
 
@@ -49,6 +47,11 @@ pub struct Timings {
     pub sequential_write: Duration,
     /// Of that file, from the cache.
     pub sequential_read: Duration,
+}
+
+/// The size of the tree that is moved and copied. It shrinks with the large files, for a quick look.
+pub fn tree_files(size: u64) -> u64 {
+    (size >> 18).min(500) * FILES_PER_DIRECTORY
 }
 
 /// Runs the experiments with large files of `size` bytes, and leaves nothing behind.
@@ -97,7 +100,7 @@ fn write_files(root: &Path, size: u64) -> io::Result<()> {
         fs::write(root.join(format!("small{sample}")), [b'x'; 1024])?;
         fs::create_dir(root.join(format!("directory{sample}")))?;
     }
-    for directory in (0..TREE_DIRECTORIES).map(|number| root.join(format!("tree/{number}"))) {
+    for directory in (0..tree_files(size) / FILES_PER_DIRECTORY).map(|number| root.join(format!("tree/{number}"))) {
         fs::create_dir_all(&directory)?;
         for file in 0..FILES_PER_DIRECTORY {
             fs::write(directory.join(file.to_string()), [b'x'; TREE_FILE_BYTES])?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use overply_containers::measure::{Subject, TREE_FILES, Timings, measure};
+use overply_containers::measure::{Subject, Timings, measure, tree_files};
 use overply_store::{Engine, Store, StoreError};
 use overply_text::{Bytes, Count};
 use serde_json::{Map, Value, json};
@@ -63,7 +63,7 @@ impl Measurements {
                 |op: &Operation| (op.key.into(), json!((op.time)(timings).map(|time| time.as_secs_f64())));
             OPERATIONS.iter().map(pair).collect()
         };
-        let mut report = json!({ "file_bytes": self.size, "tree_files": TREE_FILES });
+        let mut report = json!({ "file_bytes": self.size, "tree_files": tree_files(self.size) });
         for (name, timings) in &self.columns {
             report[name] = json!(timings.as_ref().map(seconds));
         }
@@ -72,7 +72,7 @@ impl Measurements {
 
     pub fn table(&self) -> Table {
         let mut table = Table::new(&["", ">classic", &format!(">default ({})", self.engine), ">volume"]);
-        let (large, tree) = (Bytes(self.size).to_string(), format!("{} files", Count(TREE_FILES as u64)));
+        let (large, tree) = (Bytes(self.size).to_string(), format!("{} files", Count(tree_files(self.size))));
         for operation in &OPERATIONS {
             let label = operation.label.replace("{large}", &large).replace("{tree}", &tree);
             let cell = |(_, timings): &(&str, Option<Timings>)| match timings.as_ref().map(operation.time) {

@@ -46,7 +46,7 @@ fn survives(Database { open, create, close, check }: Database) {
 fn sqlite_keeps_what_it_committed() {
     if require(&[Need::Program("sqlite3")]) {
         survives(Database {
-            open: r#"sql() { sqlite3 -bail data.db ${1:+"$1"}; }"#,
+            open: r#"sql() { sqlite3 -bail -cmd 'pragma synchronous = extra' data.db ${1:+"$1"}; }"#,
             create: "",
             close: "",
             check: "[ $(sql 'pragma integrity_check') = ok ]",

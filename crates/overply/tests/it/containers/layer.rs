@@ -6,7 +6,7 @@ use super::*;
 use crate::sandbox::ENGINES;
 
 const FILES: &str = "mkdir -p /d/tree; cd /d; echo leaf >tree/leaf; echo x >doomed
-    head -c 8M /dev/urandom | tee appended >chmodded";
+    head -c 8m /dev/urandom | tee appended >chmodded";
 const EDITS: &str = "cd /d; echo new >new; rm doomed; mv tree moved; chmod 600 chmodded; echo >>appended";
 const MIB: u64 = 1 << 20;
 

@@ -71,10 +71,10 @@ fn several_processes_share_the_pool_and_leave_nothing_attached() {
 fn freed_space_returns_to_the_host() {
     let Some(disk) = SmallDisk::new(400) else { return };
     let (sandbox, empty) = (&disk.0, disk.pool_size());
-    sh(sandbox, "--name big base", "head -c 32M /dev/zero >/big");
+    sh(sandbox, "--name big base", "head -c 32m /dev/zero >/big");
     assert!(disk.pool_size() > empty + 31 * MIB);
     stdout(sandbox, "rm big");
-    sh(sandbox, "--rm base", "head -c 32M /dev/zero >/big; sync /big");
+    sh(sandbox, "--rm base", "head -c 32m /dev/zero >/big; sync /big");
     disk.wait_until_detached();
     assert!(disk.pool_size() < empty + 2 * MIB, "{empty} became {}", disk.pool_size());
 }
@@ -83,7 +83,7 @@ fn freed_space_returns_to_the_host() {
 fn a_full_disk_is_named_and_damages_nothing() {
     let Some(disk) = SmallDisk::new(300) else { return };
     let sandbox = &disk.0;
-    bake(sandbox, "app", "head -c 4M /dev/urandom >/kept", &[]);
+    bake(sandbox, "app", "head -c 4m /dev/urandom >/kept", &[]);
     let sums = "md5sum /kept /data/kept";
     let expected = sh(sandbox, "--name old -v data:/data app", &format!("cp -n /kept /data; {sums}"));
     let is_named = |outcome: Outcome| {
@@ -96,7 +96,7 @@ fn a_full_disk_is_named_and_damages_nothing() {
     stdout(sandbox, "rm hog");
 
     // Something else fills it beneath a container that then writes.
-    let text = "echo ready; read go; head -c 32M /dev/zero >/lost; sync /lost";
+    let text = "echo ready; read go; head -c 32m /dev/zero >/lost; sync /lost";
     let mut command = script(sandbox, "-i --name victim app", text);
     let mut victim = Background::start(command.stdin(Stdio::piped()).stderr(Stdio::piped()));
     sandbox.shell("for size in 100M 10M 1M 64K 4K; do while fallocate -l $size $(mktemp ../store/filler.XXXXXX); do :; done; done");

@@ -60,7 +60,8 @@ fn a_container_dies_with_the_process_that_runs_it() {
 #[test]
 fn a_reader_that_leaves_ends_the_command() {
     let Some(sandbox) = loaded(Sandbox::new()) else { return };
-    let mut child = command(&sandbox, "run --rm base yes").stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        command(&sandbox, "run --rm base yes").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     child.stdout.take().unwrap().read_exact(&mut [0; 2]).unwrap();
     assert!(child.wait().unwrap().code().is_some());
 }
