@@ -100,7 +100,9 @@ fn write_files(root: &Path, size: u64) -> io::Result<()> {
         fs::write(root.join(format!("small{sample}")), [b'x'; 1024])?;
         fs::create_dir(root.join(format!("directory{sample}")))?;
     }
-    for directory in (0..tree_files(size) / FILES_PER_DIRECTORY).map(|number| root.join(format!("tree/{number}"))) {
+    for directory in
+        (0..tree_files(size) / FILES_PER_DIRECTORY).map(|number| root.join(format!("tree/{number}")))
+    {
         fs::create_dir_all(&directory)?;
         for file in 0..FILES_PER_DIRECTORY {
             fs::write(directory.join(file.to_string()), [b'x'; TREE_FILE_BYTES])?;

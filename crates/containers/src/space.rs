@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use overply_image::Digest;
-use overply_store::{ImageRecord, Retention, Tag};
+use overply_store::{ImageRecord, ListedImage, Retention};
 
 use crate::{Container, Containers, Result, State};
 
@@ -89,21 +89,17 @@ impl Containers<'_> {
     }
 
     fn remove_unused_images(&self, named: bool) -> Result<Vec<Digest>> {
-        let records = self.lock_records()?;
-        let mut kept: HashSet<Digest> =
-            self.list_locked(&records)?.iter().map(|user| user.image_id).collect();
-        // Images are listed first: one that arrives meanwhile comes with its names, and is not among them.
-        let images = self.store.list::<ImageRecord>()?;
-        let (names, unused_names): (Vec<_>, Vec<_>) = self
-            .store
-            .list::<Tag>()?
-            .into_iter()
-            .partition(|(_, tag)| !named || tag.images.iter().any(|id| kept.contains(id)));
-        kept.extend(names.into_iter().flat_map(|(_, tag)| tag.images));
-        for (key, _) in unused_names {
-            self.store.remove::<Tag>(&key)?;
+        let _naming = self.store.lock_names()?;
+        let used: HashSet<Digest> = self.list()?.iter().map(|container| container.image_id).collect();
+        let mut removed = Vec::new();
+        for ListedImage { record, names } in self.store.images()? {
+            // As in Docker, a digest is not a name.
+            if !used.contains(&record.id) && (named || names.iter().all(|name| name.tag().is_none())) {
+                names.iter().try_for_each(|name| self.store.untag(name, record.id))?;
+                self.store.remove::<ImageRecord>(&record.id.to_string())?;
+                removed.push(record.id);
+            }
         }
-        let unused = images.into_iter().filter(|(_, image)| !kept.contains(&image.id));
-        unused.map(|(key, image)| Ok(self.store.remove::<ImageRecord>(&key).map(|_| image.id)?)).collect()
+        Ok(removed)
     }
 }

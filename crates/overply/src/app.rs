@@ -82,7 +82,7 @@ impl App {
         if let Some(decision) = store.engine_in_use() {
             state_rootless_limits(&decision);
         }
-        Ok(store.flush()?)
+        Ok(store.close()?)
     }
 }
 

@@ -100,6 +100,14 @@ impl Store {
         })))
     }
 
+    /// Flushes, and removes this process's temporary files. Dropping is not enough for that: the
+    /// thread that publishes may still hold the store when the process exits.
+    pub fn close(self) -> Result<()> {
+        let flushed = self.flush();
+        locked(&self.0.scratch).take();
+        flushed
+    }
+
     /// Absolute.
     pub fn root(&self) -> &Path {
         self.0.layout.root()

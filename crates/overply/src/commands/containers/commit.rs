@@ -47,6 +47,7 @@ impl Commit {
             changes: self.change,
         };
         let image = containers.commit(&containers.find(&self.container)?, commit)?;
+        let _naming = store.lock_names()?;
         store.add_images(std::slice::from_ref(&image), name.as_slice())?;
         store.flush()?;
         output::line(image.id())?;

@@ -21,8 +21,8 @@ pub struct Doctor {
     #[arg(long)]
     measure: bool,
 
-    /// The size of the large files, in gigabytes, or with a unit as in 512M
-    #[arg(long, requires = "measure", value_parser = measure::parse_size, default_value = "128M")]
+    /// The size of the large files, in gigabytes, or with a unit as in 512MiB
+    #[arg(long, requires = "measure", value_parser = measure::parse_size, default_value = "128MiB")]
     size: u64,
 
     /// Print JSON

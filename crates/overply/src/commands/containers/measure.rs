@@ -10,8 +10,6 @@ use serde_json::{Map, Value, json};
 use crate::failure::Failure;
 use crate::output::{self, Table};
 
-const MIB: f64 = (1 << 20) as f64;
-
 struct Operation {
     key: &'static str,
     label: &'static str,
@@ -89,15 +87,9 @@ impl Measurements {
     }
 }
 
-/// A bare number is in gigabytes. Units are binary, as in Docker.
+/// A bare number is in gigabytes.
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let text = text.to_ascii_lowercase();
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let unit = match &text[number.len()..] {
-        "" | "g" | "gb" | "gib" => 1024.0 * MIB,
-        "m" | "mb" | "mib" => MIB,
-        _ => 0.0,
-    };
-    let bytes = number.trim().parse::<f64>().ok().map(|number| number * unit).filter(|bytes| *bytes >= MIB);
-    bytes.map(|bytes| bytes as u64).ok_or("expected gigabytes, such as 4, or at least 1M")
+    let unit = if text.ends_with(|last: char| last.is_ascii_digit()) { "GiB" } else { "" };
+    let size = format!("{text}{unit}").parse().ok().map(|Bytes(size)| size).filter(|size| *size >= 1_000_000);
+    size.ok_or("expected gigabytes, such as 4, or a size of at least 1MB")
 }

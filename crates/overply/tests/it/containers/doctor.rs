@@ -35,7 +35,7 @@ fn an_ordinary_user_is_told_why_and_what_to_do() {
 fn measuring_fills_the_table_and_leaves_nothing() {
     let Some(sandbox) = loaded(Sandbox::new()) else { return };
     let before = json(&sandbox, "df --json");
-    let measured = &json(&sandbox, "doctor --measure --size 2M --json")["measurements"];
+    let measured = &json(&sandbox, "doctor --measure --size 2MiB --json")["measurements"];
     assert_eq!(measured["file_bytes"], 2 << 20);
     for (column, count) in [("classic", 10), ("default", 11), ("volume", 11)] {
         let times = measured[column].as_object().unwrap().values().filter(|time| time.as_f64() > Some(0.0));
