@@ -37,10 +37,15 @@ impl Containers<'_> {
                 (Cause::Added | Cause::CopiedUp, Some(node)) => meter.own_bytes(node),
                 _ => 0,
             };
+            // An engine that copies blocks counts only those, but the size shown is the file's.
+            let bytes = match (&effect.cause, node) {
+                (Cause::CopiedUp, Some(node)) => node.entry.size(),
+                _ => effect.bytes,
+            };
             Ok(Difference {
                 is_directory: node.is_some_and(|node| node.entry.is_directory()),
                 disk_bytes,
-                effect,
+                effect: Effect { bytes, ..effect },
             })
         };
         effects.into_iter().map(describe).collect()

@@ -24,7 +24,9 @@ pub enum StoreError {
     #[error(transparent)]
     Union(#[from] overply_unionfs::UnionError),
     #[error("the store's database failed: {0}")]
-    Database(#[from] rusqlite::Error),
+    Database(rusqlite::Error),
+    #[error("cannot write the store's database: no space left on its disk")]
+    DatabaseFull,
     #[error("the store {} has format {found:?}, and this version of Overply reads up to {FORMAT_VERSION}", root.display())]
     NewerFormat { root: PathBuf, found: String },
     #[error("{} is neither empty nor a store", .0.display())]
@@ -49,6 +51,16 @@ pub enum StoreError {
     AmbiguousImage(String),
 }
 
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ffi::{SQLITE_FULL, SQLITE_IOERR_SHMSIZE};
+        match error.sqlite_error().map(|error| error.extended_code) {
+            Some(SQLITE_FULL | SQLITE_IOERR_SHMSIZE) => Self::DatabaseFull,
+            _ => Self::Database(error),
+        }
+    }
+}
+
 impl StoreError {
     /// What the user can do about it.
     pub fn hint(&self) -> Option<&'static str> {
@@ -59,6 +71,7 @@ impl StoreError {
             | Self::Unpack { source, .. }
             | Self::Union(overply_unionfs::UnionError::Io { source, .. })
             | Self::WriteLayer(source) => is_full(source).then_some(make_room),
+            Self::DatabaseFull => Some(make_room),
             Self::NewerFormat { .. } => Some("upgrade Overply, or choose another store with --store"),
             Self::NotAStore(_) => Some("give --store a new or empty directory"),
             Self::EngineUnavailable { .. } => Some("`overply doctor` says what this host offers"),

@@ -206,6 +206,8 @@ impl Store {
 
     /// Every image with its names, the most recently stored first.
     pub fn images(&self) -> Result<Vec<ListedImage>> {
+        // Before the names, so that an image that arrives meanwhile is not seen without them.
+        let records = self.list::<ImageRecord>()?;
         let mut names: HashMap<Digest, Vec<Reference>> = HashMap::new();
         for (key, tag) in self.list::<Tag>()? {
             for id in tag.images {
@@ -217,7 +219,7 @@ impl Store {
             names.sort();
             ListedImage { record, names }
         };
-        Ok(self.list::<ImageRecord>()?.into_iter().map(listed).collect())
+        Ok(records.into_iter().map(listed).collect())
     }
 
     /// The image with a blob for every layer. Layers that were built here get `compression`.
