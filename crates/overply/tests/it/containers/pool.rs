@@ -96,14 +96,20 @@ fn a_full_disk_is_named_and_damages_nothing() {
     stdout(sandbox, "rm hog");
 
     // Something else fills it beneath a container that then writes.
+    let fill = || {
+        let allocate = "while fallocate -l $size $(mktemp ../store/filler.XXXXXX); do :; done";
+        sandbox.shell(&format!("for size in 10M 1M 64K 4K; do {allocate}; done"))
+    };
     let text = "echo ready; read go; head -c 32m /dev/zero >/lost; sync /lost";
     let mut command = script(sandbox, "-i --name victim app", text);
     let mut victim = Background::start(command.stdin(Stdio::piped()).stderr(Stdio::piped()));
-    sandbox.shell("for size in 100M 10M 1M 64K 4K; do while fallocate -l $size $(mktemp ../store/filler.XXXXXX); do :; done; done");
+    fill();
     std::io::Write::write_all(victim.child.stdin.as_mut().unwrap(), b"\n").unwrap();
     let stderr = std::io::read_to_string(victim.child.stderr.take().unwrap()).unwrap();
     is_named(Outcome { code: victim.exit_code(), stdout: String::new(), stderr });
     for words in ["run --name more app true", "commit old more", "volume create more"] {
+        disk.wait_until_detached();
+        fill();
         is_named(overply(sandbox, words));
     }
 
