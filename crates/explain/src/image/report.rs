@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use overply_image::{Digest, Image};
+use overply_image::{Digest, History, Image};
 use overply_tree::TreePath;
 use serde::Serialize;
 
@@ -136,7 +136,7 @@ pub(super) fn report(image: &Image, name: &str, replayed: &Replayed) -> Report {
             layer: position as usize + 1,
             digest: blob.digest,
             blob_bytes: blob.size,
-            instruction: history.next().map(|entry| instruction(&entry.created_by)).unwrap_or_default(),
+            instruction: history.next().map(describe).unwrap_or_default(),
             totals: Totals::of(files),
         });
     }
@@ -192,6 +192,11 @@ fn large_files(image: &Image, replayed: &Replayed) -> Vec<LargeFile> {
     large.sort_by_key(|file| Reverse(file.bytes));
     large.truncate(MAX_LARGE_FILES);
     large
+}
+
+/// `docker import` leaves only a comment.
+fn describe(entry: &History) -> String {
+    if entry.created_by.is_empty() { entry.comment.clone() } else { instruction(&entry.created_by) }
 }
 
 /// Undoes what builders add to an instruction when they record it.

@@ -41,20 +41,26 @@ pub(super) fn worst_paths(
     all: &[StoredFile],
 ) -> Vec<WorstPath> {
     let counts = DirectoryCounts::of(dead.iter().copied());
-    let mut groups: HashMap<&[u8], Group> = HashMap::new();
+    let mut groups: HashMap<_, Group> = HashMap::new();
     for file in dead {
         let path = file.path.as_bytes();
         let filled = ancestors(&file.path).find(|dir| counts.get(dir) * 10 >= layer.get(dir) * FILLED_TENTHS);
         let twin = file.death.and_then(|death| death.twin).map(|twin| all[twin as usize].path.as_bytes());
-        let group =
-            groups.entry(filled.unwrap_or(path)).or_insert(Group { path, same_as: twin, files: 0, bytes: 0 });
+        // A tree that went to several top-level directories is shown as its parts.
+        let destination = twin.and_then(|twin| Some(&twin[..twin.iter().position(|&byte| byte == b'/')?]));
+        let group = groups.entry((filled.unwrap_or(path), destination)).or_insert(Group {
+            path,
+            same_as: twin,
+            files: 0,
+            bytes: 0,
+        });
         group.path = common_prefix(group.path, path);
         group.same_as = group.same_as.zip(twin).map(|(known, twin)| common_prefix(known, twin));
         group.files += 1;
         group.bytes += file.size;
     }
     let mut groups: Vec<Group> = groups.into_values().collect();
-    groups.sort_unstable_by_key(|group| (Reverse(group.bytes), group.path));
+    groups.sort_unstable_by_key(|group| (Reverse(group.bytes), group.path, group.same_as));
     let describe = |group: &Group| WorstPath {
         path: absolute(group.path),
         same_as: group.same_as.filter(|other| !other.is_empty() && *other != group.path).map(absolute),

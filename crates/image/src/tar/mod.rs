@@ -68,9 +68,17 @@ pub(crate) fn padding(size: u64) -> &'static [u8] {
     &END[..(size.wrapping_neg() % BLOCK as u64) as usize]
 }
 
+/// The sum of the bytes, with spaces in place of the checksum's own field.
 fn checksum(block: &[u8; BLOCK]) -> u32 {
-    let sum = |bytes: &[u8]| bytes.iter().map(|&b| u32::from(b)).sum::<u32>();
-    sum(block) - sum(&block[CHECKSUM]) + 8 * u32::from(b' ')
+    // Sixteen bytes at a time, in eight 16-bit lanes, which 64 bytes each cannot overflow.
+    const LOW_BYTES: u128 = u128::MAX / 0x101;
+    let (mut block, mut lanes) = (*block, 0);
+    block[CHECKSUM].copy_from_slice(b"        ");
+    for &word in block.as_chunks().0 {
+        let word = u128::from_le_bytes(word);
+        lanes += (word & LOW_BYTES) + (word >> 8 & LOW_BYTES);
+    }
+    (0..8).map(|lane| u32::from((lanes >> (16 * lane)) as u16)).sum()
 }
 
 /// Whether `start` begins with a block that has a header's checksum.

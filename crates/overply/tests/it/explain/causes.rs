@@ -94,6 +94,20 @@ LAYER     SIZE     LIVE    MOVED  INSTRUCTION
 }
 
 #[test]
+fn a_tree_that_was_scattered_is_shown_by_destination() {
+    let tree = |a: &str, b: &str| {
+        let names = [(a, "1"), (a, "2"), (b, "1")].map(|(directory, name)| format!("{directory}/{name}"));
+        names.iter().zip(1..).map(|(path, byte)| file(path, 10, byte)).collect::<Vec<_>>()
+    };
+    let layers = [("", tree("src/a", "src/b")), ("", [vec![delete("src")], tree("x", "y")].concat())];
+    let expected = json!([
+        {"path": "/src/a", "same_as": "/x", "files": 2, "bytes": 20},
+        {"path": "/src/b/1", "same_as": "/y/1", "files": 1, "bytes": 10},
+    ]);
+    assert_eq!(report(&holding(image(&layers)), ARCHIVE)["findings"][0]["paths"], expected);
+}
+
+#[test]
 fn large_files_are_listed_under_their_final_names() {
     let sandbox = holding(image(&[("", vec![file("db/data", 32_000_000, 1), file("small", 9, 1)])]));
     assert_eq!(

@@ -81,7 +81,7 @@ fn documents_past_a_limit_are_refused() {
     refused("over the limit of 4096 layers");
     write_image(&sandbox, &" ".repeat(33 << 20), &[]);
     refused("image configuration is over the limit of 33554432 bytes");
-    write_image(&sandbox, &format!(r#"{{"history":[{}{{}}]}}"#, "{},".repeat(4_000_000)), &[]);
+    write_image(&sandbox, &format!(r#"{{"history":[{}{{}}]}}"#, "{},".repeat(300_000)), &[]);
     refused("over the limit of 250000 JSON values");
     write_image(&sandbox, &format!(r#"{{"x":{}"#, "[".repeat(100_000)), &[]);
     refused("recursion limit");

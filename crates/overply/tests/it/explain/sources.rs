@@ -3,6 +3,7 @@
 use overply_testkit::{Need, Registry, require};
 
 use super::fixture::*;
+use crate::sandbox::{Sandbox, can_build};
 
 #[test]
 fn files_are_read_without_a_store() {
@@ -50,4 +51,33 @@ fn an_image_in_the_store_is_found_by_name_and_by_id() {
     for source in ["app:1", &id] {
         assert_eq!(report(&sandbox, source)["dead_by_cause"]["moved"], 3000, "{source}");
     }
+}
+
+#[test]
+fn an_image_that_was_built_here_is_read_without_writing_its_layers() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("data", "0123456789".repeat(300_000));
+    sandbox.build("FROM base\nCOPY data /a\nRUN mv /a /b\n", &["-t", "app", "--layers", "keep"]).succeeds();
+    let blobs = || sandbox.shell("find ../store/blobs -type f | sort");
+    let before = blobs();
+    let finding = &report(&sandbox, "app")["findings"][0];
+    assert_eq!((&finding["cause"], &finding["bytes"]), (&"moved".into(), &3_000_000.into()));
+    assert_eq!(blobs(), before);
+}
+
+#[test]
+fn an_ordinary_user_can_explain_an_archive() {
+    if !require(&[Need::Root]) {
+        return;
+    }
+    let sandbox = holding(moved_tree());
+    let program = env!("CARGO_BIN_EXE_overply");
+    let stdout = sandbox.shell(&format!(
+        "ln {program} overply 2> /dev/null || cp {program} .; chmod a+rx .; chmod a+r image.tar
+         setpriv --reuid 65534 --regid 65534 --clear-groups ./overply explain {ARCHIVE}"
+    ));
+    assert!(stdout.contains("3.00 kB moved"), "{stdout}");
 }
