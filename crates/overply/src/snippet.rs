@@ -19,20 +19,57 @@ pub struct SourceFile {
 pub enum Severity {
     Error,
     Warning,
+    Note,
+}
+
+/// What is said about a span.
+pub struct Note<'a> {
+    pub severity: Severity,
+    /// A lint rule's name.
+    pub code: Option<&'a str>,
+    pub message: &'a str,
+    pub span: Span,
+    pub help: Option<&'a str>,
 }
 
 impl SourceFile {
     /// The message over the marked lines, for stderr.
     pub fn annotate(&self, severity: Severity, message: &str, span: Span) -> String {
-        let level = match severity {
+        let note = Note { severity, code: None, message, span, help: None };
+        self.render(&note, output::wants_colour(&std::io::stderr()))
+    }
+
+    pub fn render(&self, note: &Note<'_>, colour: bool) -> String {
+        let level = match note.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
+            Severity::Note => Level::NOTE,
         };
-        let bound = |offset: usize| self.text.floor_char_boundary(offset);
-        let marked = AnnotationKind::Primary.span(bound(span.start)..bound(span.end.max(span.start)));
-        let snippet = Snippet::source(&*self.text).path(Printable(&self.name).to_string()).annotation(marked);
-        let renderer =
-            if output::wants_colour(&std::io::stderr()) { Renderer::styled() } else { Renderer::plain() };
-        renderer.render(&[level.primary_title(Printable(message).to_string()).element(snippet)])
+        let printable = |text| Printable(text).to_string();
+        let (lines, marked) = self.lines_of(note.span);
+        let snippet = Snippet::source(lines)
+            .line_start(note.span.position(&self.text).0)
+            .path(printable(&self.name))
+            .annotation(AnnotationKind::Primary.span(marked.range()));
+        let title = note
+            .code
+            .into_iter()
+            .fold(level.primary_title(printable(note.message)), |title, code| title.id(code));
+        let group =
+            title.element(snippet).elements(note.help.map(|help| Level::HELP.message(printable(help))));
+        if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+    }
+
+    /// The lines that `span` touches, and its place in them. The renderer's time grows with what it is given.
+    fn lines_of(&self, span: Span) -> (String, Span) {
+        let text = &*self.text;
+        let (start, end) =
+            (text.floor_char_boundary(span.start), text.floor_char_boundary(span.end.max(span.start)));
+        let mark = text.len() - text.trim_start_matches('\u{feff}').len();
+        let first = text[..start].rfind('\n').map_or(mark.min(start), |index| index + 1);
+        let last = text[end..].find('\n').map_or(text.len(), |index| end + index + 1);
+        // The renderer hides only the ASCII control characters. This stand-in is as long as the others.
+        let lines = text[first..last].replace(|c: char| c.is_control() && !c.is_ascii(), "¿");
+        (lines, Span::new(start - first, end - first))
     }
 }

@@ -5,6 +5,7 @@ mod build;
 mod containers;
 mod explain;
 mod images;
+mod manual;
 mod mount;
 mod times;
 
@@ -25,6 +26,8 @@ pub enum Command {
     Advice(advice::Command),
     #[command(flatten)]
     Explain(explain::Command),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 impl Command {
@@ -34,8 +37,9 @@ impl Command {
             Self::Containers(command) => command.run(app),
             Self::Mount(command) => command.run(app),
             Self::Images(command) => command.run(app),
-            Self::Advice(command) => command.run(app),
+            Self::Advice(command) => command.run(),
             Self::Explain(command) => command.run(app),
+            Self::Manual(command) => command.run(),
         }
     }
 }
