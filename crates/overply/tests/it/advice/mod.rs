@@ -1,1 +1,18 @@
-//! Tests: advice.
+//! `lint` and `context`, and the limits on what they and `build` read.
+
+mod context;
+mod limits;
+mod lint;
+
+use crate::sandbox::Sandbox;
+
+/// `src` has 120 files of 1,000 bytes, all in `src/lib`.
+fn project(dockerfile: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    for index in 0..120 {
+        sandbox.write(format!("src/lib/{index}.rs"), format!("{index:1000}"));
+    }
+    sandbox.write("Dockerfile", dockerfile);
+    sandbox.shell("chmod -R u=rwX,go=rX .");
+    sandbox
+}
