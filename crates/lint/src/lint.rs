@@ -46,6 +46,9 @@ pub fn lint(source: &str, context: &Context, options: &Options) -> Result<Vec<Fi
         findings: Vec::new(),
     };
     walk.stages(&plan)?;
+    if walk.work_left.get() == 0 {
+        walk.findings.extend(walk.spans.last().copied().map(too_much_work));
+    }
     let mut findings = suppress::apply(source, &dockerfile, walk.findings);
     findings.sort_by_key(|finding| finding.span);
     Ok(findings)
@@ -125,7 +128,6 @@ impl<'a> Walk<'a> {
             let mut copies = Vec::new();
             for step in &stage.steps {
                 if self.work_left.get() == 0 {
-                    self.findings.push(too_much_work(step.span));
                     return Ok(());
                 }
                 self.spans.push(step.span);
@@ -164,6 +166,7 @@ impl<'a> Walk<'a> {
         for source in copy.sources.iter().filter(|_| copy.from == Input::Context) {
             if let CopySource::Path { path, .. } = source {
                 self.context_files.load(path)?;
+                self.findings.extend(checks::missing_source(path, span, self.context.tree())?);
             }
         }
         let from = match copy.from {
@@ -240,9 +243,10 @@ impl<'a> Walk<'a> {
         let files = state.files.beneath("/").filter(is_mutable);
         self.findings.extend(checks::databases(files, self.context, &self.spans));
 
-        let Some(start) = state.start else { return };
+        let Some(start) = state.start.filter(|_| self.work_left.get() > 0) else { return };
+        self.spans.push(start.span);
         let argv = [config.entrypoint.as_slice(), &config.cmd].concat();
-        let mut session = Session::new(&mut state.files, self.context, self.spans.len(), &self.work_left);
+        let mut session = Session::new(&mut state.files, self.context, self.spans.len() - 1, &self.work_left);
         session.covered = volumes;
         let trace =
             self.play(session, &argv, &config.env, &path::absolute("/", &config.working_dir), start.span);

@@ -197,8 +197,8 @@ impl Rule {
             Self::NotChecked => Text {
                 name: "not-checked",
                 summary: "Something that lint could not read.",
-                why: "A shell script that does not parse or is larger than 1 MiB, an ignore comment that names no rule, or \
-                      the steps past lint's limit on work. Everything else is still checked.",
+                why: "A shell script that does not parse or is larger than 1 MiB, a source that is not in the context, an \
+                      ignore comment that names no rule, or the steps past lint's limit on work. Everything else is still checked.",
                 remedy: "correct the marked text, if it is wrong",
                 before: "RUN echo \"unclosed",
                 after: "RUN echo \"closed\"",

@@ -157,8 +157,20 @@ fn lint_goes_on_after_what_it_cannot_read() {
 #[test]
 fn endless_work_is_cut_short() {
     let loops = "for a in 0 1 2 3 4 5 6 7 8 9; do ".repeat(12) + "a=1; " + &"done; ".repeat(12);
-    let found = Project::new().describe(&format!("RUN {loops}\nRUN true"));
-    assert!(found[0].starts_with("note not-checked [RUN true]"), "{found:#?}");
+    let found = Project::new().describe(&format!("RUN {loops}"));
+    assert!(found[0].starts_with("note not-checked [RUN for"), "{found:#?}");
+}
+
+#[test]
+fn a_missing_source_is_not_passed_in_silence() {
+    let project = Project::new();
+    project.file(".dockerignore", "data.csv");
+    std::os::unix::fs::symlink("src", project.0.path().join("link")).unwrap();
+    assert_eq!(
+        project.describe("COPY link/lib optional* data.csv /a/"),
+        ["note not-checked [COPY link/lib optional* data.csv /a/] \
+          data.csv is not in the context, so what happens to it was not checked"]
+    );
 }
 
 #[test]
