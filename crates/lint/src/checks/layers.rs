@@ -109,7 +109,7 @@ pub(crate) fn unparsed(trace: &Trace) -> impl Iterator<Item = Finding> {
             Level::Note,
             place.span,
             message,
-            "look for an unclosed quote, bracket or block",
+            "look for an unclosed quote, bracket or block; if the script does run, lint does not know this syntax",
         )
     })
 }

@@ -43,10 +43,10 @@ fn dockerfiles_past_a_limit_are_refused() {
         (format!("COPY {} /", "*a".repeat(3_000)), "4096"),
     ] {
         sandbox.write("Dockerfile", format!("FROM scratch\n{body}\n"));
-        assert_refused(&sandbox, &["lint"], message);
+        assert_refused(&sandbox, &["lint", "build"], message);
     }
     sandbox.shell("ln -sf /dev/zero Dockerfile");
-    assert_refused(&sandbox, &["lint"], "limit of 4 MiB");
+    assert_refused(&sandbox, &["lint", "build"], "limit of 4 MiB");
 }
 
 #[test]
@@ -62,10 +62,10 @@ fn ignore_files_past_a_limit_are_refused() {
         ("*a".repeat(500_000), "4096"),
     ] {
         sandbox.write(".dockerignore", rules);
-        assert_refused(&sandbox, &["lint", "context"], message);
+        assert_refused(&sandbox, &["lint", "context", "build"], message);
     }
     sandbox.shell("ln -sf /dev/zero .dockerignore");
-    assert_refused(&sandbox, &["lint", "context"], "4 MiB");
+    assert_refused(&sandbox, &["lint", "context", "build"], "4 MiB");
 }
 
 #[test]

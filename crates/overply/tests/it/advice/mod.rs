@@ -3,6 +3,7 @@
 mod context;
 mod limits;
 mod lint;
+mod rewrites;
 
 use crate::sandbox::Sandbox;
 

@@ -51,7 +51,7 @@ fn bash_completes_commands_flags_and_values() {
 
 #[test]
 fn the_package_works_outside_the_checkout() {
-    if !require(&[Need::Program("dpkg-shlibdeps"), Need::Program("strip")]) {
+    if !require(&[Need::Root, Need::Program("dpkg-shlibdeps"), Need::Program("strip")]) {
         return;
     }
     let sandbox = Sandbox::new();
@@ -75,5 +75,5 @@ fn the_package_works_outside_the_checkout() {
         );
     }
     sandbox.write("Dockerfile", "FROM scratch\nCOPY Dockerfile /\n");
-    assert_eq!(sandbox.shell("root/usr/bin/overply lint"), "Dockerfile: no findings\n");
+    sandbox.shell("root/usr/bin/overply --store ../store build -o type=local,dest=../out . && cmp Dockerfile ../out/Dockerfile");
 }
