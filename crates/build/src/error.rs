@@ -25,6 +25,8 @@ pub enum BuildError {
     FileOverDirectory(TreePath),
     #[error("cannot unpack {name}: {source}")]
     Unpack { name: String, source: StoreError },
+    #[error("cannot use the shared cache: {0}")]
+    CachedLayer(#[source] StoreError),
     #[error("this step needs the {kind} {id:?}, which was not given")]
     Missing { kind: &'static str, id: String },
     #[error("the secret {0:?} has a NUL byte or is not UTF-8, so it cannot be a variable")]
@@ -84,6 +86,12 @@ impl BuildError {
             Self::Missing { kind: "secret", id } => Some(format!("add --secret id={id},src=FILE")),
             Self::Missing { id, .. } => Some(format!("add --ssh {id}")),
             Self::Store(error) | Self::Unpack { source: error, .. } => error.hint().map(str::to_owned),
+            Self::CachedLayer(error) => Some(
+                error
+                    .hint()
+                    .unwrap_or("if the cache is damaged, delete it, or build without --cache-from")
+                    .into(),
+            ),
             Self::Registry(error) => error.hint(),
             _ => None,
         }

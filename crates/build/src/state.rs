@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::StepRecord;
 use crate::sources::BaseImage;
-use crate::{Builder, Result, locked};
+use crate::{BuildError, Builder, Result, locked};
 
 /// The default is `scratch`.
 #[derive(Clone, Default)]
@@ -96,7 +96,8 @@ impl State {
             if let (None, Some(layer)) = (*slot, &step.shared) {
                 builder.check_cancelled()?;
                 let text = format!("fetch cached layer {}", layer.diff_id.short());
-                let after = builder.reporter.task(&text, || store.unpack_layer(&snapshot, layer))?;
+                let unpack = || store.unpack_layer(&snapshot, layer).map_err(BuildError::CachedLayer);
+                let after = builder.reporter.task(&text, unpack)?;
                 let snapshots = *slot.insert(Snapshots { before: snapshot.id(), after: after.id() });
                 StepRecord { execution: step.execution.clone(), snapshots }.save(store, &step.keys)?;
             }

@@ -3,6 +3,7 @@
 mod archives;
 mod build_registry;
 mod fixture;
+mod in_container;
 mod names;
 mod registry;
 mod registry_faults;

@@ -3,7 +3,7 @@
 use overply_image::Digest;
 use overply_testkit::{BaseImage, Need, Registry, Unpacked, require};
 
-use super::fixture::open_sandbox;
+use super::fixture::{listed, open_sandbox};
 use crate::sandbox::{Outcome, Sandbox, can_build};
 
 /// Each RUN leaves a random mark, so equal marks prove that it did not run again.
@@ -148,4 +148,35 @@ fn a_cache_that_cannot_be_read_is_a_warning_and_one_that_cannot_be_written_an_er
     build(&["--cache-to", "type=local,dest=file/cache"]).fails_with(&["file/cache"]);
     build(&["--cache-to", "type=local,dest=file/cache,ignore-error=true"]).succeeds();
     build(&["--cache-to", "type=s3"]).fails_with(&["s3"]);
+}
+
+#[test]
+fn a_damaged_cached_layer_is_never_used_and_the_way_out_is_named() {
+    if !can_build() {
+        return;
+    }
+    let fleet = Fleet::local();
+    let from = format!("type=local,src={}", fleet.directory());
+    let to = format!("type=local,dest={}", fleet.directory());
+    fleet.build("one", &["--cache-to", &to]).1.succeeds();
+    fleet
+        .shared
+        .shell("for blob in ../cache/blobs/sha256/*; do if gzip -t $blob; then printf xx 1<>$blob; fi; done");
+    let (sandbox, outcome) = fleet.build("two", &["--cache-from", &from, "-t", "app"]);
+    outcome.fails_with(&["cannot unpack layer", "--cache-from"]);
+    assert_eq!(listed(&sandbox, &[]).len(), 0);
+}
+
+#[test]
+fn the_smaller_mode_leaves_out_earlier_stages() {
+    if !can_build() {
+        return;
+    }
+    let fleet = Fleet::local();
+    let to = format!("type=local,dest={},mode=min,compression=zstd", fleet.directory());
+    fleet.build("one", &["--cache-to", &to]).1.succeeds();
+    let (_, outcome) =
+        fleet.build("one", &["--cache-from", &format!("type=local,src={}", fleet.directory())]);
+    // `tools` runs again and gives another mark, so the steps from its COPY on do too.
+    assert_eq!(steps_run(&outcome.succeeds()), ["RUN", "COPY", "COPY", "RUN"]);
 }
