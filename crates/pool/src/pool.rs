@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use overply_sys::loop_device::LoopDevice;
+use overply_sys::user_namespace::{self, Ids};
 use rustix::mount::{self, FsOpenFlags, MountFlags};
 
 use crate::{Error, Mounted, Result, Unavailable};
@@ -43,7 +44,7 @@ impl Pool {
     /// Creates the pool unless it exists. It appears only once the kernel has accepted it, so after
     /// `Error::Unavailable` nothing is left and the caller can do without.
     pub fn create(&self) -> Result<()> {
-        if !rustix::process::geteuid().is_root() {
+        if !rustix::process::geteuid().is_root() || user_namespace::current() != Ids::Host {
             return Err(Unavailable::NotRoot.into());
         }
         let _lock = self.lock()?;

@@ -97,6 +97,8 @@ fn execute(
         if options.debug_shell && !builder.cancel.is_cancelled() {
             open_shell(job, spec);
         }
+        // A filesystem that failed is the cause of whatever the command then did.
+        mounted.unmount()?;
         return Err(BuildError::Exit { code: exit.code(), last_output });
     }
     mounts.release()?;

@@ -1,7 +1,7 @@
 //! Builds and containers of an ordinary user who has set nothing up.
 
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use overply_testkit::{Need, Unpacked, require};
 
@@ -35,7 +35,7 @@ fn builds_with_several_owners(host: Host) -> Option<(Account, String)> {
 #[test]
 fn subordinate_ids_give_every_owner_on_fuse() {
     let Some((account, log)) = builds_with_several_owners(USUAL) else { return };
-    assert!(!log.contains("single id") && !log.contains("classic"), "{log}");
+    assert!(!log.contains("hint:"), "{log}");
     assert!(account.output("overply run --rm app grep ' / ' /proc/mounts").contains("fuse.overply"));
     account.output("overply run --name kept app sh -c 'echo three >>/app/src/file'");
     assert!(account.output("overply diff kept").contains("/app/src/file"));
@@ -78,20 +78,42 @@ fn without_user_namespaces_only_running_is_refused() {
     account.run("overply run --rm base true").fails_with(&refusal);
 }
 
-#[test]
-fn a_killed_filesystem_seals_nothing() {
-    let Some(account) = Account::ordinary(USUAL).map(Account::with_base) else { return };
+/// Calls `disturb` in the middle of a step, checks that the step is not kept, and gives the rest of the log.
+fn disturbed_build(account: &Account, disturb: impl FnOnce(&mut Child)) -> String {
     let dockerfile = "FROM base
-RUN --mount=type=secret,id=pause echo half >/file; echo begun$((1+1)); sleep $(cat /run/secrets/pause); echo whole >>/file";
+RUN --mount=type=secret,id=pause echo half >/file; echo begun$((1+1)); \\
+    while test -s /run/secrets/pause && touch /file; do sleep 0.05; done; echo whole >>/file";
     account.sandbox.write("Dockerfile", dockerfile);
     let flags = "--progress plain --secret id=pause,src=pause";
-    let script = format!("echo 600 >pause; exec overply build -t app {flags} ../context");
+    let script = format!("echo yes >pause; exec overply build -t app {flags} ../context");
     let mut build = account.command(&script).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(build.stderr.take().unwrap()).lines();
     assert!(log.any(|line| line.unwrap().contains("begun2")));
-    build.kill().unwrap();
-    build.wait().unwrap();
-    assert!(!account.output("echo 0 >pause; overply images").contains("app"));
+    disturb(&mut build);
+    let rest: Vec<String> = log.map(Result::unwrap).collect();
+    assert!(!build.wait().unwrap().success());
+    assert!(!account.output(": >pause; overply images").contains("app"));
     account.build(dockerfile, flags).succeeds();
     assert_eq!(account.output("overply run --rm app cat /file"), "half\nwhole");
+    rest.join("\n")
+}
+
+#[test]
+fn a_killed_filesystem_seals_nothing() {
+    let Some(account) = Account::ordinary(USUAL).map(Account::with_base) else { return };
+    disturbed_build(&account, |build| build.kill().unwrap());
+}
+
+#[test]
+fn a_cut_connection_fails_the_step_and_says_so() {
+    let Some(account) = Account::ordinary(USUAL).map(Account::with_base) else { return };
+    let log = disturbed_build(&account, |build| {
+        let id = build.id();
+        // A forced unmount cuts the connection, whether or not the mount is busy.
+        account.sandbox.shell(&format!(
+            "root=$(grep -o '[^ ]*/root fuse.overply' /proc/{id}/mounts | grep -F $(dirname $PWD) | cut -d' ' -f1)
+             nsenter -m -t {id} umount -cif $root || true"
+        ));
+    });
+    assert!(log.contains("the filesystem of this step"), "{log}");
 }

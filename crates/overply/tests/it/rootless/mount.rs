@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
+use overply_testkit::{Need, require};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::account::{Account, Host, USUAL};
@@ -101,6 +102,31 @@ fn a_kill_unmounts_and_keeps_what_was_synced() {
         account.output("overply commit edit saved >&2; overply run --rm saved tail -n1 /numbers"),
         "9999"
     );
+}
+
+#[test]
+fn git_gcc_dpkg_and_sqlite_work_on_it() {
+    let programs = ["git", "gcc", "dpkg", "sqlite3"].map(Need::Program);
+    let Some(account) = Account::root().filter(|_| require(&programs)).map(Account::with_base) else {
+        return;
+    };
+    let first = Mounted::new(&account, "");
+    account.output(
+        "cd view; mkdir -p p/DEBIAN; echo 'int main() { return 0; }' >p/main.c; gcc -o p/main p/main.c
+         printf 'Package: p\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n' >p/DEBIAN/control
+         dpkg-deb -b p p.deb; dpkg --root . --log dpkg.log -i p.deb
+         git init -q p; git -C p add .; git -C p -c user.name=n -c user.email=e commit -qm m
+         sqlite3 db 'pragma journal_mode=wal; create table t as select value from generate_series(1, 9999)'
+         overply commit edit base",
+    );
+    account.output("overply rm -f edit");
+    assert_eq!(first.end(), Some(0));
+    let _second = Mounted::new(&account, "");
+    let report = account.output(
+        "cd view; ./main; dpkg --root . --verify p; git -C p gc -q; git -C p fsck --strict; git -C p status -s
+         sqlite3 db 'update t set value = 1 where value % 7; pragma integrity_check; select count(*) from t'",
+    );
+    assert_eq!(report, "ok\n9999");
 }
 
 #[test]
