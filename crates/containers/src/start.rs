@@ -18,7 +18,7 @@ use crate::{Container, Containers, Error, Result, Source, State};
 /// A pipe in the container's directory. A byte in it ends the run.
 const STOP_PIPE: &str = "stop";
 /// A private container that ends sooner never touches the database.
-const RECORD_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const RECORD_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 /// A container that this process runs.
 pub(crate) struct Session {
@@ -49,8 +49,12 @@ impl Containers<'_> {
 
     pub(crate) fn record(&self, session: &mut Session) -> Result<()> {
         session.is_recorded = true;
-        // `df` measures a container's layer itself, so here it counts as nothing.
-        session.layer.keep(0);
+        if session.container.auto_remove {
+            session.layer.keep_volatile();
+        } else {
+            // `df` measures a container's layer itself, so here it counts as nothing.
+            session.layer.keep(0);
+        }
         Ok(self.store.put(&session.container.id, &session.container)?)
     }
 

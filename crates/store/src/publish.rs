@@ -29,6 +29,8 @@ pub(crate) struct Publisher {
 #[derive(Clone, Default)]
 struct Pending {
     snapshots: Vec<SnapshotRow>,
+    /// Those of the snapshots whose files a crash may lose.
+    volatile: Vec<SnapshotId>,
     blobs: Vec<(Digest, PathBuf)>,
     records: Vec<NewRecord>,
     used: Vec<(&'static str, String)>,
@@ -52,6 +54,12 @@ impl Publisher {
 
     pub fn add_snapshot(&self, row: SnapshotRow) {
         locked(&self.pending).snapshots.push(row);
+    }
+
+    pub fn add_volatile_snapshot(&self, row: SnapshotRow) {
+        let mut pending = locked(&self.pending);
+        pending.volatile.push(row.id);
+        pending.snapshots.push(row);
     }
 
     pub fn add_blob(&self, digest: Digest, file: PathBuf) {
@@ -93,6 +101,7 @@ impl Store {
         self.publish(&batch).inspect_err(|error| *failure = Some(error.to_string()))?;
         let mut pending = locked(&publisher.pending);
         pending.snapshots.drain(..batch.snapshots.len());
+        pending.volatile.drain(..batch.volatile.len());
         pending.blobs.drain(..batch.blobs.len());
         pending.records.drain(..batch.records.len());
         pending.used.drain(..batch.used.len());
@@ -100,7 +109,7 @@ impl Store {
     }
 
     fn publish(&self, batch: &Pending) -> Result<()> {
-        if !batch.snapshots.is_empty() {
+        if batch.snapshots.iter().any(|row| !batch.volatile.contains(&row.id)) {
             self.data()?.sync()?;
         }
         let sync = |path: &std::path::Path| File::open(path)?.sync_all();

@@ -117,6 +117,12 @@ impl Writable {
         self.draft.id
     }
 
+    /// As [`Writable::keep`] without a sync, for a layer that is thrown away after a crash.
+    pub fn keep_volatile(&mut self) {
+        self.draft.keep();
+        self.store.0.publisher.add_volatile_snapshot(self.row(Format::Writable(self.engine), 0));
+    }
+
     fn row(&self, format: Format, bytes: u64) -> SnapshotRow {
         SnapshotRow {
             id: self.draft.id,
