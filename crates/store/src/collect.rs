@@ -43,11 +43,15 @@ pub struct Usage {
 }
 
 /// Every published object, with its size and its parent.
-struct Objects(HashMap<Held, (u64, Option<Held>)>);
+pub(crate) struct Objects(HashMap<Held, (u64, Option<Held>)>);
 
 impl Objects {
+    pub fn all(&self) -> impl Iterator<Item = Held> {
+        self.0.keys().copied()
+    }
+
     /// What `holds` leads to beyond `known`, and its size.
-    fn reach(&self, holds: &[Held], known: &HashSet<Held>) -> (HashSet<Held>, u64) {
+    pub fn reach(&self, holds: &[Held], known: &HashSet<Held>) -> (HashSet<Held>, u64) {
         let (mut reached, mut bytes) = (HashSet::new(), 0);
         for &first in holds {
             let mut next = Some(first);
@@ -107,7 +111,7 @@ impl Store {
         let evicted = choose_evictions(&objects, &records, retention, &mut live);
         self.database().evict(&evicted)?;
         let mut collected = Collected { records: evicted.len() as u64, ..Collected::default() };
-        let mut dead: Vec<Held> = objects.0.keys().copied().filter(|object| !live.contains(object)).collect();
+        let mut dead: Vec<Held> = objects.all().filter(|object| !live.contains(object)).collect();
         dead.sort_by_cached_key(|&object| std::cmp::Reverse(objects.depth(object)));
         for batch in dead.chunks(BATCH) {
             for object in self.delete_unheld(batch)? {
@@ -149,7 +153,7 @@ impl Store {
         Ok(())
     }
 
-    fn objects(&self) -> Result<Objects> {
+    pub(crate) fn objects(&self) -> Result<Objects> {
         let mut objects = HashMap::new();
         let snapshots = self.database().snapshots()?;
         for row in snapshots {

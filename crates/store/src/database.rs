@@ -144,6 +144,25 @@ impl Database {
         Ok(summaries.collect::<Result<_, _>>()?)
     }
 
+    /// What SQLite finds wrong with its own file.
+    pub fn complaints(&self) -> Result<Vec<String>> {
+        let mut query =
+            self.0.prepare("SELECT * FROM pragma_integrity_check WHERE integrity_check != 'ok'")?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// Its kind, its key and whether its value is JSON, unless it was used or replaced since it was summarised.
+    pub fn describe_record(&self, record: &RecordSummary) -> Result<Option<(String, String, bool)>> {
+        let mut query = self
+            .0
+            .prepare_cached("SELECT kind, key, json_valid(value) FROM records WHERE id = ? AND used = ?")?;
+        Ok(query.query_row([record.id, record.used], |row| row.try_into()).optional()?)
+    }
+
+    pub fn is_held(&self, object: Held) -> Result<bool> {
+        is_held(&self.0, object)
+    }
+
     /// Spares a record that was used or replaced since it was summarised.
     pub fn evict(&mut self, records: &[&RecordSummary]) -> Result<()> {
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -160,7 +179,7 @@ impl Database {
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut forgotten = Vec::new();
         for &object in objects {
-            if transaction.prepare_cached("SELECT 1 FROM holds WHERE object = ?")?.exists([name(object)])? {
+            if is_held(&transaction, object)? {
                 continue;
             }
             if let Held::Snapshot(id) = object {
@@ -179,6 +198,10 @@ impl Database {
 pub(crate) fn now_in_milliseconds() -> i64 {
     let now = Timestamp::now();
     now.seconds * 1000 + i64::from(now.nanos / 1_000_000)
+}
+
+fn is_held(connection: &Connection, object: Held) -> Result<bool> {
+    Ok(connection.prepare_cached("SELECT 1 FROM holds WHERE object = ?")?.exists([name(object)])?)
 }
 
 fn snapshot_row(row: &Row<'_>) -> rusqlite::Result<SnapshotRow> {

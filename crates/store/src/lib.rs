@@ -20,6 +20,7 @@
 
 mod archive;
 mod blobs;
+mod check;
 mod collect;
 mod content;
 mod data;
@@ -43,6 +44,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use crate::archive::Archive;
 pub use crate::blobs::BlobWriter;
+pub use crate::check::{Findings, Problem};
 pub use crate::collect::{Collected, Retention, Usage};
 pub use crate::data::Filesystem;
 pub use crate::engine::{Durability, Engine, EngineChoice, EngineDecision};

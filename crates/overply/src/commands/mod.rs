@@ -2,6 +2,7 @@
 
 mod advice;
 mod build;
+mod check;
 mod containers;
 mod explain;
 mod images;
@@ -28,6 +29,7 @@ pub enum Command {
     Explain(explain::Command),
     #[command(flatten)]
     Manual(manual::Command),
+    Check(check::Check),
 }
 
 impl Command {
@@ -40,6 +42,7 @@ impl Command {
             Self::Advice(command) => command.run(),
             Self::Explain(command) => command.run(app),
             Self::Manual(command) => command.run(),
+            Self::Check(command) => command.run(app),
         }
     }
 }

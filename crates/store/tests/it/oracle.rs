@@ -66,6 +66,10 @@ fn compare(home: &Home, engines: &[Engine], seed: u64) {
         trial.assert_same("the next mount", &found, &expected);
     }
 
+    let image = history.image(&history.layers);
+    history.store.add_images(&[image], &[]).unwrap();
+    assert_eq!(history.store.check().unwrap().problems, [], "after {}", trial.log);
+
     let kept = View::of(&history.unpack(&history.layers).rootfs());
     trial.assert_same("the image", &kept, &expected);
     // The first layer stands for a base image.
