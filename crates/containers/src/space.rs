@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use overply_image::Digest;
-use overply_store::{ImageRecord, ListedImage, Retention};
+use overply_store::{Held, ImageRecord, ListedImage, Retention};
 
 use crate::{Container, Containers, Result, State};
 
@@ -83,8 +83,10 @@ impl Containers<'_> {
     /// A container that is removed meanwhile counts as nothing.
     fn layer_size(&self, container: &Container) -> u64 {
         let differences = self.diff(container).unwrap_or_default();
-        // Looking at the layer must not keep it from being deleted.
-        let _ = self.store.release(&overply_store::Record::holds(container));
+        // Looking at the layer must not keep it, or its image's files, from being deleted.
+        let parent = self.store.open_writable(container.layer).ok().and_then(|layer| layer.parent().id());
+        let seen: Vec<Held> = parent.into_iter().chain([container.layer]).map(Held::Snapshot).collect();
+        let _ = self.store.release(&seen);
         differences.iter().map(|difference| difference.disk_bytes).sum()
     }
 
