@@ -144,6 +144,11 @@ fn check(change: &Change, dialect: Dialect) -> Result<()> {
         (Dialect::Layer, _) if change.path().name().starts_with(WHITEOUT_PREFIX) => {
             "a layer cannot hold a name that starts with .wh., which marks a deletion"
         }
+        (Dialect::Layer, Change::Put { entry, .. })
+            if entry.kind == Kind::CharDevice(overply_tree::Device { major: 0, minor: 0 }) =>
+        {
+            "a layer cannot hold the character device 0/0, which marks a deletion"
+        }
         (Dialect::Archive, Change::Delete { .. }) => "a plain archive cannot hold a deletion",
         _ => return Ok(()),
     };
