@@ -59,6 +59,8 @@ impl Scanner {
             .and_then(|directory| Ok((overply_disk::list_directory(directory.as_fd())?, directory)));
         let (names, directory) = match listed {
             Ok(listed) => listed,
+            // It was removed after its parent was listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_root() => return Ok(Vec::new()),
             Err(error) => return Err(error).or_cannot("read", self.describe(path)),
         };
         let mut children = Vec::with_capacity(names.len());
