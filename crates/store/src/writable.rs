@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use overply_tree::{Cause, Effect, Tree};
+use overply_tree::{Cause, Effect, MAX_PATH_DEPTH, Tree};
 
 use crate::data::Draft;
 use crate::engine::{self, Durability, Engine};
@@ -100,6 +100,10 @@ impl Writable {
             == (after.entry.meta.mode, after.entry.meta.uid, after.entry.meta.gid);
         if same_root && before.contents.is_shared_with(&after.contents) {
             return Ok((self.parent, effects));
+        }
+        if after.contents.totals().longest_path > 2 * MAX_PATH_DEPTH as u64 {
+            // A moved directory's contents have not been looked at, and may now lie past the limits.
+            overply_tree::diff(self.parent.tree(), &tree)?;
         }
         engine::seal(&self)?;
         for leftover in ["root", "work"] {
