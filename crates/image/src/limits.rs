@@ -20,6 +20,8 @@ pub const INDEX_DOCUMENTS: usize = 32;
 pub const HEADER_BYTES: u64 = 2 << 20;
 /// Entries in one layer or archive.
 pub const ENTRIES: u64 = 10_000_000;
+/// Bytes of paths, link targets and xattrs in one layer or archive, which unpacking keeps in memory.
+pub const NAME_BYTES: u64 = 512 << 20;
 /// Bytes that one layer or archive unpacks to, holes included.
 pub const UNPACKED_BYTES: u64 = 1 << 40;
 /// Memory that an xz stream may ask for; `xz -9` needs 65 MiB. zstd's own limit is 128 MiB.

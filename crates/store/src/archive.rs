@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::Read;
 
 use overply_image::layer::{self, Dialect, Item, Plain};
+use overply_image::limits;
 use overply_tree::{Directory, Entry, Kind, LinkId, Meta, Tree, TreeError, TreePath};
 
 use crate::{Result, Spool, StoreError};
@@ -30,7 +31,10 @@ impl Spool {
             entry.meta.xattrs.retain(|name, _| overply_disk::is_carried_xattr(name));
             Member::Entry(entry)
         };
+        let mut name_bytes = 0;
         let plain = layer::read(input, dialect, |item, bytes| {
+            name_bytes += names_in(&item, members.last().map(|(path, _)| path)) as u64;
+            limits::check("the archive", name_bytes, limits::NAME_BYTES, "bytes of names and attributes")?;
             members.push(match item {
                 Item::File { path, meta, size, .. } => {
                     (path, carried(Entry::new(meta, Kind::File(self.add(size, bytes)?))))
@@ -44,6 +48,24 @@ impl Spool {
         })?;
         Ok(Archive { members, link_scope: crate::lease::fresh_id()?, plain })
     }
+}
+
+/// Counts the path of every parent that `previous` does not share, because the archive may only imply it.
+fn names_in(item: &Item, previous: Option<&TreePath>) -> usize {
+    let (path, previous) = (item.path().as_bytes(), previous.map_or(&[][..], TreePath::as_bytes));
+    let shared = path.iter().zip(previous).take_while(|(ours, theirs)| ours == theirs).count();
+    let parents: usize = (shared..path.len()).filter(|&end| path[end] == b'/').sum();
+    let xattrs = |meta: &Meta| meta.xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
+    let others = match item {
+        Item::File { meta, .. } => xattrs(meta),
+        Item::Other { entry: Entry { meta, kind: Kind::Symlink(target), .. }, .. } => {
+            xattrs(meta) + target.len()
+        }
+        Item::Other { entry, .. } => xattrs(&entry.meta),
+        Item::HardLink { target, .. } => target.as_bytes().len(),
+        Item::Whiteout { .. } | Item::Opaque { .. } => 0,
+    };
+    path.len() + parents + others
 }
 
 impl Archive {
