@@ -1,0 +1,61 @@
+//! Stores of other versions.
+
+use overply_testkit::{Listing, Unpacked};
+
+use crate::sandbox::{Sandbox, can_build};
+
+#[test]
+fn a_store_of_a_newer_version_is_refused_untouched() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Dockerfile", "FROM scratch\nCOPY . /");
+    sandbox.shell("mkdir -m 755 ../store; echo 2 > ../store/format; echo later > ../store/overply.db");
+    let look = || (Listing::of(&sandbox.store()), sandbox.shell("find ../store -printf '%p %m %C@\n'"));
+    let before = look();
+    for args in [&["images"][..], &["build", "."], &["prune"], &["check", "--repair"]] {
+        sandbox.run(args).fails_with(&["has format \"2\"", "upgrade"]);
+    }
+    assert_eq!(look(), before);
+}
+
+#[test]
+fn a_directory_with_other_files_is_not_taken_over() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir ../store; echo mine > ../store/notes");
+    sandbox.run(&["prune"]).fails_with(&["neither empty nor a store"]);
+    assert_eq!(sandbox.shell("ls -A ../store"), "notes\n");
+}
+
+#[test]
+fn a_version_1_store_opens_whole() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("store.tar.gz", include_bytes!("store-v1.tar.gz"));
+    sandbox.shell("tar --xattrs --xattrs-include='trusted.*' -C .. -xf store.tar.gz");
+    sandbox.run(&["check"]).succeeds();
+    let unpack = |name: &str| {
+        sandbox.run(&["save", "-o", "saved.tar", name]).succeeds();
+        Unpacked::new(&sandbox.context().join("saved.tar"))
+    };
+    assert_eq!(unpack("base").read("files/note"), "base");
+    let built = unpack("built");
+    assert_eq!([built.read("copied"), built.read("moved/note")], ["copied", "base built"]);
+    for engine in ["overlay", "fuse"] {
+        sandbox.run(&["commit", &format!("on-{engine}"), "committed"]).succeeds();
+        assert_eq!(unpack("committed").read("moved/note"), format!("base built {engine}"));
+    }
+    // The fixture's one program is for this processor.
+    if cfg!(target_arch = "x86_64") {
+        sandbox.run(&["start", "-a", "on-overlay"]).succeeds();
+        sandbox.run(&["run", "-v", "data:/data", "built", "/tool", "append", "/data/kept", " on"]).succeeds();
+        assert_eq!(sandbox.shell("cat ../store/volumes/data/data/kept"), "kept on");
+        sandbox.write("copied", "copied");
+        sandbox
+            .write("Dockerfile", "FROM base\nCOPY copied /\nRUN [\"/tool\", \"mv\", \"/files\", \"/moved\"]");
+        sandbox.run(&["build", "-t", "again", "."]).succeeds();
+        assert_eq!(unpack("again").read("moved/note"), "base");
+    }
+    sandbox.run(&["prune", "--all"]).succeeds();
+    sandbox.run(&["check"]).succeeds();
+}
