@@ -64,9 +64,14 @@ impl Pool {
     /// Mounts the pool on `directory` until the caller's mount namespace, which must be private, ends.
     pub fn mount(&self, directory: &Path) -> Result<Mounted> {
         let _lock = self.lock()?;
-        let device = self.device()?;
+        let (device, is_new) = self.device()?;
         mount::mount(device.path(), directory, "xfs", MountFlags::NOATIME, MOUNT_OPTIONS)
             .map_err(|error| Error::of("mount", &self.image, error))?;
+        if is_new {
+            // Mounting rewrites 2 MiB of the log. Synced meanwhile, they do not delay the unmount.
+            let image = self.image.clone();
+            let _ = std::thread::Builder::new().spawn(move || File::open(image)?.sync_data());
+        }
         Mounted::new(&self.image, directory, device.name())
     }
 
@@ -77,17 +82,17 @@ impl Pool {
     }
 
     /// Two devices on one file would ruin it. A device therefore holds a lock on the file for as long as it
-    /// is attached, which also stops a process that cannot see that device.
-    fn device(&self) -> Result<LoopDevice> {
+    /// is attached, which also stops a process that cannot see that device. Also gives whether it is new.
+    fn device(&self) -> Result<(LoopDevice, bool)> {
         let failed = |error| Error::of("open", &self.image, error);
         let backing = OpenOptions::new().read(true).write(true).open(&self.image).map_err(failed)?;
         let start = Instant::now();
         while start.elapsed() < DETACH_PATIENCE {
             match backing.try_lock() {
-                Ok(()) => return attach(&backing),
+                Ok(()) => return Ok((attach(&backing)?, true)),
                 Err(TryLockError::Error(error)) => return Err(failed(error)),
                 Err(TryLockError::WouldBlock) => match LoopDevice::find(&backing).map_err(failed)? {
-                    Some(device) => return Ok(device),
+                    Some(device) => return Ok((device, false)),
                     None => std::thread::sleep(Duration::from_millis(1)),
                 },
             }
