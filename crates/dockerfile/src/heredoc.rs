@@ -52,18 +52,27 @@ fn body(
     let quotes = |text: &str| text.matches(['"', '\'']).count();
     let expand = quotes(written) == quotes(&name);
     let start = reader.position;
-    let mut body = String::new();
+    let (mut body, mut near_miss) = (String::new(), None);
     while let Some(physical) = reader.physical() {
         let candidate = if strip_tabs { physical.text.trim_start_matches('\t') } else { physical.text };
         if candidate == name {
             let (body_span, end) = (Span::new(start, physical.start), physical.start + physical.text.len());
             return Ok(Heredoc { name, body, expand, strip_tabs, marker, body_span, end });
         }
+        if near_miss.is_none() && candidate.trim() == name {
+            near_miss = Some(Span::new(physical.start, physical.start + physical.text.len()));
+        }
         match physical.raw.strip_suffix("\r\n") {
             Some(text) if reader.saw_crlf => body.extend([text, "\n"]),
             _ => body.push_str(physical.raw),
         }
     }
-    let error = Error::new(marker, format!("the heredoc `{name}` never ends"));
+    let error = match near_miss {
+        Some(span) => Error::new(
+            span,
+            format!("the heredoc `{name}` never ends, as this line has blanks around the name"),
+        ),
+        None => Error::new(marker, format!("the heredoc `{name}` never ends")),
+    };
     Err(error.with_hint(format!("close it with a line that holds only `{name}`")))
 }

@@ -8,6 +8,7 @@ use memchr::memmem::Finder;
 
 use crate::automaton::{Matcher, SLASH, Token, units};
 use crate::limits::{MAX_FILE_BYTES, MAX_IGNORE_RULES};
+use crate::lines::has_only_carriage_returns;
 use crate::{PatternError, path, wildcard};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,6 +19,8 @@ pub enum IgnoreError {
     TooLarge,
     #[error("it is UTF-16; save it as UTF-8")]
     Utf16,
+    #[error("its lines end in carriage returns alone; save it with LF or CRLF line ends")]
+    CarriageReturns,
 }
 
 /// What a directory walker does with a path.
@@ -58,6 +61,9 @@ impl Ignore {
         }
         if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
             return Err(IgnoreError::Utf16);
+        }
+        if has_only_carriage_returns(bytes) {
+            return Err(IgnoreError::CarriageReturns);
         }
         let text = String::from_utf8_lossy(bytes);
         let lines = text.trim_start_matches('\u{feff}').lines();

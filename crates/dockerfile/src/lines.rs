@@ -17,6 +17,10 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return Err(Error::new(Span::default(), "the Dockerfile is UTF-16").with_hint("save it as UTF-8"));
     }
+    if has_only_carriage_returns(bytes) {
+        let error = Error::new(Span::default(), "the Dockerfile's lines end in carriage returns alone");
+        return Err(error.with_hint("save it with LF or CRLF line ends"));
+    }
     if let Ok(text) = str::from_utf8(bytes) {
         return Ok(Cow::Borrowed(text));
     }
@@ -41,6 +45,12 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
         }
     }
     Ok(Cow::Owned(text))
+}
+
+/// Docker reads such a file as one line.
+pub(crate) fn has_only_carriage_returns(bytes: &[u8]) -> bool {
+    let text = bytes.trim_ascii();
+    text.contains(&b'\r') && !text.contains(&b'\n')
 }
 
 pub(crate) fn check_size(bytes: usize) -> Result<(), Error> {

@@ -88,3 +88,14 @@ fn limits_are_enforced() {
     assert!(parse(&"#".repeat(MAX_FILE_BYTES + 1)).unwrap_err().message.contains("limit"));
     assert!(parse(&"FROM a\n".repeat(MAX_INSTRUCTIONS + 1)).unwrap_err().message.contains("limit"));
 }
+
+#[test]
+fn what_an_editor_hides_is_named() {
+    assert!(decode(b"# a\rFROM a\r").unwrap_err().message.contains("carriage returns"));
+    assert!(decode(b"FROM a\r\n").is_ok());
+    let error = overply_dockerfile::Ignore::parse(b"# a\r*.env\r").unwrap_err();
+    assert!(error.to_string().contains("carriage returns"));
+    let source = "FROM a\nRUN <<E\ntrue\nE \n";
+    let error = parse(source).unwrap_err();
+    assert!(error.message.contains("blanks") && &source[error.span.range()] == "E ", "{error:?}");
+}
