@@ -11,7 +11,7 @@ use crate::sandbox::{Outcome, Sandbox, can_build};
 const BODIES: [&str; 9] = [
     "WORKDIR /app\nCOPY src .\nRUN chown -R app:staff /app",
     "COPY src /old\nRUN chown -R app /old",
-    "COPY src /a/s\nCOPY tool /a/t/\nRUN adduser -D -H web && chown -R web /a && chmod -R 750 /a && touch /a/new",
+    "COPY src /a/s\nCOPY tool /a/t/\nRUN chown -R app /a && chmod -R 750 /a && touch /a/new",
     "COPY tool /opt/bin/\nRUN chmod +x /opt/bin/tool",
     "COPY src /tmp/src\nRUN mv /tmp/src /app && touch /app/new",
     "COPY src /stage\nRUN mv /stage /app && chown -R 7:8 /app",
@@ -47,10 +47,7 @@ fn overply_builds_the_same_image() {
     let sandbox = varied_project();
     for body in BODIES {
         let texts = before_and_after(&sandbox, body);
-        // Its entries have the date.
-        let [before, after] = texts
-            .each_ref()
-            .map(|text| sandbox.build_and_unpack(text, &[]).listing().without(&["etc/shadow"]));
+        let [before, after] = texts.each_ref().map(|text| sandbox.build_and_unpack(text, &[]).listing());
         assert_eq!(after.differences(&before), "", "{}", texts[1]);
     }
 }
