@@ -40,8 +40,12 @@ impl<'a> Site<'a> {
             }
             targets => {
                 let copies = self.copies_into(targets).filter(|_| first.recursive)?;
-                let is_filled = |target: &&str| copies.iter().any(|copy| is_within(&copy.op.dest, target));
-                let directories = targets.iter().map(String::as_str).filter(is_filled).collect();
+                // Older builders do not give `--chmod` to the directories that COPY creates.
+                let destinations = copies.iter().map(|copy| copy.op.dest.as_str());
+                let mut directories: Vec<&str> = destinations
+                    .map(|dest| if self.files.is_directory(dest) { dest } else { parent(dest) })
+                    .collect();
+                directories.dedup();
                 (copies, directories, None)
             }
         };

@@ -19,7 +19,7 @@ fn rewrites() {
         ),
         (
             "COPY src /a/s\nCOPY small /a/t\nRUN adduser -D app \\\n && chown -R app /a \\\n # mode\n && chmod -R 750 /a && make",
-            "RUN adduser -D app \\\n && mkdir -p /a \\\n && chown -R app /a \\\n && chmod -R 750 /a\n\
+            "RUN adduser -D app \\\n && mkdir -p /a/s /a/t \\\n && chown -R app /a \\\n && chmod -R 750 /a\n\
              COPY --chown=app:0 --chmod=750 src /a/s\nCOPY --chown=app:0 --chmod=750 small /a/t\n# mode\nRUN make",
         ),
         ("COPY data.csv /\nRUN chmod +x /data.csv", "COPY --chmod=755 data.csv /\n"),
