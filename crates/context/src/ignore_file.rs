@@ -32,7 +32,7 @@ impl IgnoreFile {
             is_containerfile.then(|| context.join(".containerignore")),
         ];
         for path in candidates.into_iter().flatten() {
-            match read_limited(&path) {
+            match crate::open_build_file(context, &path).and_then(read_limited) {
                 Err(error)
                     if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
                 Err(source) => return Err(IgnoreFileError::Unreadable { path, source }),
@@ -49,9 +49,9 @@ impl IgnoreFile {
 }
 
 /// Reads one byte more than the parser accepts, so that it refuses the file.
-fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+fn read_limited(file: std::fs::File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let limit = overply_dockerfile::limits::MAX_FILE_BYTES as u64 + 1;
-    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, limit), &mut bytes)?;
+    io::Read::read_to_end(&mut io::Read::take(file, limit), &mut bytes)?;
     Ok(bytes)
 }

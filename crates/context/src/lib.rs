@@ -3,6 +3,7 @@
 //! Directories are read when they are first looked into, so only the paths that a build uses cost
 //! anything. Each is read once; call [`preload`] to read a whole subtree on all cores.
 
+mod build_file;
 mod hashes;
 mod ignore_file;
 mod scan;
@@ -20,6 +21,7 @@ use overply_tree::{
 };
 use rayon::prelude::*;
 
+pub use crate::build_file::open_build_file;
 use crate::hashes::KnownHashes;
 pub use crate::ignore_file::{IgnoreFile, IgnoreFileError};
 use crate::scan::Scanner;

@@ -1,7 +1,6 @@
 //! Finding and reading the Dockerfile that a command is about.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -38,7 +37,7 @@ impl Dockerfile {
         let path = Some(path).filter(|path| path != Path::new("-"));
         let name = path.as_ref().map_or("<stdin>".to_owned(), |path| path.display().to_string());
         let bytes = match &path {
-            Some(path) => File::open(path).and_then(read_limited),
+            Some(path) => overply_context::open_build_file(context, path).and_then(read_limited),
             None => read_limited(io::stdin().lock()),
         };
         let bytes = bytes.map_err(|error| Failure::new(format!("cannot read {name}: {error}")))?;

@@ -113,11 +113,14 @@ fn prepare(sandbox: &Sandbox, victim: &str, engine: &str, edition: u64, remote: 
 }
 
 #[test]
-fn ctrl_c_ends_a_step_and_keeps_the_finished_ones() {
+fn ctrl_c_or_a_kill_ends_a_running_step() {
     if !can_build() || !can_watch() {
         return;
     }
-    for engine in ["overlay", "fuse"] {
+    let signals = [Signal::INT, Signal::KILL];
+    for (engine, signal) in
+        ["overlay", "fuse"].into_iter().flat_map(|engine| signals.map(|signal| (engine, signal)))
+    {
         let sandbox = Sandbox::new().with_env("OVERPLY_ENGINE", engine);
         let archive = sandbox.path("out.tar");
         fs::write(&archive, "earlier").unwrap();
@@ -126,12 +129,13 @@ fn ctrl_c_ends_a_step_and_keeps_the_finished_ones() {
         let mut command = sandbox.build_command(&endless);
         let mut watched = Watched::start(&sandbox, command.args(["-o", "type=oci,dest=../out.tar", "."]));
         wait_until("the step runs", || watched.log().contains("second2"));
-        watched.signal(Signal::INT);
-        assert_eq!(watched.wait().code(), Some(130), "{}", watched.log());
+        watched.signal(signal);
+        assert_eq!(watched.wait().code(), (signal == Signal::INT).then_some(130), "{}", watched.log());
         assert!(watched.log().contains("first2"));
         watched.assert_nothing_is_left();
         assert_eq!(fs::read_to_string(&archive).unwrap(), "earlier");
-        assert!(!sandbox.build(finished, &[]).succeeds().stderr.contains("first2"));
+        let is_cached = !sandbox.build(finished, &[]).succeeds().stderr.contains("first2");
+        assert!(is_cached || signal == Signal::KILL);
     }
 }
 

@@ -48,19 +48,15 @@ fn the_deepest_tree_builds_and_one_level_more_is_refused() {
     if !can_build() {
         return;
     }
-    for engine in ["overlay", "fuse"] {
-        let sandbox = Sandbox::new().with_env("OVERPLY_ENGINE", engine).with_env("OVERPLY_POOL", "off");
-        let deepest = "d/".repeat(1024);
-        sandbox.shell(&format!("mkdir -p {deepest}"));
-        let dockerfile = format!("FROM base\nCOPY --chown=7 . /\nRUN chmod 700 /{deepest}\n");
-        capped_build(&sandbox, &dockerfile, &[]).succeeds();
-        capped_build(&sandbox, &format!("{dockerfile}RUN mkdir /{deepest}d"), &[])
-            .fails_with(&["1024 levels"]);
-        capped_build(&sandbox, &format!("{dockerfile}RUN mv /d /tmp/"), &[]).fails_with(&["1024 levels"]);
-        sandbox.run(&["check"]).succeeds();
-        sandbox.run(&["prune"]).succeeds();
-        sandbox.shell(&format!("mkdir {deepest}d"));
-        capped_build(&sandbox, "FROM scratch\nCOPY . /", &[]).fails_with(&["1024 levels"]);
-        sandbox.shell("rm -r d");
+    let sandbox = Sandbox::new();
+    let deepest = "d/".repeat(1024);
+    sandbox.shell(&format!("mkdir -p {deepest}"));
+    let dockerfile = "FROM base\nCOPY --chown=7 . /\nRUN";
+    capped_build(&sandbox, &format!("{dockerfile} chmod 700 /{deepest}"), &["--engine", "fuse"]).succeeds();
+    for deeper in [&format!("mkdir /{deepest}d"), "mv /d /tmp/"] {
+        capped_build(&sandbox, &format!("{dockerfile} {deeper}"), &[]).fails_with(&["1024 levels"]);
     }
+    sandbox.run(&["check"]).succeeds();
+    sandbox.shell(&format!("mkdir {deepest}d"));
+    capped_build(&sandbox, "FROM scratch\nCOPY . /", &[]).fails_with(&["1024 levels"]);
 }

@@ -140,6 +140,21 @@ fn links_in_a_context_lead_nowhere_outside_it() {
 }
 
 #[test]
+fn a_dockerfile_or_ignore_file_that_links_outside_is_refused_unread() {
+    with_outside(&["overlay"], |sandbox, outside| {
+        sandbox.write("files/Dockerfile", "FROM scratch\nCOPY . /");
+        sandbox.shell("ln -s files/Dockerfile Dockerfile");
+        sandbox.run(&["build", "."]).succeeds();
+        for name in [".dockerignore", "Dockerfile.dockerignore", "Dockerfile"] {
+            sandbox.shell(&format!("ln -sf {outside}/secret {name}"));
+            for args in [&["build", "."][..], &["build", "-f", "Dockerfile", "."], &["lint", "."]] {
+                sandbox.run(args).fails_with(&[name, "leads outside the build context"]);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_link_that_one_export_left_does_not_lead_the_next_outside() {
     with_outside(&["overlay"], |sandbox, outside| {
         for tar in [Tar::default().symlink("door", outside), Tar::default().file("door/secret", "replaced")] {
