@@ -6,6 +6,7 @@ use overply_text::Bytes;
 use serde::Serialize;
 
 use super::lookup;
+use super::style::Style;
 use crate::app::App;
 use crate::commands::times;
 use crate::failure::Failure;
@@ -29,20 +30,8 @@ pub struct History {
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
     human: bool,
 
-    /// Show whole commands and IDs
-    #[arg(long)]
-    no_trunc: bool,
-
-    /// Show only the first column
-    #[arg(short, long, conflicts_with = "json")]
-    quiet: bool,
-
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-
-    #[arg(long = "format", hide = true, value_parser = super::refuse_template)]
-    _format: Option<String>,
+    #[command(flatten)]
+    style: Style,
 }
 
 #[derive(Serialize)]
@@ -59,13 +48,13 @@ impl History {
     pub fn run(self, app: &App) -> Result<(), Failure> {
         let image = lookup::find_one(app.store()?, &self.image, self.platform.as_ref())?;
         let steps = steps(&image);
-        if self.json {
+        if self.style.json {
             return output::json(&steps);
         }
         // As in Docker, only the last step is an image.
-        let id = if self.no_trunc { image.id().to_string() } else { image.id().short() };
+        let id = self.style.id(image.id());
         let ids = std::iter::once(id).chain(std::iter::repeat("<missing>".to_owned()));
-        if self.quiet {
+        if self.style.quiet {
             return ids.take(steps.len()).try_for_each(output::line);
         }
         let mut table = Table::new(&["IMAGE", "CREATED", "CREATED BY", ">SIZE", "COMMENT"]);
@@ -75,7 +64,7 @@ impl History {
             } else {
                 (step.created.unwrap_or_default(), step.size.to_string())
             };
-            let command = if self.no_trunc { step.created_by } else { abridge(&step.created_by) };
+            let command = if self.style.no_trunc { step.created_by } else { abridge(&step.created_by) };
             table.row([id, created, command, size, step.comment]);
         }
         output::line(table)

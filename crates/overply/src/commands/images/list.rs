@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
-use overply_image::{Digest, Platform, Reference};
+use overply_image::{Platform, Reference};
 use overply_store::{Layer, StoreImage};
 use overply_text::Bytes;
 use serde_json::json;
 
 use super::filter::{Filter, created};
+use super::style::Style;
 use crate::app::App;
 use crate::commands::times;
 use crate::failure::Failure;
@@ -35,20 +36,8 @@ pub struct Images {
     #[arg(short, long, value_name = "CONDITION")]
     filter: Vec<String>,
 
-    /// Show whole IDs
-    #[arg(long)]
-    no_trunc: bool,
-
-    /// Show only IDs
-    #[arg(short, long, conflicts_with = "json")]
-    quiet: bool,
-
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-
-    #[arg(long = "format", hide = true, value_parser = super::refuse_template)]
-    _format: Option<String>,
+    #[command(flatten)]
+    style: Style,
 }
 
 struct Listed {
@@ -72,17 +61,13 @@ impl Images {
             }
         }
         listed.sort_by_cached_key(|entry| Reverse(created(&entry.image.config)));
-        if self.json {
+        if self.style.json {
             output::json(&listed.iter().map(Listed::to_json).collect::<Vec<_>>())
-        } else if self.quiet {
-            listed.iter().try_for_each(|entry| output::line(self.id(entry.image.id())))
+        } else if self.style.quiet {
+            listed.iter().try_for_each(|entry| output::line(self.style.id(entry.image.id())))
         } else {
             output::line(self.table(&listed))
         }
-    }
-
-    fn id(&self, id: Digest) -> String {
-        if self.no_trunc { id.to_string() } else { id.short() }
     }
 
     fn table(&self, listed: &[Listed]) -> Table {
@@ -93,7 +78,7 @@ impl Images {
         for entry in listed {
             let config = &entry.image.config;
             for [repository, tag, digest] in entry.name_cells() {
-                let (id, size) = (self.id(entry.image.id()), Bytes(entry.size()).to_string());
+                let (id, size) = (self.style.id(entry.image.id()), Bytes(entry.size()).to_string());
                 let age = times::age(config.created.as_deref());
                 table.row(keep(
                     [repository, tag, digest, id, age, size, config.platform().to_string()],

@@ -11,6 +11,7 @@ pub mod pull;
 mod push;
 mod rmi;
 mod save;
+mod style;
 mod tag;
 
 use std::process::ExitCode;
@@ -48,8 +49,4 @@ impl Command {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn refuse_template(_: &str) -> Result<String, &'static str> {
-    Err("Docker's templates are not supported; use --json")
 }
