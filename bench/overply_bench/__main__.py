@@ -3,13 +3,14 @@
 import argparse
 import os
 import sys
+import time
 from pathlib import Path
 
 from . import isolation, render
 from .lab import Lab
 from .process import Failure, log
 from .results import Results
-from .suites import SUITES
+from .suites import DEFAULT_SUITES, SUITES
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -21,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="the suites to run (default: all)")
+    add("suites", nargs="*", metavar="SUITE", help="the suites to run (default: all that have targets)")
     add("--rounds", type=int, default=3, metavar="N", help="rounds (default: 3); slow cases get a third of them")
     add("--overply", type=Path, required=True, metavar="BIN", help="the binary (default: a fresh release build)")
     add("--only", choices=["overply"], help="leave the peers out")
@@ -40,21 +41,26 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def run_suite(lab: Lab, name: str) -> Results:
-    results = Results(name, SUITES[name].summary)
+    suite, start = SUITES[name], time.monotonic()
+    results = Results(name, suite.summary)
     log(f"== {name} ==")
     try:
         with lab.session():
-            SUITES[name].perform(lab, results)
-    except (Failure, OSError) as failure:
+            suite.perform(lab, results)
+    except (Failure, OSError, LookupError, ValueError) as failure:
         results.failure = str(failure)
         log(f"{name} failed: {failure}")
+    if suite.judge:
+        suite.judge(results)
+    results.seconds = time.monotonic() - start
+    log(f"{name} took {results.seconds:.0f} s")
     return results
 
 
 def main() -> int:
     arguments = parse_arguments()
     os.umask(0o022)
-    names = arguments.suites or list(SUITES)
+    names = arguments.suites or DEFAULT_SUITES
     lab = Lab(arguments.cache.resolve(), arguments.scale, arguments.rounds, with_peers=not arguments.only)
     work = isolation.work_directory()
     if work is None:
@@ -71,8 +77,7 @@ def main() -> int:
         finished.append(run_suite(lab, name))
         if not arguments.json:
             print(render.markdown(finished[-1]), flush=True)
-    if arguments.json:
-        print(render.as_json(setting, finished))
+    print(render.as_json(setting, finished) if arguments.json else render.tally(finished))
     return int(any(results.failure for results in finished))
 
 

@@ -15,6 +15,7 @@ from .process import fresh_directory, log, remove, run
 from .results import OVERPLY
 
 Peer = TypeVar("Peer", bound=Builder)
+NO_POOL = "Overply without the pool"
 PEER_PROGRAMS = ["docker", "buildah", "buildkitd", "kaniko", "fuse-overlayfs", "dive"]
 
 
@@ -69,6 +70,9 @@ class Lab:
 
     def overply(self, name: str = OVERPLY, *settings: str, rootless: bool = False) -> Overply:
         return Overply(name, self._binary, self._home(name), list(settings), rootless)
+
+    def overply_without_pool(self) -> Overply:
+        return self.overply(NO_POOL, "OVERPLY_POOL=off")
 
     def docker(self) -> list[Docker]:
         """Each peer comes as a list, empty when it takes no part."""

@@ -64,6 +64,11 @@ def timed(*words: Word) -> Timing:
         return Timing(time.perf_counter() - start, int(peak.read()) * 1024, done.stdout, done.stderr)
 
 
+def read_into_cache(directory: Path) -> None:
+    """No subject should pay for the disk because of what ran before it."""
+    run(*shell('tar -cf - -C "$1" . | wc -c', directory))
+
+
 def remove(*paths: Path) -> None:
     run("rm", "-rf", "--one-file-system", *paths)
 

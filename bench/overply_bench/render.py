@@ -44,6 +44,13 @@ def markdown(results: Results) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def tally(finished: list[Results]) -> str:
+    verdicts = [target.met for results in finished for target in results.targets]
+    counts = f"{verdicts.count(True)} met, {verdicts.count(False)} missed, {verdicts.count(None)} not measured"
+    took = f"The run took {sum(results.seconds for results in finished) / 60:.1f} minutes."
+    return f"Targets: {counts}. {took}" if verdicts else took
+
+
 def as_json(setting: dict[str, str], finished: list[Results]) -> str:
     suites = {
         results.suite: {
@@ -51,6 +58,7 @@ def as_json(setting: dict[str, str], finished: list[Results]) -> str:
             "targets": [{**asdict(target), "met": target.met} for target in results.targets],
             "notes": results.notes,
             "failure": results.failure,
+            "seconds": results.seconds,
         }
         for results in finished
     }

@@ -58,6 +58,8 @@ class Results:
     #: Markdown that follows the tables.
     notes: list[str] = field(default_factory=list)
     failure: str | None = None
+    #: How long the whole suite took.
+    seconds: float = 0
 
     def add(self, measure: Measure, subject: str, value: float) -> None:
         log(f"{subject}: {measure.name}: {show(value, measure.unit)}")
@@ -67,13 +69,15 @@ class Results:
         samples = self.samples.get(measure, {}).get(subject)
         return statistics.median(samples) if samples else None
 
-    def fastest_peer(self, measure: Measure, peers: list[str]) -> str:
-        medians = {peer: median for peer in peers if (median := self.median(measure, peer)) is not None}
-        return min(medians, key=medians.__getitem__, default="the fastest peer")
-
-    def expect_faster(self, measure: Measure, peer: str, factor: float, subject: str = OVERPLY) -> None:
-        value = ratio(self.median(measure, peer), self.median(measure, subject))
+    def expect_faster(self, measure: Measure, peer: str, factor: float) -> None:
+        value = ratio(self.median(measure, peer), self.median(measure))
         self.targets.append(Target(f"{measure.name}: faster than {peer}", "times", value, "at least", factor))
+
+    def expect_fastest(self, measure: Measure, peers: list[str], factor: float) -> None:
+        medians = [(median, peer) for peer in peers if (median := self.median(measure, peer)) is not None]
+        best, peer = min(medians, default=(None, "none"))
+        name = f"{measure.name}: faster than the fastest peer ({peer})"
+        self.targets.append(Target(name, "times", ratio(best, self.median(measure)), "at least", factor))
 
     def expect_within(self, measure: Measure, other: str, factor: float, subject: str = OVERPLY) -> None:
         value = ratio(self.median(measure, subject), self.median(measure, other))

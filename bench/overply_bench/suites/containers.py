@@ -78,6 +78,8 @@ def perform(lab: Lab, results: Results) -> None:
         record_work(results, VOLUME, overply.run("-v", "work:/mnt", IMAGE, *work).stdout)
         record_work(results, HOST, timed("unshare", "--mount", *on_host).stdout)
 
+
+def judge(results: Results) -> None:
     results.expect_faster(START, "Docker", 4)
     for operation in OPERATIONS:
         results.expect_faster(first(operation, "128 MiB"), "Docker", 100)

@@ -2,7 +2,7 @@
 
 from .. import experiment
 from ..lab import Lab
-from ..process import check, timed
+from ..process import check, read_into_cache, timed
 from ..results import OVERPLY, Measure, Results
 
 EXPLAIN = Measure("analysing the image")
@@ -25,10 +25,13 @@ def perform(lab: Lab, results: Results) -> None:
         for subject, timing in timings.items():
             results.add(EXPLAIN, subject, timing.seconds)
             results.add(PEAK, subject, timing.peak)
+        read_into_cache(recipe.context)
         linted = overply.call("lint", "--fail-on=never", "-f", overply.dockerfile(recipe), recipe.context)
         check("mv" in linted.stdout, "lint did not find the mv")
         results.add(LINT, OVERPLY, linted.seconds)
 
+
+def judge(results: Results) -> None:
     results.expect_faster(EXPLAIN, "dive", 1)
     results.expect_within(PEAK, "dive", 1)
     results.expect_under(LINT, 1)

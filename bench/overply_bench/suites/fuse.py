@@ -44,6 +44,8 @@ def perform(lab: Lab, results: Results) -> None:
         if number < lab.slow_rounds and lab.peer_program(PEER):
             measure(PEER, fuse_overlayfs)
 
+
+def judge(results: Results) -> None:
     for what, factor in [(MOVE, 100), (CHOWN, 3), (DELETE, 5), (READ, 2), (APPEND, 100)]:
         results.expect_faster(what, PEER, factor)
     results.expect_under(DISK, MIB)

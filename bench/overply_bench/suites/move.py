@@ -1,11 +1,11 @@
 """COPY of a large tree, then one RUN that moves it."""
 
-from .. import archive, experiment
+from .. import archive, experiment, floor
 from ..builders import IMAGE, Build, Builder, Docker, Overply, Recipe
 from ..fixtures.source_tree import TREES
-from ..lab import Lab
-from ..process import check, run
-from ..results import MB, OVERPLY, Measure, Results
+from ..lab import NO_POOL, Lab
+from ..process import check, read_into_cache, run
+from ..results import MB, OVERPLY, Measure, Results, show
 
 STEP = Measure("the RUN mv step")
 COLD_STORED = Measure("cold build into the store")
@@ -15,8 +15,9 @@ EDITED_STORED = Measure("one file edited, into the store")
 EDITED_ARCHIVED = Measure("one file edited, to gzip")
 PEAK = Measure("peak memory", "bytes")
 LAYERS = Measure("this build's layers", "bytes")
-GZIP = "gzip -6"
-NO_POOL = "Overply without the pool"
+GZIP_LAYERS = Measure("the same under gzip -6", "bytes")
+FLOOR = "the floor"
+PEERS = ["Docker", "BuildKit", "Buildah", "Kaniko"]
 
 
 def record(results: Results, builder: Builder, build: Build, stored: Measure, archived: Measure) -> None:
@@ -27,6 +28,7 @@ def record(results: Results, builder: Builder, build: Build, stored: Measure, ar
 
 def cold_build(lab: Lab, results: Results, builder: Builder, recipe: Recipe, to_gzip: bool) -> None:
     builder.reset(lab.fixtures.debian())
+    read_into_cache(recipe.context)
     build = builder.build(recipe, to_gzip)
     if build.steps:
         results.add(STEP, builder.name, build.step(experiment.MOVE))
@@ -36,6 +38,7 @@ def cold_build(lab: Lab, results: Results, builder: Builder, recipe: Recipe, to_
 
 def cycle(lab: Lab, results: Results, builder: Builder, recipe: Recipe, to_gzip: bool) -> None:
     cold_build(lab, results, builder, recipe, to_gzip)
+    read_into_cache(recipe.context)
     if isinstance(builder, Docker) or (isinstance(builder, Overply) and not to_gzip):
         results.add(UNCHANGED, builder.name, builder.build(recipe).stored or 0)
     if builder.has_cache:
@@ -49,10 +52,25 @@ def check_stored(builder: Docker | Overply, recipe: Recipe) -> None:
     check(found == wanted, f"{builder.name}'s image has {found} moved files, not {wanted}")
 
 
+def check_archive(results: Results, overply: Overply, recipe: Recipe) -> None:
+    with archive.opened(overply.archive) as layout:
+        experiment.check_moved(recipe.context, layout.unpack())
+        results.add(LAYERS, OVERPLY, layout.built_size())
+        results.add(GZIP_LAYERS, OVERPLY, layout.gzip_size())
+
+
+def measure_floor(lab: Lab, results: Results, recipe: Recipe) -> None:
+    least = floor.measure(recipe.context, lab.work)
+    results.add(COLD_STORED, FLOOR, least.stored)
+    results.add(COLD_ARCHIVED, FLOOR, least.archived)
+    parts = [show(seconds, "seconds") for seconds in [least.copying, least.hashing, least.compressing]]
+    results.notes = ["The floor's parts, on one core: `cp -a` {}, SHA-256 {}, libdeflate at level 3 {}.".format(*parts)]
+
+
 def perform(lab: Lab, results: Results) -> None:
     recipe = experiment.recipe(lab.fixtures, experiment.MOVE)
     lab.serve(lab.fixtures.debian())
-    overply, no_pool = lab.overply(), lab.overply(NO_POOL, "OVERPLY_POOL=off")
+    overply, no_pool = lab.overply(), lab.overply_without_pool()
     dockers, slow_peers = lab.docker(), [*lab.buildah(), *lab.optional_peers()]
     for number in range(lab.rounds):
         is_slow_round = number < lab.slow_rounds
@@ -60,27 +78,28 @@ def perform(lab: Lab, results: Results) -> None:
         check_stored(overply, recipe)
         cycle(lab, results, overply, recipe, to_gzip=True)
         if number == 0:
-            with archive.opened(overply.archive) as layout:
-                experiment.check_moved(recipe.context, layout.unpack())
-                sizes = {OVERPLY: layout.built_size(), GZIP: layout.gzip_size()}
-        cold_build(lab, results, no_pool, recipe, to_gzip=False)
+            check_archive(results, overply, recipe)
+        for to_gzip in [False, True]:
+            cold_build(lab, results, no_pool, recipe, to_gzip)
         for docker in dockers:
             cycle(lab, results, docker, recipe, to_gzip=is_slow_round)
             check_stored(docker, recipe)
         for peer in slow_peers if is_slow_round else []:
             cycle(lab, results, peer, recipe, to_gzip=True)
-    for subject, size in sizes.items():
-        results.add(LAYERS, subject, size)
+        if is_slow_round:
+            measure_floor(lab, results, recipe)
 
-    peers = [peer.name for peer in [*dockers, *slow_peers]]
+
+def judge(results: Results) -> None:
     results.expect_faster(STEP, "Docker", 100)
     results.expect_faster(COLD_STORED, "Docker", 4)
     results.expect_faster(COLD_STORED, "Docker", 6)
     results.expect_faster(COLD_ARCHIVED, "Buildah", 4)
-    results.expect_faster(COLD_ARCHIVED, results.fastest_peer(COLD_ARCHIVED, peers), 8)
+    results.expect_fastest(COLD_ARCHIVED, PEERS, 8)
     results.expect_faster(UNCHANGED, "Docker", 5)
     results.expect_faster(EDITED_STORED, "Docker", 10)
-    results.expect_faster(EDITED_ARCHIVED, results.fastest_peer(EDITED_ARCHIVED, peers), 10)
+    results.expect_fastest(EDITED_ARCHIVED, PEERS, 10)
     results.expect_within(COLD_STORED, NO_POOL, 1.1)
-    results.expect_within(LAYERS, GZIP, 1.05)
+    results.expect_within(COLD_ARCHIVED, NO_POOL, 1.1)
+    results.expect_growth(LAYERS, GZIP_LAYERS, 1.05)
     results.expect_under(PEAK, 200 * MB)

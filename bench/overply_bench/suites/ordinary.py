@@ -4,12 +4,12 @@ import shutil
 
 from ..builders import IMAGE, Recipe
 from ..fixtures import c_program
-from ..lab import Lab
-from ..process import check
+from ..lab import NO_POOL, Lab
+from ..process import check, read_into_cache
 from ..results import OVERPLY, Measure, Results
 
 BUILD = Measure("the build, into the store")
-ROOTLESS = "rootless Overply"
+ROOTLESS = "rootless Overply on fuse"
 
 
 def perform(lab: Lab, results: Results) -> None:
@@ -25,13 +25,18 @@ def perform(lab: Lab, results: Results) -> None:
         f"FROM {base.name}",
         "COPY --from=build /src/program /usr/local/bin/",
     ]
-    runners = [lab.overply(), lab.overply(ROOTLESS, "OVERPLY_ENGINE=fuse", rootless=True), *lab.docker()]
+    rootless = lab.overply(ROOTLESS, "OVERPLY_ENGINE=fuse", rootless=True)
+    runners = [lab.overply(), lab.overply_without_pool(), rootless, *lab.docker()]
     for _ in range(lab.rounds):
         for runner in runners:
             runner.reset(base)
+            read_into_cache(context)
             results.add(BUILD, runner.name, runner.build(Recipe(context, dockerfile)).stored or 0)
             printed = runner.run(IMAGE, "program").stdout.strip()
             check(printed == c_program.OUTPUT, f"the program that {runner.name} built printed {printed!r}")
 
+
+def judge(results: Results) -> None:
     results.expect_faster(BUILD, "Docker", 1)
+    results.expect_within(BUILD, NO_POOL, 1.1)
     results.expect_within(BUILD, OVERPLY, 1.3, subject=ROOTLESS)

@@ -17,5 +17,7 @@ def perform(lab: Lab, results: Results) -> None:
     with archive.opened(overply.archive) as layout:
         experiment.check_moved(recipe.context, layout.unpack())
 
+
+def judge(results: Results) -> None:
     results.expect_faster(COLD_STORED, "rootless Buildah", 4)
     results.expect_faster(COLD_ARCHIVED, "rootless Buildah", 4)

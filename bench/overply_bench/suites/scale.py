@@ -3,7 +3,7 @@
 from .. import experiment
 from ..builders import IMAGE, Overply, Recipe
 from ..lab import Lab
-from ..process import check, run
+from ..process import check, read_into_cache
 from ..results import MB, Measure, Results
 
 FUSE = "Overply on fuse"
@@ -19,23 +19,8 @@ def peak_of(case: str) -> Measure:
 
 
 def measure(lab: Lab, results: Results, overply: Overply, case: str, recipe: Recipe, to_gzip: bool = True) -> None:
-    # Brings the context into the page cache, as far as it fits, whichever case ran before.
-    run(
-        "find",
-        recipe.context,
-        "-type",
-        "f",
-        "-size",
-        "-64M",
-        "-exec",
-        "sh",
-        "-c",
-        'cat "$@" >/dev/null',
-        "sh",
-        "{}",
-        "+",
-    )
     overply.reset(lab.fixtures.debian())
+    read_into_cache(recipe.context)
     build = overply.build(recipe, to_gzip)
     if build.archived is not None:
         results.add(time_of(case), overply.name, build.archived)
@@ -62,6 +47,8 @@ def perform(lab: Lab, results: Results) -> None:
         measure(lab, results, fuse, LARGE, walked, to_gzip=False)
         fuse.clear()
 
+
+def judge(results: Results) -> None:
     results.expect_growth(time_of(LARGE), time_of(SMALL), 12)
     results.expect_under(peak_of(LARGE), 600 * MB)
     results.expect_under(peak_of(FILE), 200 * MB)

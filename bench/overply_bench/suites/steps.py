@@ -3,7 +3,7 @@
 from .. import archive, experiment
 from ..builders import Overply, Recipe
 from ..lab import Lab
-from ..process import check, fresh_directory, run
+from ..process import check, fresh_directory, read_into_cache, run
 from ..results import OVERPLY, Measure, Results
 
 COPY = Measure("the RUN cp -R step")
@@ -40,11 +40,14 @@ def perform(lab: Lab, results: Results) -> None:
             build = builder.build(trivial)
             check(sum("RUN" in text for text in build.steps) == len(steps), f"{builder.name} skipped steps")
             results.add(TRIVIAL, builder.name, build.stored or 0)
+            read_into_cache(variants.context)
             build = builder.build(variants)
             results.add(COPY, builder.name, build.step(experiment.COPY))
             results.add(CHOWN, builder.name, build.step(experiment.CHOWN))
     measure_sizes(lab, results, overply)
 
+
+def judge(results: Results) -> None:
     results.expect_faster(TRIVIAL, "Docker", 2)
     results.expect_faster(COPY, "Docker", 1)
     results.expect_faster(CHOWN, "Docker", 4)

@@ -29,5 +29,7 @@ def perform(lab: Lab, results: Results) -> None:
                 # Copying verifies every digest.
                 run("skopeo", "copy", "--src-tls-verify=false", f"docker://{IMAGE}", f"dir:{lab.work}/pushed")
 
+
+def judge(results: Results) -> None:
     results.expect_faster(PULL, "Docker", 2)
     results.expect_faster(PUSH, "Docker", 1)
