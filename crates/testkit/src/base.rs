@@ -186,7 +186,7 @@ fn write_image(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn add_blob(layout: &Path, kind: &str, bytes: &[u8]) -> io::Result<Value> {
+pub(crate) fn add_blob(layout: &Path, kind: &str, bytes: &[u8]) -> io::Result<Value> {
     let descriptor = json!({
         "mediaType": format!("application/vnd.oci.image.{kind}"),
         "digest": format!("sha256:{}", sha256(bytes)?),

@@ -4,15 +4,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use serde_json::json;
 use tempfile::TempDir;
 
+use crate::base::add_blob;
 use crate::command::stdout_of;
+use crate::listing::Listing;
 use crate::requirement::program;
 use crate::server::Server;
+use crate::unpack::{Unpacked, read_json};
 
 /// Its own namespaces take every container and mount down with it. They also protect a Docker that the
 /// host runs: `--bridge=none` deletes `docker0`, and dockerd would adopt a containerd found in `/run`.
 const NAMESPACES: [&str; 6] = ["unshare", "--mount", "--net", "--pid", "--fork", "--mount-proc"];
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const ISOLATE: &str = r#"mount -t tmpfs tmpfs /run && busybox ip link set lo up && exec "$@""#;
 
 /// A Docker daemon with an empty store, stopped when dropped. It takes seconds to start, so use it well.
@@ -69,6 +74,48 @@ impl Docker {
     #[track_caller]
     pub fn load(&self, archive: &Path) -> String {
         stdout_of(self.command().args(["load", "-i"]).arg(archive))
+    }
+
+    /// An image of this daemon, unpacked by umoci, with its configuration exactly as Docker wrote it.
+    #[track_caller]
+    pub fn unpack(&self, image: &str) -> Unpacked {
+        let saved = self.extract(&["save", image]);
+        let listed = read_json(&saved.path().join("manifest.json"))[0].take();
+        let layout = saved.path().join("layout");
+        fs::create_dir_all(layout.join("blobs/sha256")).expect("create the layout");
+        let add = |kind: &str, bytes: &[u8]| add_blob(&layout, kind, bytes).expect("write a blob");
+        let read = |name: &serde_json::Value| {
+            fs::read(saved.path().join(name.as_str().expect("a file name"))).expect("read the saved image")
+        };
+
+        let layers = listed["Layers"].as_array().into_iter().flatten().map(read).map(|bytes| {
+            add(if bytes.starts_with(&GZIP_MAGIC) { "layer.v1.tar+gzip" } else { "layer.v1.tar" }, &bytes)
+        });
+        let config = add("config.v1+json", &read(&listed["Config"]));
+        let manifest = json!({ "schemaVersion": 2, "config": config, "layers": layers.collect::<Vec<_>>() });
+        let index = json!({ "manifests": [add("manifest.v1+json", manifest.to_string().as_bytes())] });
+        fs::write(layout.join("index.json"), index.to_string()).expect("write the index");
+        fs::write(layout.join("oci-layout"), r#"{"imageLayoutVersion":"1.0.0"}"#).expect("mark the layout");
+        Unpacked::new(&layout)
+    }
+
+    /// A container's files, as Docker's own storage driver put them together.
+    #[track_caller]
+    pub fn files_of(&self, container: &str) -> Listing {
+        Listing::of(self.extract(&["export", container]).path())
+    }
+
+    /// Extracts the tar that a client command writes.
+    #[track_caller]
+    fn extract(&self, args: &[&str]) -> TempDir {
+        let scratch = || tempfile::tempdir_in(self.dir.path()).expect("create a scratch directory");
+        let (holder, files) = (scratch(), scratch());
+        let archive = holder.path().join("archive.tar");
+        stdout_of(self.command().args(args).arg("-o").arg(&archive));
+        let mut tar = Command::new("tar");
+        tar.args(["--numeric-owner", "--xattrs", "--xattrs-include=*", "-xf"]).arg(archive);
+        stdout_of(tar.arg("-C").arg(files.path()));
+        files
     }
 }
 

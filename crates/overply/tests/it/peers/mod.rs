@@ -1,1 +1,6 @@
-//! Tests: peers.
+//! Overply beside a real Docker: its images work there, and it builds what Docker's BuildKit builds.
+
+mod comparison;
+mod interop;
+mod projects;
+mod semantics;

@@ -1,0 +1,20 @@
+FROM base
+RUN for name in kept file-into merged; do install -d -o app -g staff -m 2770 /$name /$name/sub; done \
+    && echo old > /merged/one && echo stays > /merged/sub/stays && install -o app -m 700 /etc/group /replaced
+# An existing directory keeps its attributes; a new one does not take the source's.
+COPY dir /kept
+COPY dir /new/nested
+COPY dir/ /slash/
+COPY dir/. /dot/.
+COPY dir other /merged/
+COPY dir/empty /empty
+COPY a.txt /file-into
+COPY a.txt /file-into/made/
+COPY a.txt /replaced
+COPY a.txt /as/file
+COPY a.txt /file-dot/.
+COPY a.txt /up/../down//x/../
+COPY a.txt/ /source-slash
+COPY /a.txt ../../dir/one dir/sub/../one /confined/
+COPY ["b c.txt", "dir/sub", "/with space/"]
+COPY dir/sub /

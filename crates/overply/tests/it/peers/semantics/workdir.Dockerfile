@@ -1,0 +1,24 @@
+FROM base AS parent
+RUN mkdir /real && ln -s /real /link && install -d -o other -m 2777 /shared
+WORKDIR first
+WORKDIR second/../third/
+COPY a.txt .
+COPY a.txt ../up
+COPY dir ./
+WORKDIR /link/below
+RUN pwd -P > physical
+ENV PLACE="/from variable"
+WORKDIR $PLACE/${UNSET:-default}
+USER app:staff
+WORKDIR /home/owned/by/user
+RUN touch proof
+WORKDIR /shared
+USER 4242
+WORKDIR /shared/numeric
+
+FROM parent
+WORKDIR inherited
+COPY a.txt sub/
+USER root
+RUN rm -r /shared/numeric
+RUN pwd > /recreated
