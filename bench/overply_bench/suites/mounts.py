@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from .. import operations, render
+from ..fixtures.source_tree import TREES
 from ..lab import Lab
 from ..operations import CHOWN, COPY, DELETE, MOVE
-from ..process import fresh_directory, run, shell
+from ..process import fresh_directory, remove, run, shell
 from ..results import Measure, Results, show
 
 AS_DOCKER = "index=off,redirect_dir=off,metacopy=off"
@@ -40,6 +41,17 @@ def overlay(home: Path, options: str) -> Iterator[Path]:
         yield root
 
 
+@contextmanager
+def volume(directory: Path, tree: Path) -> Iterator[Path]:
+    """A volume is a plain directory, so whatever was done to its tree must be undone."""
+    code = directory / "code"
+    remove(*(directory / name for name in TREES))
+    if not code.exists() or code.stat().st_uid != 0 or not any((code / "dd").iterdir()):
+        remove(code)
+        run("cp", "-a", tree, code)
+    yield directory
+
+
 def measure(results: Results, subject: str, mount: operations.Mount, medium: Path, large: Path) -> None:
     operations.measure_tree(results, subject, mount, [MOVE, COPY, CHOWN, DELETE])
     for operation, size, file in [
@@ -47,8 +59,9 @@ def measure(results: Results, subject: str, mount: operations.Mount, medium: Pat
         ("append", "1 GiB", large),
         ("chmod", "128 MiB", medium),
     ]:
-        seconds = operations.first_write(mount, operation, file.name)["seconds"]
-        results.add(Measure(f"first {operation}, {size}"), subject, seconds)
+        found = operations.first_write(mount, operation, file.name)
+        results.add(Measure(f"first {operation}, {size}"), subject, found["seconds"])
+        results.add(Measure(f"disk used by {operation}, {size}", "bytes"), subject, found["disk"])
 
 
 def trace_move(home: Path, subject: str) -> str:
@@ -74,4 +87,6 @@ def perform(lab: Lab, results: Results) -> None:
             for subject, options in VARIANTS.items():
                 measure(results, subject, partial(overlay, lab.work, options), *files)
             measure(results, REFLINK, partial(overlay, xfs, METACOPY), *files)
-    results.notes += [trace_move(lab.work, subject) for subject in ["as Docker mounts it", "redirect_dir"]]
+    results.notes += [trace_move(lab.work, subject) for subject in list(VARIANTS)[:3]]
+    # Last, because it changes the lower layer.
+    measure(results, "a volume", partial(volume, lab.work / "lower", tree), *files)
