@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::fs;
-use std::process::Command;
 
 use overply_testkit::{BaseImage, Docker, Need, Unpacked, require};
 use serde_json::{Map, Value};
@@ -33,7 +32,10 @@ impl Comparison {
     /// Both build `dockerfile` and keep it as `name`; the files and the configuration must be the same.
     pub fn expect_same(&mut self, name: &str, dockerfile: &str, args: &[&str]) {
         let args = [args, &["-t", name]].concat();
-        self.docker_build(dockerfile, &args).succeeds();
+        let built = self.docker_build(dockerfile, &args);
+        if built.code != Some(0) {
+            return self.note(name, &format!("Docker does not build it:\n{}", built.stderr));
+        }
         let expected = self.docker.unpack(name);
 
         let built = self.sandbox.build(dockerfile, &args);
@@ -72,8 +74,8 @@ impl Comparison {
     fn docker_build(&self, dockerfile: &str, args: &[&str]) -> Outcome {
         let file = self.sandbox.path("Dockerfile");
         fs::write(&file, dockerfile).unwrap();
-        let mut docker: Command = self.docker.command();
-        docker.args(["build", "--network=host", "--progress=plain", "-f"]).arg(file).args(args);
+        let mut docker = self.docker.command();
+        docker.args(["build", "--network=host", "--quiet", "-f"]).arg(file).args(args);
         Outcome::of(docker.arg(self.sandbox.context()))
     }
 

@@ -32,7 +32,7 @@ fn real_projects_build_as_on_docker() {
 
         comparison.sandbox.shell(&format!("rm stand-in\n{sources}"));
         let args = ["--build-arg", "VERSION=1.4.0", "--label", "revision=3f2a"];
-        comparison.expect_same(name, dockerfile, &args);
+        comparison.expect_same(&format!("{name}:first"), dockerfile, &args);
         // A rebuild finds the dependencies in both caches.
         comparison.sandbox.shell("echo edited >> src/main.*; rm src/old.*");
         comparison.expect_same(&format!("{name}:edited"), dockerfile, &args);

@@ -2,11 +2,12 @@
 FROM base AS tools
 COPY stand-in /usr/local/libexec/
 RUN chmod +x /usr/local/libexec/stand-in && mkdir -p /usr/local/bin /var/cache/apt /var/lib/apt /root/.cache \
-    && for tool in apk apt-get cargo go java mvn npm pip python; do ln -s ../libexec/stand-in /usr/local/bin/$tool; done
+    && for tool in apk apt-get cargo go groupadd java mvn npm pip python useradd; do \
+        ln -s ../libexec/stand-in /usr/local/bin/$tool; done
 
 FROM tools AS node
 ENV NODE_VERSION 22.11.0
-RUN addgroup -g 1100 node && adduser -u 1100 -G node -s /bin/sh -D node \
+RUN groupadd -g 1100 node && useradd -u 1100 -g node -m node \
     && printf '#!/bin/sh\nexec "$@"\n' > /usr/local/bin/docker-entrypoint.sh \
     && chmod +x /usr/local/bin/docker-entrypoint.sh
 ENTRYPOINT ["docker-entrypoint.sh"]

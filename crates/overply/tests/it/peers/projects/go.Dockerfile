@@ -1,7 +1,7 @@
 ARG GO_VERSION=1.23
 ARG VERSION=dev
 FROM --platform=$BUILDPLATFORM golang:${GO_VERSION} AS build
-RUN apk add --no-cache ca-certificates && adduser -D -H -g '' -u 65532 nonroot
+RUN apk add --no-cache ca-certificates && groupadd -g 65532 nonroot && useradd -u 65532 -g nonroot nonroot
 WORKDIR src/example.org/server
 COPY go.mod go.sum ./
 RUN --mount=type=cache,target=/go/pkg/mod go mod download

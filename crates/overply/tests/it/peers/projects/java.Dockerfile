@@ -18,7 +18,7 @@ MAINTAINER The shop's team
 VOLUME /tmp
 ADD agent-*.tar.gz /opt/
 RUN mv /opt/agent-2.1 /opt/agent && chgrp -R 0 /opt/agent && chmod -R g+rwX /opt/agent
-RUN addgroup -S -g 1200 spring && adduser -S -u 1200 spring -G spring
+RUN groupadd -g 1200 spring && useradd -u 1201 -g spring spring
 USER spring:spring
 WORKDIR /application
 COPY --from=layers application/dependencies/ ./

@@ -14,7 +14,7 @@ ARG UID=10001
 ARG DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends libpq5 \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
-RUN addgroup -S -g 990 django && adduser -S -u "${UID}" -G django -h /home/django django
+RUN groupadd -g 990 django && useradd -u "${UID}" -g django -m django
 COPY --from=builder $VIRTUAL_ENV $VIRTUAL_ENV
 COPY --chown=django:django ./docker/entrypoint /entrypoint
 RUN sed -i 's/\r$//g' /entrypoint

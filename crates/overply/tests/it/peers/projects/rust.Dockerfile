@@ -11,13 +11,13 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     rm target/release/deps/${APP_NAME}-* && touch src/main.rs && cargo build --release --locked
 
-FROM base AS final
+FROM rust:1.85 AS final
 ARG APP_NAME
 ENV TZ=Etc/UTC \
     APP_USER=service \
     RUST_LOG=${RUST_LOG:-info}
-RUN addgroup -g 2000 $APP_USER && adduser -D -u 2000 -G $APP_USER $APP_USER \
-    && install -d -o $APP_USER -g $APP_USER -m 2750 /var/lib/$APP_NAME
+RUN groupadd -g 2000 $APP_USER && useradd -u 2000 -g $APP_USER $APP_USER \
+    && mkdir -m 2750 /var/lib/$APP_NAME && chown $APP_USER:$APP_USER /var/lib/$APP_NAME
 COPY --from=builder --chmod=0555 /usr/src/${APP_NAME}/target/release/${APP_NAME} /usr/local/bin/
 COPY --from=builder --chown=$APP_USER:$APP_USER /usr/src/${APP_NAME}/config /var/lib/$APP_NAME/config
 COPY --from=builder /usr/src/${APP_NAME}/target/release /opt/release

@@ -7,7 +7,7 @@ record() {
     output=$1
     shift
     {
-        echo "$call in $PWD as $(id), umask $(umask)"
+        echo "$call in $PWD as $(id -u):$(id -G), umask $(umask)"
         env | grep -v -e ^HOSTNAME= -e ^SHLVL= -e ^OLDPWD= -e ^_= | sort
         find "$@" -type f | sort | xargs md5sum
     } >"$output"
@@ -15,6 +15,15 @@ record() {
 
 call="${0##*/} $*"
 case $call in
+"groupadd -g"*) echo "$3:x:$2:" >>/etc/group ;;
+"useradd -u"*)
+    for name; do :; done
+    gid=$(grep "^$4:" /etc/group | cut -d: -f3)
+    { cat /etc/passwd && echo "$name:x:$2:$gid::/home/$name:/bin/sh"; } >/etc/passwd+
+    ln -f /etc/passwd /etc/passwd-
+    mv /etc/passwd+ /etc/passwd
+    if [ "$5" = -m ]; then mkdir -m 700 "/home/$name" && chown "$2:$gid" "/home/$name"; fi
+    ;;
 "apk add"* | "apt-get install"*)
     record /usr/lib/libssl.so.3 /etc/passwd
     ln -sf libssl.so.3 /usr/lib/libssl.so

@@ -1,6 +1,6 @@
 FROM base
-RUN install -d -o app -m 700 /existing /existing/top && echo old > /existing/top/file && echo stays > /existing/top/stays \
-    && mkdir /real && ln -s real /link
+RUN mkdir -m 700 /existing /existing/top && echo old > /existing/top/file && echo stays > /existing/top/stays \
+    && chown -R app /existing && mkdir /real && ln -s real /link
 ADD plain.tar /plain
 ADD plain.tar /existing/
 ADD dotted.tgz /dotted/

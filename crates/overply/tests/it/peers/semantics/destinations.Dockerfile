@@ -1,6 +1,7 @@
 FROM base
-RUN for name in kept file-into merged; do install -d -o app -g staff -m 2770 /$name /$name/sub; done \
-    && echo old > /merged/one && echo stays > /merged/sub/stays && install -o app -m 700 /etc/group /replaced
+RUN for name in kept file-into merged; do mkdir -m 2770 /$name /$name/sub && chown -R app:staff /$name; done \
+    && echo old > /merged/one && echo stays > /merged/sub/stays \
+    && echo old > /replaced && chown app /replaced && chmod 700 /replaced
 # An existing directory keeps its attributes; a new one does not take the source's.
 COPY dir /kept
 COPY dir /new/nested

@@ -19,11 +19,11 @@ LABEL plain=$LOCAL
 VOLUME ["/three"]
 RUN mkdir /one && env | grep -v -e ^HOSTNAME= -e ^SHLVL= | sort > /one/environment
 USER other
-RUN ["sh", "-c", "echo $HOME $(id) > /tmp/other"]
+RUN ["sh", "-c", "echo $HOME $(id -u):$(id -G) > /tmp/other"]
 USER app
-RUN echo $HOME $(id) > /tmp/app
+RUN echo $HOME $(id -u):$(id -G) > /tmp/app
 USER 4242:50
-RUN echo $HOME $(id) > /tmp/unknown
+RUN echo $HOME $(id -u):$(id -G) > /tmp/unknown
 HEALTHCHECK NONE
 STOPSIGNAL 9
 ENTRYPOINT echo "$A"

@@ -1,5 +1,5 @@
 FROM base AS parent
-RUN mkdir /real && ln -s /real /link && install -d -o other -m 2777 /shared
+RUN mkdir /real && ln -s /real /link && mkdir -m 2777 /shared && chown other:staff /shared
 WORKDIR first
 WORKDIR second/../third/
 COPY a.txt .
