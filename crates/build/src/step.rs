@@ -7,7 +7,7 @@ use std::sync::Arc;
 use overply_image::Digest;
 use overply_plan::{Input, Op, Stage, Step};
 use overply_store::{Engine, EngineChoice, Snapshot};
-use overply_tree::{Costs, Meta, Timestamp, TreePath};
+use overply_tree::{Costs, TreePath};
 use serde_json::json;
 
 use crate::cache::{LastBuild, Recipe};
@@ -132,9 +132,8 @@ impl<'a> Job<'a> {
         let mut tree = before.tree().clone();
         let path = tree.resolve(&TreePath::new(path))?;
         let is_there = tree.get(&path)?.is_some();
-        let (uid, gid) =
-            if is_there || user.is_empty() { (0, 0) } else { owner::resolve(self, user, &tree)? };
-        tree.make_directories(&path, &Meta { uid, gid, mtime: Timestamp::now(), ..Meta::with_mode(0o755) })?;
+        let owner = if is_there || user.is_empty() { None } else { Some(owner::resolve(self, user, &tree)?) };
+        tree.make_directories(&path, &copy::new_directory(&tree, &path, owner, 0o755)?)?;
         let written = builder.store.write_snapshot(&before, &tree, &Reader::new(builder, None), false)?;
         let costs = Costs { added: copy::added_by(&written.changes, before.tree())?, ..Costs::default() };
         cache.save(&keys, &before, &written.snapshot, costs)

@@ -15,7 +15,7 @@ use overply_store::{Snapshot, Spool};
 use overply_tree::{Costs, Entry, Kind, Meta, Node, Timestamp, Tree, TreePath};
 
 pub(crate) use self::digest::digest;
-pub(crate) use self::place::Destination;
+pub(crate) use self::place::{Destination, new_directory};
 pub(crate) use self::select::{Item, Selector};
 pub(crate) use self::write::{added_by, write};
 use crate::cache::changed_files;

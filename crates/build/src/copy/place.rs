@@ -56,7 +56,7 @@ impl Destination<'_> {
         let is_archive = |file: &&_| item.unpack && overply_image::is_archive(reader.stream(file));
         let Some(file) = item.node.entry.file().filter(is_archive) else { return Ok(None) };
         let (mut spool, path) = (store.spool()?, tree.resolve(&self.path)?);
-        let created = Meta { mode: 0o755, ..self.created() };
+        let created = new_directory(tree, &path, self.owner, 0o755)?;
         tree.make_directories(&path, &created)?;
         let archive = spool.read_archive(reader.stream(file), Dialect::Archive);
         archive.and_then(|archive| archive.apply(tree, &path, self.owner, &created)).map_err(|source| {
@@ -65,15 +65,11 @@ impl Destination<'_> {
         Ok(Some(spool))
     }
 
-    fn created(&self) -> Meta {
-        let (uid, gid) = self.owner.unwrap_or_default();
-        let mode = self.chmod.and_then(Chmod::octal).unwrap_or(0o755);
-        Meta { uid, gid, mtime: Timestamp::now(), ..Meta::with_mode(mode) }
-    }
-
     /// The contents of the directory at `path`, which is created if it is missing.
     fn open<'t>(&self, tree: &'t mut Tree, path: &TreePath) -> Result<&'t mut Directory> {
-        let directory = tree.make_directories(path, &self.created())?;
+        let created =
+            new_directory(tree, path, self.owner, self.chmod.and_then(Chmod::octal).unwrap_or(0o755))?;
+        let directory = tree.make_directories(path, &created)?;
         directory.entry.meta.mtime = Timestamp::now();
         Ok(&mut directory.contents)
     }
@@ -117,6 +113,27 @@ impl Destination<'_> {
         let contents = Directory::new(children.collect::<Result<_>>()?);
         Ok(Arc::new(Node { name: node.name.clone(), entry, contents }))
     }
+}
+
+/// What `mkdir -p`, then `chown` if there is an `owner`, gives the missing directories of `path`.
+pub(crate) fn new_directory(
+    tree: &Tree,
+    path: &TreePath,
+    owner: Option<(u32, u32)>,
+    mode: u32,
+) -> Result<Meta> {
+    const SET_GID: u32 = 0o2000;
+    let mut meta = Meta { mtime: Timestamp::now(), ..Meta::with_mode(mode) };
+    for ancestor in std::iter::successors(Some(path.clone()), TreePath::parent) {
+        if let Some(nearest) = tree.get(&ancestor)? {
+            if nearest.entry.meta.mode & SET_GID != 0 {
+                (meta.mode, meta.gid) = (mode | SET_GID, nearest.entry.meta.gid);
+            }
+            break;
+        }
+    }
+    (meta.uid, meta.gid) = owner.unwrap_or((meta.uid, meta.gid));
+    Ok(meta)
 }
 
 /// Directories merge and take the source's metadata. Nothing may turn a directory into a file, or back.
