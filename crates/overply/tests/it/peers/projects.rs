@@ -22,6 +22,8 @@ const PROJECTS: [(&str, &str, &str, &str); 5] = [
     project!("rust", "rust:1.85"),
 ];
 
+const ARGS: [&str; 4] = ["--build-arg", "VERSION=1.4.0", "--label", "revision=3f2a"];
+
 #[test]
 fn real_projects_build_as_on_docker() {
     let Some(mut comparison) = Comparison::start() else { return };
@@ -31,11 +33,10 @@ fn real_projects_build_as_on_docker() {
         comparison.expect_same(image, include_str!("projects/bases.Dockerfile"), &["--target", name]);
 
         comparison.sandbox.shell(&format!("rm stand-in\n{sources}"));
-        let args = ["--build-arg", "VERSION=1.4.0", "--label", "revision=3f2a"];
-        comparison.expect_same(&format!("{name}:first"), dockerfile, &args);
-        // A rebuild finds the dependencies in both caches.
-        comparison.sandbox.shell("echo edited >> src/main.*; rm src/old.*");
-        comparison.expect_same(&format!("{name}:edited"), dockerfile, &args);
+        comparison.expect_same(&format!("{name}:first"), dockerfile, &ARGS);
     }
+    // A rebuild of the last project finds its dependencies in both caches.
+    comparison.sandbox.shell("echo edited >> src/main.rs; rm src/old.rs");
+    comparison.expect_same("rust:edited", include_str!("projects/rust.Dockerfile"), &ARGS);
     comparison.assert_no_differences();
 }

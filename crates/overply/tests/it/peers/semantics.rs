@@ -1,4 +1,6 @@
 //! The corners of COPY, ADD and WORKDIR, with Docker as the judge.
+//!
+//! The distribution's BuildKit is years old, so the cases keep to what a current one does alike.
 
 use super::comparison::Comparison;
 

@@ -10,10 +10,11 @@ COPY dir/. /dot/.
 COPY dir other /merged/
 COPY dir/empty /empty
 COPY a.txt /file-into
-COPY a.txt /file-into/made/
+# New directories inherit a parent's set-gid bit and, without an owner, its group.
+COPY a.txt /file-into/made/deep/
+COPY --chown=7:8 dir /file-into/owned
 COPY a.txt /replaced
 COPY a.txt /as/file
-COPY a.txt /file-dot/.
 COPY a.txt /up/../down//x/../
 COPY a.txt/ /source-slash
 COPY /a.txt ../../dir/one dir/sub/../one /confined/

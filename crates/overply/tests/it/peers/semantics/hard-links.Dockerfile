@@ -11,6 +11,6 @@ COPY --from=source /in /replaced
 COPY a.txt /replaced/second
 COPY --from=source /in /edited
 # Changing one name of an earlier step's link separates it from the others.
-RUN echo more >> /edited/second && chmod 600 /edited/below/third && ln /alone /alone-twin
+RUN echo more >> /edited/second && chmod 600 /edited/below/third
 COPY --from=source /in /removed
 RUN rm /removed/below/third

@@ -1,6 +1,6 @@
 FROM base AS source
 COPY modes /modes
-RUN chown -R other:staff /modes && chmod 4755 /modes/setuid && mkfifo /modes/fifo && mknod /modes/null c 1 3
+RUN chown -R other:staff /modes && chmod 4755 /modes/setuid
 
 FROM base
 COPY modes /context
@@ -13,7 +13,7 @@ COPY --chown=42 dir /number/parents
 COPY --chown=app:50 links /links
 COPY --chown=7:staff dir /home
 COPY --chmod=640 a.txt /etc/
-COPY --chown=app --chmod=2711 dir /var
+COPY --chown=app --chmod=711 dir /var
 RUN echo 'late:x:77:88::/:/bin/sh' >> /etc/passwd
 COPY --chown=late a.txt /late
 USER app

@@ -5,6 +5,7 @@ WORKDIR second/../third/
 COPY a.txt .
 COPY a.txt ../up
 COPY dir ./
+WORKDIR /shared/by/root
 WORKDIR /link/below
 RUN pwd -P > physical
 ENV PLACE="/from variable"
@@ -12,13 +13,14 @@ WORKDIR $PLACE/${UNSET:-default}
 USER app:staff
 WORKDIR /home/owned/by/user
 RUN touch proof
-WORKDIR /shared
+WORKDIR /shared/by/user
+WORKDIR /real
 USER 4242
-WORKDIR /shared/numeric
+WORKDIR /numeric
 
 FROM parent
 WORKDIR inherited
 COPY a.txt sub/
 USER root
-RUN rm -r /shared/numeric
+RUN rm -r /numeric
 RUN pwd > /recreated
