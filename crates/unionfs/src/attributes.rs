@@ -91,9 +91,10 @@ impl Inode {
 
 impl State {
     pub fn stat(&mut self, ino: Ino) -> Answer<Stat> {
-        let inode = self.table.inode(ino)?;
-        let mut stat = Stat { provisional: false, ..Stat::of(ino, inode, &self.owners) };
-        if let (Some(link), Some(home)) = (inode.lower_link(), self.table.home(ino))
+        let (mut stat, link) =
+            self.table.peek(ino, |inode| (Stat::of(ino, inode, &self.owners), inode.lower_link()))?;
+        stat.provisional = false;
+        if let (Some(link), Some(home)) = (link, self.table.home(ino))
             && let Some(group) = self.lower_links.group(link, home)?
         {
             stat.ino = group.number;
@@ -122,21 +123,23 @@ impl State {
     }
 
     pub fn link_target(&mut self, ino: Ino) -> Answer<Vec<u8>> {
-        match &self.table.inode(ino)?.body {
+        self.table.peek(ino, |inode| match &inode.body {
             Body::Symlink(target) => Ok(target.to_vec()),
             _ => Err(Errno::INVAL.into()),
-        }
+        })?
     }
 
     pub fn xattr(&mut self, ino: Ino, name: &[u8]) -> Answer<Vec<u8>> {
-        Ok(self.table.inode(ino)?.meta.xattrs.get(name).ok_or(Errno::NODATA)?.clone())
+        Ok(self.table.peek(ino, |inode| inode.meta.xattrs.get(name).cloned())?.ok_or(Errno::NODATA)?)
     }
 
     /// Each name with a zero byte after it.
     pub fn xattr_names(&mut self, ino: Ino, privileged: bool) -> Answer<Vec<u8>> {
-        let names = self.table.inode(ino)?.meta.xattrs.keys();
-        let visible = names.filter(|name| privileged || !name.starts_with(b"trusted."));
-        Ok(visible.flat_map(|name| name.iter().copied().chain([0])).collect())
+        self.table.peek(ino, |inode| {
+            let visible =
+                inode.meta.xattrs.keys().filter(|name| privileged || !name.starts_with(b"trusted."));
+            visible.flat_map(|name| name.iter().copied().chain([0])).collect()
+        })
     }
 
     pub fn set_xattr(&mut self, ino: Ino, name: &[u8], value: &[u8], flags: XattrFlags) -> Answer<()> {

@@ -10,6 +10,7 @@ use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, ReadWriteFlags, preadv, preadv2};
 
 use crate::UnionError;
+use crate::data_file::HostFile;
 use crate::error::Answer;
 use crate::inode::{Body, Ino, Inode};
 use crate::record::Record;
@@ -25,6 +26,25 @@ pub(crate) struct Read {
 }
 
 impl Read {
+    /// Starts to read what the file has of `range`, with this layer's parts.
+    fn start(inode: &Inode, range: Range<u64>, own: &HostFile) -> Result<Self, UnionError> {
+        let (start, end) = (range.start, range.end.min(inode.size()).max(range.start));
+        let buffer = vec![0; (end - start) as usize];
+        let mut read = Self { buffer, node: inode.lower.clone(), offset: start, missing: Vec::new() };
+        let Body::File { spans, .. } = &inode.body else {
+            read.missing.extend((start < end).then_some(Span { start, end, source: Source::Lower }));
+            return Ok(read);
+        };
+        for span in spans.cover(start..end) {
+            match span.source {
+                Source::Own(address) => own.read(address, &mut read.buffer[span.in_buffer(start)])?,
+                Source::Lower => read.missing.push(span),
+                Source::Hole => {}
+            }
+        }
+        Ok(read)
+    }
+
     pub fn fill(&mut self, reader: &dyn ContentReader) -> Result<(), UnionError> {
         let Some(file) = self.node.as_ref().and_then(|node| node.entry.file()) else { return Ok(()) };
         self.missing
@@ -63,26 +83,8 @@ fn spans_of(inode: &Inode) -> Result<Cow<'_, Spans>, Errno> {
 }
 
 impl State {
-    /// Starts to read what the file has of `range`, with this layer's parts.
     pub fn read(&mut self, ino: Ino, range: Range<u64>) -> Answer<Read> {
-        let inode = self.table.inode(ino)?;
-        let (start, end) = (range.start, range.end.min(inode.size()).max(range.start));
-        let buffer = vec![0; (end - start) as usize];
-        let mut read = Read { buffer, node: inode.lower.clone(), offset: start, missing: Vec::new() };
-        let Body::File { spans, .. } = &inode.body else {
-            read.missing.extend((start < end).then_some(Span { start, end, source: Source::Lower }));
-            return Ok(read);
-        };
-        for span in spans.cover(start..end) {
-            match span.source {
-                Source::Own(address) => {
-                    self.data.host.read(address, &mut read.buffer[span.in_buffer(start)])?
-                }
-                Source::Lower => read.missing.push(span),
-                Source::Hole => {}
-            }
-        }
-        Ok(read)
+        Ok(self.table.peek(ino, |inode| Read::start(inode, range, &self.data.host))??)
     }
 
     /// Bytes of this layer are overwritten in place. All others get new space.

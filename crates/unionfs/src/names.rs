@@ -40,9 +40,12 @@ impl State {
 
     /// Describes `ino` in a reply that gives the kernel a reference to it.
     fn hand_out(&mut self, ino: Ino) -> Answer<Stat> {
-        let inode = self.table.inode(ino)?;
-        inode.lookups += 1;
-        Ok(Stat::of(ino, inode, &self.owners))
+        *self.table.lookups(ino)? += 1;
+        self.describe(ino)
+    }
+
+    fn describe(&mut self, ino: Ino) -> Answer<Stat> {
+        self.table.peek(ino, |inode| Stat::of(ino, inode, &self.owners))
     }
 
     pub fn look_up(&mut self, directory: Ino, name: &[u8]) -> Answer<Option<Stat>> {
@@ -50,8 +53,8 @@ impl State {
     }
 
     pub fn forget(&mut self, ino: Ino, lookups: u64) {
-        if let Some(inode) = self.table.inodes.get_mut(&ino) {
-            inode.lookups = inode.lookups.saturating_sub(lookups);
+        if let Ok(held) = self.table.lookups(ino) {
+            *held = held.saturating_sub(lookups);
             self.table.collect(ino);
         }
     }
@@ -65,7 +68,7 @@ impl State {
     ) -> Answer<()> {
         let dots = [(&b"."[..], directory), (b"..", self.listing(directory)?.parent)];
         for (position, (name, ino)) in dots.into_iter().enumerate().skip(offset) {
-            if !accept(position + 1, name, &Stat::of(ino, self.table.inode(ino)?, &self.owners)) {
+            if !accept(position + 1, name, &self.describe(ino)?) {
                 return Ok(());
             }
         }
@@ -75,11 +78,10 @@ impl State {
             let batch: Vec<_> = entries.map(|(position, name, ino)| (position, name.to_vec(), ino)).collect();
             for (position, name, ino) in &batch {
                 from = position + 1;
-                let inode = self.table.inode(*ino)?;
-                if !accept(from + DOT_ENTRIES, name, &Stat::of(*ino, inode, &self.owners)) {
+                if !accept(from + DOT_ENTRIES, name, &self.describe(*ino)?) {
                     return Ok(());
                 }
-                inode.lookups += 1;
+                *self.table.lookups(*ino)? += 1;
             }
             if batch.len() < BATCH {
                 return Ok(());

@@ -19,9 +19,11 @@ pub(crate) struct Numbered {
     /// Its path in the parent's tree.
     pub path: TreePath,
     pub contents: Directory,
+    /// For each name whose inode is not in the table, the references that the kernel holds.
+    lookups: Vec<u64>,
 }
 
-/// A lower inode enters the table when it is first used, so the cost follows what a step touches.
+/// A lower inode enters the table only when it is changed or entered, so looking costs next to no memory.
 pub(crate) struct Table {
     pub inodes: HashMap<Ino, Box<Inode>>,
     /// By first inode number.
@@ -41,10 +43,25 @@ impl Table {
         Ok(match self.inodes.entry(ino) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let (first, home) = self.numbered.range(..=ino).next_back().ok_or(Errno::STALE)?;
-                let node = home.contents.children()?.get((ino - first) as usize).ok_or(Errno::STALE)?;
-                unknown.insert(Box::new(Inode::from_lower(node, home.directory)))
+                let (inode, &mut lookups) = lower(&mut self.numbered, ino)?;
+                unknown.insert(Box::new(Inode { lookups, ..inode }))
             }
+        })
+    }
+
+    /// Shows `ino` without entering it in the table.
+    pub fn peek<T>(&mut self, ino: Ino, look: impl FnOnce(&Inode) -> T) -> Answer<T> {
+        Ok(match self.inodes.get(&ino) {
+            Some(inode) => look(inode),
+            None => look(&lower(&mut self.numbered, ino)?.0),
+        })
+    }
+
+    /// The references to `ino` that the kernel holds.
+    pub fn lookups(&mut self, ino: Ino) -> Answer<&mut u64> {
+        Ok(match self.inodes.get_mut(&ino) {
+            Some(inode) => &mut inode.lookups,
+            None => lower(&mut self.numbered, ino)?.1,
         })
     }
 
@@ -68,7 +85,8 @@ impl Table {
                 listing.first = Some(first);
                 self.next_ino = self.next_ino.max(first + count);
                 let path = self.origin(directory).ok_or(Errno::STALE)?;
-                self.numbered.insert(first, Numbered { directory, path, contents });
+                let lookups = vec![0; count as usize];
+                self.numbered.insert(first, Numbered { directory, path, contents, lookups });
             }
             Record::Create { ino, file_type, device, target } => {
                 let body = match file_type {
@@ -143,4 +161,12 @@ impl Table {
             .collect();
         nameless.into_iter().for_each(|ino| self.collect(ino));
     }
+}
+
+/// `ino` as the parent's tree has it, and its count of references.
+fn lower(numbered: &mut BTreeMap<Ino, Numbered>, ino: Ino) -> Answer<(Inode, &mut u64)> {
+    let (first, home) = numbered.range_mut(..=ino).next_back().ok_or(Errno::STALE)?;
+    let position = (ino - first) as usize;
+    let node = home.contents.children()?.get(position).ok_or(Errno::STALE)?;
+    Ok((Inode::from_lower(node, home.directory), &mut home.lookups[position]))
 }
