@@ -42,11 +42,20 @@ fn a_kill_at_any_moment_loses_nothing() {
             assert!(rehearsal.wait().success(), "{}", rehearsal.log());
             started.elapsed()
         });
-        let mut watched = start(seed);
-        std::thread::sleep(duration * random.below(1000) as u32 / 1000);
-        watched.signal(Signal::KILL);
-        println!("seed {seed}: {victim} on {engine}: {}", watched.wait());
-        watched.assert_nothing_is_left();
+        let delay = duration * random.below(1000) as u32 / 1000;
+        // A command that ended first is tried again, with less time.
+        for attempt in 0..16 {
+            let mut watched = start(seed * 16 + attempt);
+            std::thread::sleep(delay / (1 << attempt));
+            watched.signal(Signal::KILL);
+            let status = watched.wait();
+            println!("seed {seed}: {victim} on {engine}: {status}");
+            assert!(status.code().is_none_or(|code| code == 0), "{}", watched.log());
+            watched.assert_nothing_is_left();
+            if !status.success() {
+                break;
+            }
+        }
 
         workload::assert_sound(&sandbox);
         assert_eq!(in_image("earlier", FINGERPRINT), fingerprint);
