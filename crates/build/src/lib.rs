@@ -71,6 +71,7 @@ struct Build<'a> {
     options: &'a BuildOptions,
     cache: cache::Cache<'a>,
     cache_mounts: run::CacheMounts,
+    originals: export::Originals,
 }
 
 impl<'a> Builder<'a> {
@@ -89,7 +90,13 @@ impl<'a> Builder<'a> {
         let plans = sources.plan(dockerfile)?;
         let shared = shared_cache::SharedCache::import(self, &options.cache_from);
         let cache = cache::Cache::new(self.store, shared);
-        let build = Build { builder: self, options, cache, cache_mounts: run::CacheMounts::default() };
+        let build = Build {
+            builder: self,
+            options,
+            cache,
+            cache_mounts: Default::default(),
+            originals: Default::default(),
+        };
         let finished: Result<Vec<_>> = plans.iter().map(|plan| stages::run(&build, plan, &sources)).collect();
         // Hashes are worth keeping after a failure too.
         let closed = sources.close();

@@ -33,6 +33,10 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub fn context(&self) -> Option<&Context> {
+        self.context.as_deref()
+    }
+
     /// Whether a file of the context shrank or vanished after it was listed.
     pub fn context_changed(&self) -> bool {
         self.context_changed.load(Ordering::Relaxed)
@@ -83,7 +87,7 @@ impl<'a> Reader<'a> {
     }
 
     fn context_of(&self, file: &FileData) -> Option<&Context> {
-        self.context.as_deref().filter(|_| matches!(file.content, Content::Host { .. }))
+        self.context().filter(|_| matches!(file.content, Content::Host { .. }))
     }
 
     fn store(&self) -> io::Result<&dyn ContentReader> {

@@ -34,7 +34,7 @@ impl Containers<'_> {
         let unexplained = layers.len().saturating_sub(config.layer_history().count());
         config.history.extend(std::iter::repeat_n(History::default(), unexplained));
         if !changes.is_empty() {
-            let layer = self.store.build_layer(&changes, &snapshot, None, None)?;
+            let layer = self.store.build_layer(&changes, &snapshot, &*self.store.content()?, None, None)?;
             config.rootfs.diff_ids.push(layer.diff_id);
             layers.push(layer);
         }

@@ -10,6 +10,7 @@ mod scan;
 
 use std::fs::File;
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,6 +47,10 @@ impl Context {
         let hashes = KnownHashes::load(options.hash_file);
         let scanner = Arc::new(Scanner::new(root, options.ignore, options.leave_out.as_deref(), hashes)?);
         Ok(Self { tree: Tree::new(Meta::with_mode(0o755), scanner.root_directory()), scanner })
+    }
+
+    pub fn root(&self) -> BorrowedFd<'_> {
+        self.scanner.root.as_fd()
     }
 
     pub fn tree(&self) -> &Tree {

@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use overply_sys::loop_device;
 use rustix::io::Errno;
@@ -16,6 +18,8 @@ use crate::{Error, Result};
 const HOST_MARGIN_BYTES: u64 = 64 << 20;
 /// XFS's own default reserve, which it needs to delete from a full filesystem.
 const MIN_WITHHELD_BLOCKS: u64 = 8192;
+
+const FLUSH_DELAY: Duration = Duration::from_millis(30);
 
 /// A mounted pool. Dropping this value does not unmount it.
 #[derive(Debug)]
@@ -43,7 +47,7 @@ impl Mounted {
     pub fn sync(&self) -> Result<()> {
         let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
         if failure.is_none() {
-            *failure = rustix::fs::syncfs(&self.root).err();
+            *failure = self.sync_both_levels().err();
         }
         match *failure {
             Some(errno) => Err(Error::of("write to", &self.image, errno)),
@@ -61,6 +65,19 @@ impl Mounted {
             }
             _ => Ok(()),
         }
+    }
+
+    /// XFS first writes all it has into the host's cache of the pool's file, and only then has that
+    /// flushed. Flushing it meanwhile keeps the disk busy from the start.
+    fn sync_both_levels(&self) -> rustix::io::Result<()> {
+        let ((_syncing, ended), image) = (channel::<()>(), self.image.clone());
+        let _ = std::thread::Builder::new().spawn(move || {
+            while ended.recv_timeout(FLUSH_DELAY) == Err(RecvTimeoutError::Timeout) {
+                File::open(&image)?.sync_data()?;
+            }
+            io::Result::Ok(())
+        });
+        rustix::fs::syncfs(&self.root)
     }
 
     /// Makes the pool offer only the space that the host has. A writer that fills the disk then gets ENOSPC

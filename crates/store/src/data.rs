@@ -2,7 +2,9 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use overply_disk::OrDiskError;
 use overply_pool::Pool;
@@ -10,6 +12,8 @@ use overply_pool::Pool;
 use crate::content::OpenLayers;
 use crate::layout::{make_directory, remove_directory};
 use crate::{Result, SnapshotId, Store, lease, locked};
+
+const WRITE_BEHIND_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filesystem {
@@ -46,6 +50,22 @@ impl Data {
             Some(pool) => Ok(pool.sync()?),
             None => Ok(rustix::fs::syncfs(&self.descriptor).or_cannot("sync", self.snapshots.display())?),
         }
+    }
+
+    /// Sends what is being written on to the disk until the result is dropped, so that the disk works
+    /// beside the writer and the sync that follows has little left to wait for.
+    pub fn write_behind(self: Arc<Self>) -> Sender<()> {
+        let (writing, ended) = channel();
+        // The sync that follows reports any failure: the pool keeps it, and the host tells each descriptor.
+        let _ = std::thread::Builder::new().name("write-behind".into()).spawn(move || {
+            while ended.recv_timeout(WRITE_BEHIND_DELAY) == Err(RecvTimeoutError::Timeout) {
+                match &self.pool {
+                    Some(pool) => drop(pool.sync()),
+                    None => drop(overply_disk::open_directory(&self.snapshots).map(rustix::fs::syncfs)),
+                }
+            }
+        });
+        writing
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use overply_disk::OrDiskError;
 use overply_image::layer::{self, Plain, WriteOptions};
 use overply_image::{BlobSource, Compression, Descriptor, Digest, VerifyingReader};
-use overply_tree::Change;
+use overply_tree::{Change, ContentReader};
 use serde::{Deserialize, Serialize};
 
 use crate::pieces::{Encoding, KnownPieces};
@@ -77,12 +77,13 @@ impl Record for TarDigest {
 }
 
 impl Store {
-    /// The layer with `changes`, whose files lie in `snapshot` or beneath it. With `compression`,
-    /// its blob is made in the same pass as its digest.
+    /// The layer with `changes`, whose files lie in `snapshot` or beneath it and are read through
+    /// `reader`. With `compression`, its blob is made in the same pass as its digest.
     pub fn build_layer(
         &self,
         changes: &[Change],
         snapshot: &Snapshot,
+        reader: &dyn ContentReader,
         clamp_mtime: Option<i64>,
         compression: Option<Compression>,
     ) -> Result<Layer> {
@@ -92,8 +93,8 @@ impl Store {
             Some(known) => known,
             None => {
                 let Plain { diff_id, size } = match compression {
-                    Some(compression) => self.write_blob(changes, clamp_mtime, compression)?.0,
-                    None => layer::diff_id(changes, &*self.content()?, clamp_mtime).map_err(write_error)?,
+                    Some(compression) => self.write_blob(changes, reader, clamp_mtime, compression)?.0,
+                    None => layer::diff_id(changes, reader, clamp_mtime).map_err(write_error)?,
                 };
                 self.put_later(&key, &TarDigest { diff_id, size })?;
                 TarDigest { diff_id, size }
@@ -113,7 +114,7 @@ impl Store {
             return Ok(known.blob);
         }
         let changes = overply_tree::decode_changes(&self.read_blob(changes)?)?;
-        let (plain, blob) = self.write_blob(&changes, clamp_mtime, compression)?;
+        let (plain, blob) = self.write_blob(&changes, &*self.content()?, clamp_mtime, compression)?;
         if plain.diff_id != layer.diff_id {
             return Err(write_error(overply_image::Error::DigestMismatch {
                 expected: layer.diff_id,
@@ -143,6 +144,7 @@ impl Store {
     fn write_blob(
         &self,
         changes: &[Change],
+        reader: &dyn ContentReader,
         clamp_mtime: Option<i64>,
         compression: Compression,
     ) -> Result<(Plain, Descriptor)> {
@@ -150,7 +152,7 @@ impl Store {
         let options =
             WriteOptions { compression, clamp_mtime, cache: Some(&pieces), ..WriteOptions::default() };
         let mut writer = self.blob_writer()?;
-        let written = layer::write(changes, &*self.content()?, &options, &mut writer).map_err(write_error)?;
+        let written = layer::write(changes, reader, &options, &mut writer).map_err(write_error)?;
         writer.commit(written.blob.digest)?;
         self.put_later(&Encoding::key(written.plain.diff_id, compression), &Encoding::new(&written))?;
         Ok((written.plain, written.blob))

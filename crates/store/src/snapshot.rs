@@ -162,7 +162,7 @@ impl Store {
         }
         let draft = self.draft()?;
         let ancestors = self.rows_from(base.id, |row| row.parent)?.iter().map(|row| row.id.layer()).collect();
-        let format = self.new_format();
+        let (format, _writing) = (self.new_format(), self.data()?.write_behind());
         let (offsets, hashes) = match format {
             Format::Packed => write_pack(&draft, &changes, &ancestors, reader, hash_all)?,
             _ => (Vec::new(), write_plain(&draft, &changes, reader, hash_all)?),

@@ -129,6 +129,9 @@ impl Copy<'_> {
             )
         })?;
         let copied = write(store, &before, &target, items, earlier.as_ref(), reader)?;
+        if let Some(context) = reader.context().filter(|_| copied.is_delta) {
+            job.build.originals.add(context, items)?;
+        }
         // The key is that of the bytes that were copied, even if a file changed on the way.
         let as_thought = reader.learn_from(&copied.written);
         let contents = contents.filter(|_| as_thought).map_or_else(|| digest(items, reader), Ok)?;

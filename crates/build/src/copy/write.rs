@@ -16,6 +16,8 @@ pub(crate) struct Copied {
     pub written: Written,
     pub lineage: Lineage,
     pub added: Totals,
+    /// Whether most files are those that an earlier build wrote.
+    pub is_delta: bool,
 }
 
 /// `target` is `before` with `items` in it.
@@ -27,9 +29,9 @@ pub(crate) fn write(
     earlier: Option<&Lineage>,
     reader: &Reader<'_>,
 ) -> Result<Copied> {
-    let copied = |written: Written, whole, added| {
+    let copied = |written: Written, whole, added, is_delta| {
         let lineage = Lineage { seen: vec![written.snapshot.id()], whole: Some(whole) };
-        Copied { written, lineage, added }
+        Copied { written, lineage, added, is_delta }
     };
     if let Some(whole) = earlier.and_then(|lineage| lineage.whole).filter(|whole| whole.before == before.id())
     {
@@ -41,13 +43,13 @@ pub(crate) fn write(
         let weight = |change: &Change| ENTRY_WEIGHT + change.entry().map_or(0, Entry::size);
         // Past half, starting afresh costs little more, and makes the next edit cheap again.
         if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2 {
-            return Ok(copied(store.write_snapshot(&base, target, reader, true)?, whole, all));
+            return Ok(copied(store.write_snapshot(&base, target, reader, true)?, whole, all, true));
         }
     }
     let written = store.write_snapshot(before, target, reader, true)?;
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
     let added = added_by(&written.changes, before.tree())?;
-    Ok(copied(written, whole, added))
+    Ok(copied(written, whole, added, false))
 }
 
 /// Leaves out the directories that `before` has already.

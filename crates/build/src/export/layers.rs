@@ -8,6 +8,7 @@ use overply_tree::{Change, Entry, PRUNE_THRESHOLD_BYTES, Tree};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::reader::Reader;
 use crate::state::State;
 use crate::{Build, Builder, Layering, Result, digest_of};
 
@@ -68,6 +69,7 @@ impl OwnLayers {
         own.bytes = changes.iter().map(|layer| weigh(layer).1).sum();
         own.saved_bytes = weights.iter().map(|(_, bytes)| bytes).sum::<u64>().saturating_sub(own.bytes);
 
+        let reader = build.originals.take_reader(Reader::new(builder, None));
         let is_one_per_step = changes.len() == state.steps.len();
         let build_layer = |(position, changes): (usize, Vec<Change>)| -> Result<Layer> {
             let is_as_cached = is_one_per_step && epoch.is_none() && weigh(&changes) == weights[position];
@@ -79,7 +81,7 @@ impl OwnLayers {
             }
             builder.check_cancelled()?;
             let step = if is_one_per_step { state.around(position, builder)?.1 } else { top.clone() };
-            Ok(builder.store.build_layer(&changes, &step, epoch, compression)?)
+            Ok(builder.store.build_layer(&changes, &step, &reader, epoch, compression)?)
         };
         own.layers = changes.into_par_iter().enumerate().map(build_layer).collect::<Result<_>>()?;
         builder.store.put_later(&key.to_string(), &own)?;
@@ -99,7 +101,7 @@ pub(crate) fn step_layer(
     }
     let (before, after) = state.around(position, builder)?;
     let changes = overply_tree::diff(before.tree(), after.tree())?;
-    Ok(builder.store.build_layer(&changes, &after, None, Some(compression))?)
+    Ok(builder.store.build_layer(&changes, &after, &Reader::new(builder, None), None, Some(compression))?)
 }
 
 fn arrange(mut changes: Vec<Vec<Change>>, below: Vec<Tree>, layering: Layering) -> Result<Vec<Vec<Change>>> {

@@ -2,11 +2,13 @@
 
 mod config;
 mod layers;
+mod shortcut;
 
 use overply_image::Compression;
 use overply_store::StoreImage;
 
 pub(crate) use self::layers::{OwnLayers, step_layer};
+pub(crate) use self::shortcut::Originals;
 use crate::stages::Finished;
 use crate::{Build, BuiltImage, Result, locked};
 

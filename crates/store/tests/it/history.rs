@@ -54,7 +54,9 @@ impl History {
     }
 
     pub fn image(&self, layers: &[Vec<Change>]) -> StoreImage {
-        let build = |changes: &Vec<Change>| self.store.build_layer(changes, &self.top, None, None).unwrap();
+        let build = |changes: &Vec<Change>| {
+            self.store.build_layer(changes, &self.top, &*self.store.content().unwrap(), None, None).unwrap()
+        };
         let layers: Vec<_> = layers.iter().map(build).collect();
         let mut config = ImageConfig::new(&Platform::host());
         config.rootfs.diff_ids = layers.iter().map(|layer| layer.diff_id).collect();

@@ -115,7 +115,13 @@ impl Trial {
         }
         let (sealed, _) = writable.seal(mounted).unwrap();
         if way == "pull" {
-            let layer = store.build_layer(&diff(parent.tree(), sealed.tree()).unwrap(), &sealed, None, None);
+            let layer = store.build_layer(
+                &diff(parent.tree(), sealed.tree()).unwrap(),
+                &sealed,
+                &*store.content().unwrap(),
+                None,
+                None,
+            );
             return (store.unpack_layer(parent, &layer.unwrap()).unwrap(), times);
         }
         (sealed, times)

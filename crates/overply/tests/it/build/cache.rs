@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use overply_testkit::{HttpReply, HttpServer};
+
 use crate::sandbox::{ENGINES, Sandbox, can_build};
 
 const COPY_AND_RUN: &str = "FROM base\nARG FLAVOUR=plain\nCOPY src /src\nRUN cat /src/a > /seen\n";
@@ -136,6 +138,23 @@ fn an_edit_writes_only_what_changed_and_gives_what_a_cold_build_gives() {
             rebuilt.assert_same(&cold.build_and_unpack(dockerfile, &[]).listing());
         }
     }
+}
+
+#[test]
+fn a_file_that_changes_after_its_copy_reaches_the_image_as_it_was_copied() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir src; for n in $(seq 20); do echo $n > src/$n; done; sleep 0.05");
+    sandbox.build_events("FROM base\nCOPY src /src\n", &[]);
+    sandbox.write("src/1", "edited");
+    let file = sandbox.context().join("src/2");
+    let server =
+        HttpServer::start(move |_| HttpReply::new(200, fs::write(&file, "3\n").map(|()| "").unwrap()));
+    let image =
+        sandbox.build_and_unpack(&format!("FROM base\nCOPY src /src\nADD {} /x\n", server.url("/x")), &[]);
+    assert_eq!(["src/1", "src/2"].map(|path| image.read(path)), ["edited", "2\n"]);
 }
 
 #[test]

@@ -1,0 +1,72 @@
+//! Reading a layer's files from the context that they were copied from.
+//!
+//! After a small edit, the store's copies are those of an earlier build, and in the pool no longer in
+//! memory, while the originals usually are. What is read is checked against the stored file's hash.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::sync::Mutex;
+
+use overply_context::Context;
+use overply_tree::{Content, ContentHash, ContentReader, FileData, Node, TreePath};
+
+use crate::copy::Item;
+use crate::reader::Reader;
+use crate::{Result, locked};
+
+#[derive(Default)]
+pub(crate) struct Originals(Mutex<Vec<Directory>>);
+
+struct Directory {
+    root: OwnedFd,
+    paths: HashMap<ContentHash, TreePath>,
+}
+
+pub(super) struct Shortcut<'a> {
+    directories: Vec<Directory>,
+    store: Reader<'a>,
+}
+
+impl Originals {
+    /// Notes where the files of `items` lie in `context`.
+    pub fn add(&self, context: &Context, items: &[Item]) -> Result<()> {
+        let mut paths = HashMap::new();
+        items.iter().try_for_each(|item| collect(&item.node, &mut paths))?;
+        locked(&self.0)
+            .extend(context.root().try_clone_to_owned().ok().map(|root| Directory { root, paths }));
+        Ok(())
+    }
+
+    pub(super) fn take_reader<'a>(&self, store: Reader<'a>) -> Shortcut<'a> {
+        Shortcut { directories: std::mem::take(&mut locked(&self.0)), store }
+    }
+}
+
+fn collect(node: &Node, paths: &mut HashMap<ContentHash, TreePath>) -> Result<()> {
+    if let Some(FileData { content: Content::Host { path, .. }, hash: Some(hash), .. }) = node.entry.file() {
+        paths.insert(*hash, path.clone());
+    }
+    node.contents.children()?.iter().try_for_each(|child| collect(child, paths))
+}
+
+impl Directory {
+    fn read(&self, hash: &ContentHash, buffer: &mut [u8]) -> Option<()> {
+        let file = overply_disk::open_file_beneath(&self.root, self.paths.get(hash)?.as_path()).ok()?;
+        file.read_exact_at(buffer, 0).ok()?;
+        (blake3::hash(buffer) == *hash).then_some(())
+    }
+}
+
+impl ContentReader for Shortcut<'_> {
+    fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let whole = file.hash.filter(|_| buffer.len() as u64 == file.size);
+        match whole
+            .and_then(|hash| self.directories.iter().find_map(|directory| directory.read(&hash, buffer)))
+        {
+            Some(()) => Ok(()),
+            None => self.store.read_at(file, offset, buffer),
+        }
+    }
+}
