@@ -24,6 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="the suites to run (default: all that have targets)")
     add("--rounds", type=int, default=3, metavar="N", help="rounds (default: 3); slow cases get a third of them")
+    add("--patience", type=float, default=90, metavar="S", help="seconds after which a builder gets no further round")
     add("--overply", type=Path, required=True, metavar="BIN", help="the binary (default: a fresh release build)")
     add("--only", choices=["overply"], help="leave the peers out")
     add("--json", action="store_true", help="print every sample as JSON in place of the tables")
@@ -33,8 +34,8 @@ def parse_arguments() -> argparse.Namespace:
     for name in arguments.suites:
         if name not in SUITES:
             parser.error(f"no suite is called {name!r}; choose from {', '.join(SUITES)}")
-    if arguments.rounds < 1 or not 0.001 <= arguments.scale <= 10:
-        parser.error("--rounds must be at least 1, and --scale between 0.001 and 10")
+    if arguments.rounds < 1 or arguments.patience < 0 or not 0.001 <= arguments.scale <= 10:
+        parser.error("--rounds must be at least 1, --patience at least 0, and --scale between 0.001 and 10")
     if not os.access(arguments.overply, os.X_OK):
         parser.error(f"{arguments.overply} is not a program")
     return arguments
@@ -61,7 +62,7 @@ def main() -> int:
     arguments = parse_arguments()
     os.umask(0o022)
     names = arguments.suites or DEFAULT_SUITES
-    lab = Lab(arguments.cache.resolve(), arguments.scale, arguments.rounds, with_peers=not arguments.only)
+    lab = Lab(arguments.cache.resolve(), arguments.scale, arguments.rounds, arguments.patience, not arguments.only)
     work = isolation.work_directory()
     if work is None:
         lab.download()

@@ -3,7 +3,8 @@
 import os
 import platform
 import shutil
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -20,13 +21,15 @@ PEER_PROGRAMS = ["docker", "buildah", "buildkitd", "kaniko", "fuse-overlayfs", "
 
 
 class Lab:
-    def __init__(self, cache: Path, scale: float, rounds: int, with_peers: bool) -> None:
+    def __init__(self, cache: Path, scale: float, rounds: int, patience: float, with_peers: bool) -> None:
         self.cache = cache
         self.fixtures = Fixtures(cache, scale)
         self.rounds = rounds
         #: For the slowest peers and the largest cases.
         self.slow_rounds = max(1, rounds // 3)
+        self.patience = patience
         self.with_peers = with_peers
+        self._spent: dict[str, float] = {}
         self._cleanup = ExitStack()
 
     def download(self) -> None:
@@ -45,16 +48,26 @@ class Lab:
     def session(self) -> Iterator[None]:
         """One suite's lifetime: its builders stop, and its files go."""
         fresh_directory(self.work)
+        self._spent.clear()
         with self._cleanup:
             self._cleanup.callback(remove, self.work)
             yield
+
+    def turns(self, builders: Sequence[Peer]) -> Iterator[Peer]:
+        """One round. A builder that has used up the patience in this suite sits it out, which bounds a run's length."""
+        for builder in builders:
+            spent, start = self._spent.get(builder.name, 0), time.monotonic()
+            if spent <= self.patience:
+                yield builder
+                self._spent[builder.name] = spent + time.monotonic() - start
 
     def describe(self) -> dict[str, str]:
         processor = run("lscpu").partition("Model name:")[2].splitlines()[0].strip()
         filesystem = run("findmnt", "-no", "FSTYPE", "--target", self.cache).split()[0]
         setting = {
             "Machine": f"{len(os.sched_getaffinity(0))} cores of {processor}, Linux {platform.release()}, {filesystem}",
-            "Rounds": f"{self.rounds}; {self.slow_rounds} for the slowest peers and the largest cases",
+            "Rounds": f"{self.rounds}; {self.slow_rounds} for the slowest peers and the largest cases; "
+            f"no further round for a builder that has taken {self.patience:g} s in a suite",
             OVERPLY: run(self._binary, "--version").strip(),
         }
         for name in PEER_PROGRAMS:

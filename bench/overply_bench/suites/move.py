@@ -4,7 +4,7 @@ from .. import archive, experiment, floor
 from ..builders import IMAGE, Build, Builder, Docker, Overply, Recipe
 from ..fixtures.source_tree import TREES
 from ..lab import NO_POOL, Lab
-from ..process import check, read_into_cache, run
+from ..process import Failure, check, read_into_cache, run
 from ..results import MB, OVERPLY, Measure, Results, show
 
 STEP = Measure("the RUN mv step")
@@ -81,11 +81,14 @@ def perform(lab: Lab, results: Results) -> None:
             check_archive(results, overply, recipe)
         for to_gzip in [False, True]:
             cold_build(lab, results, no_pool, recipe, to_gzip)
-        for docker in dockers:
+        for docker in lab.turns(dockers):
             cycle(lab, results, docker, recipe, to_gzip=is_slow_round)
             check_stored(docker, recipe)
         for peer in slow_peers if is_slow_round else []:
-            cycle(lab, results, peer, recipe, to_gzip=True)
+            try:
+                cycle(lab, results, peer, recipe, to_gzip=True)
+            except Failure as failure:
+                results.failure = f"{peer.name} failed, and the others went on: {failure}"
         if is_slow_round:
             measure_floor(lab, results, recipe)
 

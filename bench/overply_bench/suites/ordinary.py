@@ -28,7 +28,7 @@ def perform(lab: Lab, results: Results) -> None:
     rootless = lab.overply(ROOTLESS, "OVERPLY_ENGINE=fuse", rootless=True)
     runners = [lab.overply(), lab.overply_without_pool(), rootless, *lab.docker()]
     for _ in range(lab.rounds):
-        for runner in runners:
+        for runner in lab.turns(runners):
             runner.reset(base)
             read_into_cache(context)
             results.add(BUILD, runner.name, runner.build(Recipe(context, dockerfile)).stored or 0)

@@ -35,7 +35,7 @@ def perform(lab: Lab, results: Results) -> None:
     overply = lab.overply()
     builders = [overply, *lab.docker()]
     for _ in range(lab.rounds):
-        for builder in builders:
+        for builder in lab.turns(builders):
             builder.reset(base)
             build = builder.build(trivial)
             check(sum("RUN" in text for text in build.steps) == len(steps), f"{builder.name} skipped steps")
