@@ -17,6 +17,8 @@ use crate::{Result, SnapshotId, Store, StoreError, locked};
 
 /// Lets quick steps share one sync.
 const BATCH_DELAY: Duration = Duration::from_millis(100);
+/// Syncs that wait at the same time share a flush of the disk.
+const PARALLEL_SYNCS: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Publisher {
@@ -113,10 +115,18 @@ impl Store {
             self.data()?.sync()?;
         }
         let sync = |path: &std::path::Path| File::open(path)?.sync_all();
-        for (digest, file) in &batch.blobs {
+        let place = |(digest, file): &(Digest, PathBuf)| {
             sync(file)
                 .and_then(|()| std::fs::rename(file, self.blob_path(*digest)))
-                .or_cannot("store", digest)?;
+                .or_cannot("store", digest)
+        };
+        for group in batch.blobs.chunks(PARALLEL_SYNCS) {
+            std::thread::scope(|scope| {
+                let syncs: Vec<_> = group.iter().map(|blob| scope.spawn(|| place(blob))).collect();
+                syncs
+                    .into_iter()
+                    .try_for_each(|sync| sync.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })?;
         }
         if !batch.blobs.is_empty() {
             let directory = self.0.layout.blobs();

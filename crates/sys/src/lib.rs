@@ -6,6 +6,7 @@ pub mod extents;
 pub mod isolation;
 pub mod loop_device;
 pub mod mapping;
+pub mod memory;
 pub mod mount_namespace;
 pub mod process;
 pub mod user_namespace;

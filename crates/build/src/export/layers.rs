@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use overply_image::{Compression, Digest};
-use overply_store::{Held, Layer, LayerForm, Record, Snapshot};
+use overply_store::{Held, Layer, LayerForm, Record};
 use overply_tree::{Change, Entry, PRUNE_THRESHOLD_BYTES, Tree};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -56,11 +56,10 @@ impl OwnLayers {
             return Ok(known);
         }
 
-        let (mut changes, mut below, mut top) = (Vec::new(), Vec::new(), Snapshot::default());
+        let (mut changes, mut below) = (Vec::new(), Vec::new());
         for position in 0..state.steps.len() {
-            let before;
-            (before, top) = state.around(position, builder)?;
-            changes.push(overply_tree::diff(before.tree(), top.tree())?);
+            let (before, after) = state.around(position, builder)?;
+            changes.push(overply_tree::diff(before.tree(), after.tree())?);
             below.push(before.tree().clone());
         }
         let weights: Vec<(usize, u64)> = changes.iter().map(|layer| weigh(layer)).collect();
@@ -80,7 +79,8 @@ impl OwnLayers {
                 return Ok(layer);
             }
             builder.check_cancelled()?;
-            let step = if is_one_per_step { state.around(position, builder)?.1 } else { top.clone() };
+            let step =
+                if is_one_per_step { state.around(position, builder)?.1 } else { state.snapshot(builder)? };
             Ok(builder.store.build_layer(&changes, &step, &reader, epoch, compression)?)
         };
         own.layers = changes.into_par_iter().enumerate().map(build_layer).collect::<Result<_>>()?;

@@ -17,11 +17,11 @@ pub(crate) fn check(outputs: &[Output], platforms: usize) -> Result<()> {
     let refuse = |reason: &str| Err(BuildError::Refused(reason.to_owned()));
     for output in outputs {
         match &output.target {
-            Target::Archive(Some(path)) | Target::FilesTar(Some(path)) => {
-                // Opening a pipe would end its reader's wait.
-                if path.metadata().map_or(true, |found| found.is_file() || found.is_dir()) {
-                    AtomicFile::create(path)?;
-                }
+            // Opening a pipe would end its reader's wait.
+            Target::Archive(Some(path)) | Target::FilesTar(Some(path))
+                if path.metadata().map_or(true, |found| found.is_file() || found.is_dir()) =>
+            {
+                AtomicFile::create(path)?;
             }
             Target::Registry if output.names.is_empty() => {
                 return refuse("pushing needs a name; add -t NAME");

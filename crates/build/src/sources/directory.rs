@@ -40,7 +40,10 @@ impl HostDirectory {
         let Some(context) = locked(&self.open).take() else { return Ok(()) };
         context.save_hashes()?;
         // Freeing a large tree takes a while, and nothing needs to wait for it.
-        rayon::spawn(|| drop(context));
+        rayon::spawn(|| {
+            drop(context);
+            overply_sys::memory::release_freed();
+        });
         Ok(())
     }
 

@@ -45,7 +45,7 @@ fn dockerfiles_past_a_limit_are_refused() {
         sandbox.write("Dockerfile", format!("FROM scratch\n{body}\n"));
         assert_refused(&sandbox, &["lint", "build"], message);
     }
-    sandbox.shell("ln -sf /dev/zero Dockerfile");
+    sandbox.shell("truncate -s 100G Dockerfile");
     assert_refused(&sandbox, &["lint", "build"], "limit of 4 MiB");
 }
 
@@ -64,7 +64,7 @@ fn ignore_files_past_a_limit_are_refused() {
         sandbox.write(".dockerignore", rules);
         assert_refused(&sandbox, &["lint", "context", "build"], message);
     }
-    sandbox.shell("ln -sf /dev/zero .dockerignore");
+    sandbox.shell("truncate -s 100G .dockerignore");
     assert_refused(&sandbox, &["lint", "context", "build"], "4 MiB");
 }
 
