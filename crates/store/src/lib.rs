@@ -31,6 +31,7 @@ mod images;
 mod layers;
 mod layout;
 mod lease;
+mod pack;
 mod pieces;
 mod publish;
 mod record;
@@ -38,6 +39,7 @@ mod snapshot;
 mod spool;
 mod unpack;
 mod writable;
+mod write;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -54,9 +56,10 @@ pub use crate::layers::{Layer, LayerForm};
 pub use crate::layout::{FORMAT_VERSION, remove_directory};
 pub use crate::lease::NamedLock;
 pub use crate::record::{Held, Record};
-pub use crate::snapshot::{Snapshot, SnapshotId, Written};
+pub use crate::snapshot::{Snapshot, SnapshotId};
 pub use crate::spool::Spool;
 pub use crate::writable::{Mounted, Writable};
+pub use crate::write::Written;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StoreOptions {

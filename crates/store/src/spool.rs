@@ -45,7 +45,7 @@ impl Spool {
                 let (parent, bytes) = (base.id(), self.location.offset);
                 let row =
                     SnapshotRow { id: draft.id, parent, stacks_on: parent, format: Format::Packed, bytes };
-                store.finish_snapshot(draft, row, target)
+                store.finish_snapshot(draft, row, target, [])
             }
             None => Ok(store.write_snapshot(base, target, &*store.content()?, false)?.snapshot),
         }

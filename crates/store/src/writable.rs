@@ -110,7 +110,7 @@ impl Writable {
             remove_directory(&self.draft.directory.join(leftover))?;
         }
         let row = self.row(self.engine.format(), effects.iter().map(stored_bytes).sum());
-        Ok((self.store.finish_snapshot(self.draft, row, &tree)?, effects))
+        Ok((self.store.finish_snapshot(self.draft, row, &tree, [])?, effects))
     }
 
     /// Lets the layer outlive this process, for as long as a record holds its id. `bytes` is the

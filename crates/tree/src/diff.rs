@@ -1,5 +1,6 @@
 //! The layer that turns one tree into another.
 
+use crate::directory::position;
 use crate::{Change, Directory, Tree, TreeError, TreePath};
 
 /// Directories that both trees share are skipped unread, so the cost follows the size of the change.
@@ -18,14 +19,15 @@ fn diff_directory(
     if before.is_shared_with(after) {
         return Ok(());
     }
-    for old in before.children()? {
-        if after.get(&old.name)?.is_none() {
+    let (before, after) = (before.children_in_passing()?, after.children_in_passing()?);
+    for old in before.iter() {
+        if position(&after, &old.name).is_err() {
             changes.push(Change::Delete { path: directory.join(&old.name) });
         }
     }
     let nothing = Directory::default();
-    for new in after.children()? {
-        let old = before.get(&new.name)?;
+    for new in after.iter() {
+        let old = position(&before, &new.name).ok().map(|index| &before[index]);
         let old_contents = old.filter(|_| new.entry.is_directory()).map_or(&nothing, |old| &old.contents);
         let same_entry = old.is_some_and(|old| old.entry.same_as(&new.entry));
         if same_entry && old_contents.is_shared_with(&new.contents) {

@@ -1,5 +1,6 @@
 //! Directories that share structure, and that are read on first use.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::AddAssign;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,18 @@ pub struct Totals {
     pub bytes: u64,
     /// The length of the longest relative path.
     pub longest_path: u64,
+}
+
+impl Totals {
+    /// With the entry that holds them.
+    pub(crate) fn beneath(self, name: &[u8], entry: &Entry) -> Self {
+        let below = if self.entries == 0 { 0 } else { self.longest_path + 1 };
+        Self {
+            entries: self.entries.saturating_add(1),
+            bytes: self.bytes.saturating_add(entry.size()),
+            longest_path: name.len() as u64 + below,
+        }
+    }
 }
 
 impl AddAssign for Totals {
@@ -40,13 +53,7 @@ impl Node {
 
     /// This node and all beneath it.
     pub fn totals(&self) -> Totals {
-        let inner = self.contents.totals();
-        let below = if inner.entries == 0 { 0 } else { inner.longest_path + 1 };
-        Totals {
-            entries: inner.entries.saturating_add(1),
-            bytes: inner.bytes.saturating_add(self.entry.size()),
-            longest_path: self.name.len() as u64 + below,
-        }
+        self.contents.totals().beneath(&self.name, &self.entry)
     }
 }
 
@@ -116,6 +123,17 @@ impl Directory {
         Ok(listing.children.get_or_init(|| children))
     }
 
+    /// As [`Directory::children`], but a stored directory is not kept in memory, so that one pass over
+    /// a large tree needs little.
+    pub fn children_in_passing(&self) -> Result<Cow<'_, [Arc<Node>]>, TreeError> {
+        match self.stored() {
+            Some(stored) if self.0.as_ref().is_some_and(|listing| listing.children.get().is_none()) => {
+                stored.decode().map(Cow::Owned)
+            }
+            _ => self.children().map(Cow::Borrowed),
+        }
+    }
+
     pub fn get(&self, name: &[u8]) -> Result<Option<&Arc<Node>>, TreeError> {
         let children = self.children()?;
         Ok(position(children, name).ok().map(|index| &children[index]))
@@ -181,7 +199,7 @@ fn sorted(mut children: Vec<Arc<Node>>) -> Vec<Arc<Node>> {
     children
 }
 
-fn position(children: &[Arc<Node>], name: &[u8]) -> Result<usize, usize> {
+pub(crate) fn position(children: &[Arc<Node>], name: &[u8]) -> Result<usize, usize> {
     children.binary_search_by(|child| (*child.name).cmp(name))
 }
 

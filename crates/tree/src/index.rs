@@ -5,10 +5,12 @@
 //! The root's entry comes last, followed by its offset as eight little-endian bytes.
 
 use std::io;
+use std::iter::Peekable;
 use std::sync::Arc;
 
 use crate::codec::{Decoder, Encoder};
-use crate::{Directory, LayerId, Node, Totals, Tree, TreeError};
+use crate::directory::position;
+use crate::{Change, Directory, Entry, LayerId, Node, Totals, Tree, TreeError, TreePath};
 
 const MAGIC: &[u8] = b"overply index 1\n";
 
@@ -72,50 +74,104 @@ pub fn read_index(source: Arc<dyn IndexSource>, layer: LayerId) -> Result<Tree, 
     Ok(Tree::new(root.entry.meta, root.contents))
 }
 
-/// The index of `tree` for the snapshot `layer`. It points into the indexes from which unchanged
-/// directories were read, so those must outlive it.
-pub fn write_index(tree: &Tree, layer: LayerId) -> Result<Vec<u8>, TreeError> {
-    let mut encoder = Encoder(MAGIC.to_vec());
-    let record = write_record(&mut encoder, &tree.root().contents, layer)?;
-    let offset = encoder.0.len() as u64;
-    write_node(&mut encoder, tree.root(), record);
-    encoder.0.extend_from_slice(&offset.to_le_bytes());
-    Ok(encoder.0)
+/// The index, for the snapshot `layer`, of `tree` with `changes` applied. That tree is never built in
+/// memory. The index points into those from which unchanged directories were read, which must outlive it.
+pub fn write_index(
+    tree: &Tree,
+    changes: impl IntoIterator<Item = Change>,
+    layer: LayerId,
+) -> Result<Vec<u8>, TreeError> {
+    let mut writer =
+        Writer { encoder: Encoder(MAGIC.to_vec()), changes: changes.into_iter().peekable(), layer };
+    let root = tree.root();
+    let record = writer.changed_directory(&TreePath::root(), &root.contents)?;
+    let offset = writer.encoder.0.len() as u64;
+    writer.child(&root.name, &root.entry, record);
+    writer.encoder.0.extend_from_slice(&offset.to_le_bytes());
+    Ok(writer.encoder.0)
 }
 
-type Record = Option<(LayerId, u64)>;
-
-fn write_record(encoder: &mut Encoder, directory: &Directory, layer: LayerId) -> Result<Record, TreeError> {
-    if let Some(stored) = directory.stored() {
-        return Ok(Some((stored.layer, stored.offset)));
-    }
-    let children = directory.children()?;
-    if children.is_empty() {
-        return Ok(None);
-    }
-    let mut records = Vec::with_capacity(children.len());
-    for child in children {
-        records.push(write_record(encoder, &child.contents, layer)?);
-    }
-    let offset = encoder.0.len() as u64;
-    encoder.number(children.len() as u64);
-    for (child, record) in children.iter().zip(records) {
-        write_node(encoder, child, record);
-    }
-    Ok(Some((layer, offset)))
+/// Where a directory's record is. An empty directory has none.
+#[derive(Clone, Copy)]
+struct Record {
+    layer: LayerId,
+    offset: u64,
+    totals: Totals,
 }
 
-fn write_node(encoder: &mut Encoder, node: &Node, record: Record) {
-    encoder.bytes(&node.name);
-    encoder.entry(&node.entry);
-    if !node.entry.is_directory() {
-        return;
+struct Writer<I: Iterator> {
+    encoder: Encoder,
+    changes: Peekable<I>,
+    layer: LayerId,
+}
+
+impl<I: Iterator<Item = Change>> Writer<I> {
+    /// Takes the changes beneath `path`.
+    fn changed_directory(
+        &mut self,
+        path: &TreePath,
+        before: &Directory,
+    ) -> Result<Option<Record>, TreeError> {
+        if !self.changes.peek().is_some_and(|change| change.path().starts_with(path)) {
+            return self.directory(before);
+        }
+        let (before, nothing) = (before.children_in_passing()?, Directory::default());
+        let (mut is_untouched, mut written) = (vec![true; before.len()], Vec::new());
+        while let Some(change) = self.changes.next_if(|change| change.path().starts_with(path)) {
+            let old = position(&before, change.path().name()).ok();
+            old.inspect(|&old| is_untouched[old] = false);
+            let Change::Put { path, entry } = change else { continue };
+            let contents = old.filter(|_| entry.is_directory()).map_or(&nothing, |old| &before[old].contents);
+            let record = self.changed_directory(&path, contents)?;
+            written.push((path, entry, record));
+        }
+        let mut children: Vec<_> =
+            written.iter().map(|(path, entry, record)| (path.name(), entry, *record)).collect();
+        for (child, _) in before.iter().zip(is_untouched).filter(|(_, is_untouched)| *is_untouched) {
+            children.push((&child.name, &child.entry, self.directory(&child.contents)?));
+        }
+        children.sort_by_key(|&(name, ..)| name);
+        Ok(self.record(&children))
     }
-    let totals = node.contents.totals();
-    encoder.number(totals.entries);
-    if let Some((layer, offset)) = record {
-        for value in [totals.bytes, totals.longest_path, layer.0, offset] {
-            encoder.number(value);
+
+    fn directory(&mut self, directory: &Directory) -> Result<Option<Record>, TreeError> {
+        if let Some(stored) = directory.stored() {
+            return Ok(Some(Record {
+                layer: stored.layer,
+                offset: stored.offset,
+                totals: directory.totals(),
+            }));
+        }
+        let mut children = Vec::new();
+        for child in directory.children()? {
+            children.push((&*child.name, &child.entry, self.directory(&child.contents)?));
+        }
+        Ok(self.record(&children))
+    }
+
+    fn record(&mut self, children: &[(&[u8], &Entry, Option<Record>)]) -> Option<Record> {
+        children.first()?;
+        let mut record =
+            Record { layer: self.layer, offset: self.encoder.0.len() as u64, totals: Totals::default() };
+        self.encoder.number(children.len() as u64);
+        for &(name, entry, inner) in children {
+            record.totals += inner.map(|inner| inner.totals).unwrap_or_default().beneath(name, entry);
+            self.child(name, entry, inner);
+        }
+        Some(record)
+    }
+
+    fn child(&mut self, name: &[u8], entry: &Entry, record: Option<Record>) {
+        self.encoder.bytes(name);
+        self.encoder.entry(entry);
+        match record.filter(|_| entry.is_directory()) {
+            Some(Record { layer, offset, totals }) => {
+                for value in [totals.entries, totals.bytes, totals.longest_path, layer.0, offset] {
+                    self.encoder.number(value);
+                }
+            }
+            None if entry.is_directory() => self.encoder.number(0),
+            None => {}
         }
     }
 }

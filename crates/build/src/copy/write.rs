@@ -43,7 +43,7 @@ pub(crate) fn write(
         let weight = |change: &Change| ENTRY_WEIGHT + change.entry().map_or(0, Entry::size);
         // Past half, starting afresh costs little more, and makes the next edit cheap again.
         if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2 {
-            return Ok(copied(store.write_snapshot(&base, target, reader, true)?, whole, all, true));
+            return Ok(copied(store.write_changes(&base, edits, reader, true)?, whole, all, true));
         }
     }
     let written = store.write_snapshot(before, target, reader, true)?;

@@ -3,12 +3,12 @@
 //! That happens when one store is used with several engines, and when layers pile up past what
 //! one mount takes.
 
-use overply_tree::Entry;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
 use super::kernel::MAX_LOWER_LAYERS;
-use crate::snapshot::{BYTES_PER_ENTRY, Format, SnapshotRow, write_plain};
+use crate::snapshot::{Format, SnapshotRow};
+use crate::write::{plain_bytes, write_plain};
 use crate::{Held, Record, Result, Snapshot, SnapshotId, Store};
 
 #[derive(Serialize, Deserialize)]
@@ -44,10 +44,10 @@ pub(crate) fn mountable(store: &Store, snapshot: &Snapshot, engine: Engine) -> R
     let changes = overply_tree::diff(base.tree(), snapshot.tree())?;
     let draft = store.draft()?;
     write_plain(&draft, &changes, &*store.content()?, false)?;
-    let bytes = changes.iter().map(|change| BYTES_PER_ENTRY + change.entry().map_or(0, Entry::size)).sum();
+    let bytes = plain_bytes(&changes);
     let row =
         SnapshotRow { id: draft.id, parent: Some(id), stacks_on: base.id(), format: Format::Plain, bytes };
-    let twin = store.finish_snapshot(draft, row, snapshot.tree())?;
+    let twin = store.finish_snapshot(draft, row, snapshot.tree(), [])?;
     store.put_later(&key, &Twin { snapshot: row.id })?;
     Ok(twin)
 }

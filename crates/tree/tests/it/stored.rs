@@ -37,7 +37,12 @@ fn what_is_stored_reads_back() {
             edit(&mut tree, &mut random);
             let changes = diff(&stored, &tree).unwrap();
             assert_eq!(decode_changes(&encode_changes(&changes)).unwrap(), changes, "seed {seed}");
-            stored = indexes.add(layer, write_index(&tree, LayerId(layer)).unwrap()).unwrap();
+            let index = match random.below(2) {
+                0 => write_index(&tree, [], LayerId(layer)),
+                _ => write_index(&stored, changes, LayerId(layer)),
+            };
+            stored = indexes.add(layer, index.unwrap()).unwrap();
+            assert_eq!(stored.root().totals(), tree.root().totals(), "seed {seed}");
             assert_eq!(entries(&stored), entries(&tree), "seed {seed}");
             assert_eq!(stored.root().contents.totals().entries, entries(&tree).len() as u64, "seed {seed}");
         }
@@ -50,9 +55,9 @@ fn an_index_holds_only_the_directories_that_changed() {
     for number in 0..5000 {
         tree.put(&TreePath::new(format!("large/{number}")), file(0, number)).unwrap();
     }
-    let mut tree = Arc::new(Indexes::default()).add(0, write_index(&tree, LayerId(0)).unwrap()).unwrap();
+    let mut tree = Arc::new(Indexes::default()).add(0, write_index(&tree, [], LayerId(0)).unwrap()).unwrap();
     tree.put(&TreePath::new("small/file"), file(1, 1)).unwrap();
-    assert!(write_index(&tree, LayerId(1)).unwrap().len() < 200);
+    assert!(write_index(&tree, [], LayerId(1)).unwrap().len() < 200);
 }
 
 #[test]
