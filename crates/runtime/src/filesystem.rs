@@ -44,16 +44,25 @@ pub(crate) fn settle_mounts(root: &Root, mounts: &mut [Mount]) -> Result<()> {
         if target == Path::new("/") || target == Path::new("/dev") || target.starts_with("/proc") {
             return Err(Error::setup(action, "/, /dev and /proc belong to the container"));
         }
-        // As under runc, a tmpfs takes the mode of the directory that it covers, unless it is given one.
+    }
+    mounts.sort_by_key(|mount| mount.target().components().count());
+    inherit_tmpfs_modes(root, mounts);
+    Ok(())
+}
+
+/// As under runc, a tmpfs takes the mode of the image's directory that it covers, unless it is given one.
+fn inherit_tmpfs_modes(root: &Root, mounts: &mut [Mount]) {
+    let mut hidden = SYSTEM_DIRECTORIES.map(PathBuf::from).to_vec();
+    for mount in mounts {
         if let Mount::Tmpfs { target, options } = mount
+            && !hidden.iter().any(|earlier| target.starts_with(earlier))
             && let Ok(covered) = root.at(target, OFlags::PATH).and_then(rustix::fs::fstat)
             && !options.iter().any(|option| option.starts_with("mode="))
         {
             options.push(format!("mode={:o}", covered.st_mode & 0o7777));
         }
+        hidden.push(mount.target().to_owned());
     }
-    mounts.sort_by_key(|mount| mount.target().components().count());
-    Ok(())
 }
 
 /// Mounts everything and makes the root filesystem this process's root.

@@ -52,6 +52,8 @@ impl Init {
             .cannot(format_args!("set the host name {:?}", spec.hostname))?;
         if isolated {
             process::raise_loopback().cannot("bring up the loopback interface")?;
+            // As under Docker, any user may open any port there. An outer container may forbid the setting.
+            let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
         }
         let may_set_groups =
             !std::fs::read_to_string("/proc/self/setgroups").is_ok_and(|s| s.trim() == "deny");

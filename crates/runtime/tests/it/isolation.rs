@@ -15,6 +15,20 @@ fn has_dockers_capabilities_and_filter() {
 }
 
 #[test]
+fn has_the_filesystems_devices_and_links_of_the_oci_specification() {
+    let Some(fixture) = Fixture::new() else { return };
+    assert_eq!(fixture.sh("stat -fc %T /proc /sys /dev/pts /dev/shm"), "proc\nsysfs\ndevpts\ntmpfs\n");
+    assert_eq!(
+        fixture.sh("cd /dev; echo $(stat -Lc %t:%T=%a null zero full random urandom tty ptmx)"),
+        "1:3=666 1:5=666 1:7=666 1:8=666 1:9=666 5:0=666 5:2=666\n"
+    );
+    assert_eq!(
+        fixture.sh("echo $(for link in fd stdin stdout stderr; do readlink /dev/$link; done)"),
+        "/proc/self/fd /proc/self/fd/0 /proc/self/fd/1 /proc/self/fd/2\n"
+    );
+}
+
+#[test]
 fn only_the_standard_devices_open() {
     let Some(fixture) = Fixture::new() else { return };
     let check = |fixture: &Fixture| {
@@ -46,6 +60,7 @@ fn the_network_is_the_hosts_or_only_loopback() {
     assert_eq!(fixture.sh("grep -w db /etc/hosts"), "127.0.0.9\tdb\n");
     fixture.spec.network = Network::None;
     assert_eq!(fixture.sh("ls /sys/class/net; cat /sys/class/net/lo/flags"), "lo\n0x9\n");
+    assert_eq!(fixture.sh("cat /proc/sys/net/ipv4/ip_unprivileged_port_start"), "0\n");
 }
 
 #[test]

@@ -49,8 +49,9 @@ fn a_created_parent_stays_when_the_command_fills_it() {
 fn a_tmpfs_has_the_mode_of_what_it_covers() {
     let Some(mut fixture) = Fixture::new() else { return };
     let given = Mount::Tmpfs { target: "/var".into(), options: vec!["mode=700".into()] };
-    fixture.spec.mounts = vec![tmpfs("/home"), tmpfs("/new"), given];
-    assert_eq!(fixture.sh("stat -c %a /home /new /var"), "755\n1777\n700\n");
+    fs::create_dir(fixture.path("dev/shm")).unwrap();
+    fixture.spec.mounts = vec![tmpfs("/home"), tmpfs("/new"), given, tmpfs("/dev/shm")];
+    assert_eq!(fixture.sh("stat -c %a /home /new /var /dev/shm"), "755\n1777\n700\n1777\n");
 }
 
 #[test]
