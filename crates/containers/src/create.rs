@@ -48,14 +48,14 @@ impl Containers<'_> {
         // Such a container shares nothing that others must know about before it starts.
         let is_private = options.auto_remove
             && options.name.is_none()
-            && options.mounts.iter().all(|mount| mount.volume_name().is_none());
+            && options.mounts.iter().all(|mount| mount.volume_name().is_none())
+            && image.config.config.volumes.is_empty();
         let stdin = options.interactive;
         let layer = self.store.create_writable(&self.store.image_snapshot(image)?)?;
         let container = describe(image_name, image, options, layer.id())?;
         if container.argv().is_empty() {
             return Err(Error::NoCommand(image_name.to_owned()));
         }
-        let is_private = is_private && image.config.config.volumes.is_empty();
 
         let records = self.lock_records()?;
         let claim = self.claim_new(&container, &records)?;
@@ -70,7 +70,7 @@ impl Containers<'_> {
             .and_then(|()| self.fill_volumes(&session.container, &session.layer))
             .and_then(|()| self.execute(&mut session, stdin));
         match outcome {
-            Ok(code) => self.finish(session, code),
+            Ok(ending) => self.finish(session, ending),
             Err(error) => {
                 // The first failure is the one to report.
                 let _ = self.discard(session).and_then(|()| self.take_back(&created));

@@ -28,6 +28,19 @@ pub(crate) struct Session {
     pub _claim: NamedLock,
 }
 
+/// How a run ended. The command may have written something, so the container and its volumes stay.
+pub(crate) struct Ending {
+    pub code: u8,
+    /// What went wrong around the command.
+    pub fault: Option<Error>,
+}
+
+impl Ending {
+    fn failed(error: Error) -> Self {
+        Self { code: error.exit_code(), fault: Some(error) }
+    }
+}
+
 impl Containers<'_> {
     /// Runs a stopped container again on this process's output, and gives its exit code.
     pub fn start(&self, name: &str, interactive: bool) -> Result<u8> {
@@ -41,10 +54,8 @@ impl Containers<'_> {
         drop(records);
         let mut session = Session { container, layer, is_recorded: true, _claim: claim };
         let stdin = interactive && session.container.interactive;
-        match self.execute(&mut session, stdin) {
-            Ok(code) => self.finish(session, code),
-            Err(error) => self.finish(session, error.exit_code()).and(Err(error)),
-        }
+        let ending = self.execute(&mut session, stdin).unwrap_or_else(Ending::failed);
+        self.finish(session, ending)
     }
 
     pub(crate) fn record(&self, session: &mut Session) -> Result<()> {
@@ -58,7 +69,8 @@ impl Containers<'_> {
         Ok(self.store.put(&session.container.id, &session.container)?)
     }
 
-    pub(crate) fn execute(&self, session: &mut Session, stdin: bool) -> Result<u8> {
+    /// Fails only if the command did not start.
+    pub(crate) fn execute(&self, session: &mut Session, stdin: bool) -> Result<Ending> {
         let container = &session.container;
         let directory = self.directory(&container.id);
         let stop = open_stop_pipe(&directory).or_cannot("create", directory.display())?;
@@ -86,13 +98,13 @@ impl Containers<'_> {
         });
         let code = match outcome {
             Err(overply_runtime::Error::Cancelled) => KILLED,
+            Err(error @ overply_runtime::Error::AfterStart(_)) => return Ok(Ending::failed(error.into())),
             outcome => outcome?.code(),
         };
-        mounted.unmount()?;
-        Ok(code)
+        Ok(Ending { code, fault: mounted.unmount().err().map(Error::from) })
     }
 
-    pub(crate) fn finish(&self, mut session: Session, code: u8) -> Result<u8> {
+    pub(crate) fn finish(&self, mut session: Session, Ending { code, fault }: Ending) -> Result<u8> {
         if session.container.auto_remove {
             self.discard(session)?;
         } else {
@@ -101,7 +113,7 @@ impl Containers<'_> {
             self.record(&mut session)?;
             self.store.release(&overply_store::Record::holds(&session.container))?;
         }
-        Ok(code)
+        fault.map_or(Ok(code), Err)
     }
 
     /// Asks the process that runs a container to kill it. Does nothing if that is not listening.

@@ -8,8 +8,8 @@ use overply_unionfs::Connection;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::create::describe;
-use crate::start::{Session, open_stop_pipe};
-use crate::{Container, Containers, Result, RunOptions};
+use crate::start::{Ending, Session, open_stop_pipe};
+use crate::{Container, Containers, Error, Result, RunOptions};
 
 /// How soon an unmount by someone else is noticed.
 const WATCH_INTERVAL: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
@@ -63,8 +63,7 @@ impl View<'_> {
     pub fn wait(self) -> Result<()> {
         let mut polled = [PollFd::new(&self.stop, PollFlags::IN)];
         while self.mounted.is_alive() && poll(&mut polled, Some(&WATCH_INTERVAL)) != Ok(1) {}
-        let unmounted = self.mounted.unmount();
-        self.containers.finish(self.session, u8::from(unmounted.is_err()))?;
-        Ok(unmounted?)
+        let fault = self.mounted.unmount().err().map(Error::from);
+        self.containers.finish(self.session, Ending { code: u8::from(fault.is_some()), fault }).map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! Why a command did not run. Errors cross from the container to the caller, so they hold only text.
+//! Why a command gave no exit code. Errors cross from the container to the caller, so they hold only text.
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,9 @@ pub enum Error {
     UnmappedUser { uid: u32, gid: u32 },
     #[error("cannot {action}: {cause}")]
     Setup { action: String, cause: String },
+    /// Unlike the errors above, this one leaves open whether the command ran.
+    #[error("{0}")]
+    AfterStart(String),
     #[error("cancelled")]
     Cancelled,
 }
@@ -46,6 +49,10 @@ impl Error {
 
     pub(crate) fn setup(action: impl ToString, cause: impl ToString) -> Self {
         Self::Setup { action: action.to_string(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn after_start(self) -> Self {
+        Self::AfterStart(self.to_string())
     }
 }
 

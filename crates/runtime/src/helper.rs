@@ -78,18 +78,17 @@ fn serve(socket: &UnixStream) -> Result<()> {
         }
         Ok(Some(supervisor)) => {
             drop(stdin);
-            wait(supervisor).map(drop)
+            wait(supervisor).map(drop).map_err(Error::after_start)
         }
         Err(error) => Err(error),
     };
     if let Some(cgroup) = cgroup {
         cgroup.remove();
     }
-    outcome.and(stubs.remove())
+    outcome.and(stubs.remove().map_err(Error::after_start))
 }
 
-/// Starts the container, passes signals to it, and kills it when the caller hangs up.
-fn supervise(mut socket: &UnixStream, init: &Init, stdin: Option<OwnedFd>) -> Result<Exit> {
+fn supervise(socket: &UnixStream, init: &Init, stdin: Option<OwnedFd>) -> Result<Exit> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).cannot("follow the helper")?;
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("hide the helper")?;
     let Some(child) = fork_into_pid_namespace(None).cannot("create a PID namespace")? else {
@@ -98,6 +97,11 @@ fn supervise(mut socket: &UnixStream, init: &Init, stdin: Option<OwnedFd>) -> Re
         exit(1)
     };
     drop(stdin);
+    watch(socket, child).map_err(Error::after_start)
+}
+
+/// Passes signals to the container, and kills it when the caller hangs up.
+fn watch(mut socket: &UnixStream, child: Pid) -> Result<Exit> {
     let process = rustix::process::pidfd_open(child, PidfdFlags::empty()).cannot("watch the container")?;
     loop {
         let mut polled = [PollFd::new(&process, PollFlags::IN), PollFd::new(socket, PollFlags::IN)];

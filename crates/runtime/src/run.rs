@@ -117,13 +117,14 @@ impl Runtime {
             }
             reports
         });
-        let status = helper.wait().cannot("wait for the container")?;
+        let status = helper.wait().cannot("wait for the container").map_err(Error::after_start)?;
         if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
         sent.cannot("describe the container to its helper process")?;
-        protocol::parse_reports(&reports.cannot("read from the container")?).unwrap_or_else(|| {
-            Err(Error::setup("run the container", format_args!("its helper process ended with {status}")))
+        let reports = reports.cannot("read from the container").map_err(Error::after_start)?;
+        protocol::parse_reports(&reports).unwrap_or_else(|| {
+            Err(Error::AfterStart(format!("the container was lost: its helper process ended with {status}")))
         })
     }
 }

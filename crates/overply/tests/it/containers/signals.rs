@@ -58,6 +58,19 @@ fn a_container_dies_with_the_process_that_runs_it() {
 }
 
 #[test]
+fn a_failure_after_the_start_loses_nothing_that_was_written() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    let text = format!("echo written | tee /own >/data/file; {IDLE}");
+    let running = Background::start(&mut script(&sandbox, "--name db -v new:/data base", &text));
+    let helper = sandbox.shell(&format!("pgrep -P {}", running.child.id()));
+    let helper = Pid::from_raw(helper.trim().parse().unwrap()).unwrap();
+    rustix::process::kill_process(helper, Signal::KILL).unwrap();
+    assert_eq!(running.exit_code(), Some(125));
+    stdout(&sandbox, "commit db after");
+    assert_eq!(stdout(&sandbox, "run --rm -v new:/data after cat /own /data/file"), "written\nwritten\n");
+}
+
+#[test]
 fn a_reader_that_leaves_ends_the_command() {
     let Some(sandbox) = loaded(Sandbox::new()) else { return };
     let mut child =
