@@ -1,10 +1,7 @@
 //! What is in a container's writable layer, and what it really costs.
 
 use std::collections::HashSet;
-use std::fs;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
 use overply_store::{Engine, Writable};
 use overply_tree::{Cause, Content, Effect, Extent, FileData, LayerId, Node, Tree, TreePath};
@@ -105,21 +102,4 @@ fn bytes_in_layer(file: &FileData, layer: LayerId) -> u64 {
         Content::Extents(extents) => extents.iter().map(length).sum(),
         _ => 0,
     }
-}
-
-/// As `du` counts it. What vanishes meanwhile counts as nothing.
-pub(crate) fn disk_usage(directory: &Path) -> u64 {
-    let (mut pending, mut linked, mut bytes) = (vec![directory.to_owned()], HashSet::new(), 0);
-    while let Some(directory) = pending.pop() {
-        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-            let Ok(metadata) = entry.metadata() else { continue };
-            if metadata.is_dir() {
-                pending.push(entry.path());
-            }
-            if metadata.nlink() == 1 || linked.insert(metadata.ino()) {
-                bytes += metadata.blocks() * 512;
-            }
-        }
-    }
-    bytes
 }

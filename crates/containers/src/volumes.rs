@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use overply_disk::{OrDiskError, WriteOptions};
-use overply_store::{Held, NamedLock, Record, remove_directory};
+use overply_store::{Held, NamedLock, Record, Store, remove_directory};
 use overply_tree::{Directory, Meta, Node, Timestamp, Tree, TreePath};
 use serde::{Deserialize, Serialize};
 
-use crate::diff::disk_usage;
 use crate::{Container, Containers, Error, Result, names};
 
 const DATA: &str = "data";
@@ -53,7 +52,7 @@ impl Containers<'_> {
 
     /// The disk space that the volume takes.
     pub fn volume_size(&self, name: &str) -> u64 {
-        disk_usage(&self.volume_path(name))
+        Store::disk_usage(&self.volume_path(name))
     }
 
     /// Gives the name. A volume that exists stays as it is; one without a name is anonymous.

@@ -2,15 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use overply_disk::OrDiskError;
 use overply_image::Digest;
+use rayon::prelude::*;
 
 use crate::database::{RecordSummary, now_in_milliseconds};
 use crate::layout::remove_directory;
-use crate::{Held, Result, SnapshotId, Store};
+use crate::{Held, Result, SnapshotId, Store, locked};
 
 /// Records that hold nothing, and the hashes of contexts, are dropped after this long without use.
 const MEMO_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -89,6 +92,11 @@ impl Store {
         let cache = objects.reach_all(&records, false, &mut live);
         let all: u64 = objects.0.values().map(|(bytes, _)| bytes).sum();
         Ok(Usage { kept, cache, garbage: all - kept - cache })
+    }
+
+    /// What a volume or a cache mount takes, as `du` counts it. What vanishes meanwhile counts as nothing.
+    pub fn disk_usage(directory: &Path) -> u64 {
+        usage_beneath(directory, &Mutex::default())
     }
 
     /// Keeps the cache within `limit`. Below it, this only clears what crashed processes left,
@@ -248,6 +256,17 @@ fn choose_evictions<'a>(
         }
     }
     evicted
+}
+
+/// `linked` has the inodes with several names that have been counted.
+fn usage_beneath(directory: &Path, linked: &Mutex<HashSet<u64>>) -> u64 {
+    let usage = |(_, entry): &(String, fs::DirEntry)| {
+        let found = entry.metadata().ok()?;
+        let beneath = if found.is_dir() { usage_beneath(&entry.path(), linked) } else { 0 };
+        let is_new = found.is_dir() || found.nlink() == 1 || locked(linked).insert(found.ino());
+        is_new.then(|| found.blocks() * 512 + beneath)
+    };
+    entries(directory).unwrap_or_default().par_iter().filter_map(usage).sum()
 }
 
 fn entries(directory: &Path) -> Result<Vec<(String, fs::DirEntry)>> {

@@ -1,9 +1,7 @@
 //! Directories that outlive a step, for the downloads of package managers and the like.
 
 use std::collections::HashSet;
-use std::fs;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -11,7 +9,6 @@ use overply_disk::WriteOptions;
 use overply_plan::{CacheMount, Sharing};
 use overply_store::{Held, NamedLock, Record, Snapshot, SnapshotId, Store, Writable};
 use overply_tree::{Directory, Entry, Meta, Node, Timestamp, Tree};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::bind::Bind;
@@ -77,7 +74,7 @@ impl OpenCache {
 /// Notes its size, so that it counts toward the cache's limit.
 impl Drop for OpenCache {
     fn drop(&mut self) {
-        let bytes = disk_usage(&self.directory());
+        let bytes = Store::disk_usage(&self.directory());
         self.layer.keep(bytes);
     }
 }
@@ -111,14 +108,4 @@ fn fill(job: &Job<'_>, mount: &CacheMount, parent: &Path) -> Result<()> {
         (overply_disk::open_directory(parent)?, WriteOptions { keep_owners: true, hash_all: false });
     overply_disk::write_changes(root.as_fd(), &changes, &*content, options)?;
     Ok(())
-}
-
-/// Another build may be writing there, so what cannot be read counts as nothing.
-fn disk_usage(directory: &Path) -> u64 {
-    let entries: Vec<_> = fs::read_dir(directory).into_iter().flatten().flatten().collect();
-    let usage = |entry: &fs::DirEntry| {
-        let metadata = entry.metadata().ok()?;
-        Some(metadata.blocks() * 512 + if metadata.is_dir() { disk_usage(&entry.path()) } else { 0 })
-    };
-    entries.par_iter().filter_map(usage).sum()
 }
