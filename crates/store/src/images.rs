@@ -32,6 +32,14 @@ impl StoreImage {
     pub fn id(&self) -> Digest {
         Digest::of(&self.config_bytes)
     }
+
+    /// The one of `images` that suits `platform` best, if any runs on it.
+    pub fn select(images: Vec<Self>, platform: &Platform) -> Option<Self> {
+        let ranked = images
+            .into_iter()
+            .filter_map(|image| Some((platform.distance(&image.config.platform())?, image)));
+        ranked.min_by_key(|(distance, _)| *distance).map(|(_, image)| image)
+    }
 }
 
 impl From<&Image> for StoreImage {
@@ -98,8 +106,9 @@ impl Store {
     /// Adds images for one or more platforms, fetching the blobs that the store lacks, and points
     /// `names` at them. Set `snapshot` first for an image whose filesystem should stay unpacked.
     pub fn add_images(&self, images: &[StoreImage], names: &[Reference]) -> Result<()> {
+        // All fetching comes first: an image that waited for its name could be pruned, or left by a failure.
+        images.iter().flat_map(|image| &image.layers).try_for_each(|layer| self.fetch_layer(layer))?;
         for image in images {
-            image.layers.iter().try_for_each(|layer| self.fetch_layer(layer))?;
             let record = ImageRecord {
                 id: self.add_blob(&image.config_bytes)?,
                 manifest: image.manifest_bytes.as_deref().map(|bytes| self.add_blob(bytes)).transpose()?,
@@ -239,16 +248,6 @@ impl Store {
             Some(manifest) => Image::from_bytes(manifest.clone(), config, source)?,
             None => Image::from_config_bytes(config, blobs, source)?,
         })
-    }
-}
-
-impl StoreImage {
-    /// The one of `images` that suits `platform` best, if any runs on it.
-    pub fn select(images: Vec<Self>, platform: &Platform) -> Option<Self> {
-        let ranked = images
-            .into_iter()
-            .filter_map(|image| Some((platform.distance(&image.config.platform())?, image)));
-        ranked.min_by_key(|(distance, _)| *distance).map(|(_, image)| image)
     }
 }
 
