@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, Result};
 use overply_disk::OrDiskError;
+
+use crate::{Error, Result};
 
 /// More than the kernel passes to a program.
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -16,16 +17,14 @@ pub fn read_env_file(path: &Path) -> Result<Vec<String>> {
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .or_cannot("read", path.display())?;
+    let lines = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).split(|byte| *byte == b'\n');
+    let bad_line = |line, reason| Error::BadEnvFile { path: path.to_owned(), line, reason };
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(bad_line(lines.count(), "the file is larger than 8 MiB"));
+    }
     let mut variables = Vec::new();
-    let mut size = 0;
-    for (index, line) in
-        bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes).split(|b| *b == b'\n').enumerate()
-    {
-        let bad = |reason| Error::BadEnvFile { path: path.to_owned(), line: index + 1, reason };
-        size += line.len() + 1;
-        if bytes.len() as u64 > MAX_FILE_BYTES && size + 3 >= bytes.len() {
-            return Err(bad("the file is larger than 8 MiB"));
-        }
+    for (index, line) in lines.enumerate() {
+        let bad = |reason| bad_line(index + 1, reason);
         let line = str::from_utf8(line)
             .ok()
             .filter(|line| !line.contains('\0'))

@@ -1,7 +1,8 @@
 //! Ids, and the names of containers and volumes.
 
-use crate::{Error, Result};
 use overply_disk::OrDiskError;
+
+use crate::{Error, Result};
 
 const MAX_NAME_BYTES: usize = 200;
 
