@@ -86,15 +86,17 @@ impl Mounts {
     }
 
     fn add_secret(&mut self, job: &Job<'_>, mount: &SecretMount, scratch: &Path) -> Result<()> {
-        let Some(secret) = given(&job.build.options.secrets, "secret", &mount.id, mount.required)? else {
-            return Ok(());
-        };
-        if let Some(target) = &mount.target {
+        let secret = given(&job.build.options.secrets, "secret", &mount.id, mount.required)?;
+        if let (Some(secret), Some(target)) = (secret, &mount.target) {
             let source = self.memory(scratch)?.add(secret, mount.owner)?;
             self.bind(source, target, true);
         }
         if let Some(name) = &mount.env {
-            let text = str::from_utf8(secret).ok().filter(|text| !text.contains('\0'));
+            // As in BuildKit, a secret that was not given makes an empty variable.
+            let text = secret
+                .map_or(Ok(""), |secret| str::from_utf8(secret))
+                .ok()
+                .filter(|text| !text.contains('\0'));
             let text = text.ok_or_else(|| BuildError::SecretNotText(mount.id.clone()))?;
             self.secret_variables.push(format!("{name}={text}"));
         }

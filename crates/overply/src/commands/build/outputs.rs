@@ -56,14 +56,17 @@ pub fn parse(value: &str) -> Parsed<OutputFlag> {
 
 pub fn resolve(args: &Build) -> Result<Vec<Output>, Failure> {
     let output = |flag: &OutputFlag| {
-        let names = if flag.names.is_empty() { &args.tags } else { &flag.names };
-        let target = flag.target.clone().map(|target| match target {
-            Target::Store if args.push => Target::Registry,
-            target => target,
-        });
-        Some(Output { target: target?, names: names.clone(), compression: flag.compression })
+        // As in buildx, -t wins over name=.
+        let names = if args.tags.is_empty() { &flag.names } else { &args.tags };
+        Some(Output { target: flag.target.clone()?, names: names.clone(), compression: flag.compression })
     };
     let mut outputs: Vec<Output> = args.output.iter().filter_map(output).collect();
+    if args.push {
+        let stored = outputs.iter().filter(|output| output.target == Target::Store);
+        let pushed: Vec<_> =
+            stored.map(|stored| Output { target: Target::Registry, ..stored.clone() }).collect();
+        outputs.extend(pushed);
+    }
     let is_default = args.output.is_empty() && !args.push && !args.load;
     for (wanted, target) in
         [(is_default, Target::Store), (args.push, Target::Registry), (args.load, Target::Docker)]

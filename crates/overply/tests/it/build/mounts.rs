@@ -31,6 +31,25 @@ fn a_secret_reaches_the_step_and_nothing_else() {
 }
 
 #[test]
+fn a_secret_that_is_not_given_is_an_empty_variable() {
+    if !can_build() {
+        return;
+    }
+    let dockerfile = "FROM base\nRUN --mount=type=secret,id=absent,env=TOKEN set -u; echo \"<$TOKEN>\"\n";
+    assert_eq!(Sandbox::new().build_events(dockerfile, &[]).printed(), ["<>"]);
+}
+
+#[test]
+fn a_step_can_have_more_shared_memory() {
+    if !can_build() {
+        return;
+    }
+    let dockerfile = "FROM base\nUSER 9\nRUN --mount=type=tmpfs,target=/dev/shm,size=1g \
+                      touch /dev/shm/a && echo $(($(stat -fc '%b*%S' /dev/shm) >> 20))\n";
+    assert_eq!(Sandbox::new().build_events(dockerfile, &[]).printed(), ["1024"]);
+}
+
+#[test]
 fn a_cache_mount_lasts_until_the_cache_is_turned_off() {
     if !can_build() {
         return;

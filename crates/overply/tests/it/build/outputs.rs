@@ -1,6 +1,6 @@
 //! Where the result can go, and what is said about it.
 
-use overply_testkit::Unpacked;
+use overply_testkit::{Need, Registry, Unpacked, require};
 
 use crate::sandbox::{Outcome, Sandbox, can_build};
 
@@ -59,6 +59,21 @@ fn the_id_and_the_digest_are_those_of_the_image() {
     assert_eq!(metadata["containerimage.config.digest"], id);
     assert_eq!(metadata["containerimage.digest"], json("l/index.json")["manifests"][0]["digest"]);
     assert_eq!(metadata["image.name"], "docker.io/library/app:1");
+}
+
+#[test]
+fn an_image_output_is_kept_beside_a_push_under_the_name_of_the_tag() {
+    if !can_build() || !require(&[Need::Registry]) {
+        return;
+    }
+    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+    let name = format!("{}/app:1", registry.address());
+    let output = format!("type=image,name={}/other,compression=zstd", registry.address());
+    sandbox.build(DOCKERFILE, &["-t", &name, "--push", "-o", &output]).succeeds();
+    assert_eq!(sandbox.run(&["inspect", &name]).succeeds().json()[0]["RepoTags"], serde_json::json!([name]));
+    let elsewhere = Sandbox::new();
+    elsewhere.run(&["pull", &name]).succeeds();
+    assert_ne!(elsewhere.shell("grep -rl tar+zstd ../store/blobs"), "");
 }
 
 #[test]
