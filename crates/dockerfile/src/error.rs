@@ -1,3 +1,5 @@
+//! Faults with their places, and guesses at what was meant.
+
 use crate::Span;
 
 /// A fault in a Dockerfile, and where it is.

@@ -15,12 +15,12 @@ pub(crate) fn read(line: &Line, start: usize, reader: &mut Reader<'_>) -> Result
     }
     // The words are the shell's, so a backslash escapes whatever the `escape` directive says.
     let mut words = quoted_words(line, start, '\\').into_iter();
-    let mut in_arithmetic = false;
+    let mut depth = 0;
     while let Some(word) = words.next() {
         let text = line.slice(word.clone());
         let operand = text.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix("<<");
-        let Some(operand) = operand.filter(|_| !in_arithmetic) else {
-            in_arithmetic = (in_arithmetic || text.contains("((")) && !text.contains("))");
+        let Some(operand) = operand.filter(|_| depth == 0) else {
+            depth = arithmetic_depth(text, depth);
             continue;
         };
         let strip_tabs = operand.starts_with('-');
@@ -38,6 +38,22 @@ pub(crate) fn read(line: &Line, start: usize, reader: &mut Reader<'_>) -> Result
         heredocs.push(body(line, delimiter, marker, strip_tabs, reader)?);
     }
     Ok(heredocs)
+}
+
+/// The parentheses of a `(( ))` that are open after `word`. Within them, `<<` is a shift.
+fn arithmetic_depth(word: &str, mut depth: usize) -> usize {
+    let (mut characters, mut quote) = (word.chars().peekable(), None);
+    while let Some(character) = characters.next() {
+        match (quote, character) {
+            (None | Some('"'), '\\') => drop(characters.next()),
+            (Some(open), _) if character == open => quote = None,
+            (None, '"' | '\'') => quote = Some(character),
+            (None, '(') if depth > 0 || characters.peek() == Some(&'(') => depth += 1,
+            (None, ')') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    depth
 }
 
 fn body(

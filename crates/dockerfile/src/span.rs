@@ -1,3 +1,5 @@
+//! Places in a Dockerfile.
+
 use std::ops::Range;
 
 /// A range of bytes in a Dockerfile as it was saved, byte order mark and carriage returns included.

@@ -46,6 +46,9 @@ fn heredocs_are_found_where_a_shell_finds_them() {
     let names = |body| instructions(body)[0].heredocs.iter().map(|doc| doc.name.clone()).collect::<Vec<_>>();
     assert_eq!(names("RUN cat <<A 3<<-'B' && cat << C\nA\n\tB\nC"), ["A", "B", "C"]);
     assert!(names("RUN echo '<<A' \"x <<B\" <<<c $((1 << 2))").is_empty());
+    assert!(names("RUN echo $(( (a*(b+1)) << 2 ))").is_empty());
+    assert_eq!(names("RUN grep -E '^((a|b)c)' <<A\nA"), ["A"]);
+    assert_eq!(names("RUN ((cd a) && b) && cat <<A\nA"), ["A"]);
     let all = instructions("COPY <<-\"A\" b /d/\n\t# text\n\n\tA\nONBUILD RUN <<B\nx\nB");
     let Command::Copy(copy) = &all[0].command else { panic!() };
     let [CopySource::Heredoc(doc), CopySource::Word(_)] = copy.sources.as_slice() else { panic!() };
