@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use overply_dockerfile::{Chmod, Expander, Ignore, Verdict, Wildcard, decode, has_wildcard, parse};
 use overply_image::layer::{self, Dialect, Item};
 use overply_image::{Platform, Reference};
-use overply_plan::{GitUrl, Options, PlanError, ResolveError, Resolved, Resolver, SourceId, plan};
+use overply_plan::{EmptyImages, GitUrl, Options, PlanError, plan};
 
 /// Parses and lowers a Dockerfile. Every span must be a range of its text.
 pub fn dockerfile(bytes: &[u8]) {
@@ -26,18 +26,6 @@ pub fn dockerfile(bytes: &[u8]) {
     for (index, stage) in plan.stages.iter().enumerate() {
         assert!(stage.dependencies().iter().all(|dependency| *dependency < index));
         assert!(stage.steps.iter().all(|step| source.get(step.span.range()).is_some()));
-    }
-}
-
-struct EmptyImages;
-
-impl Resolver for EmptyImages {
-    fn context(&mut self, _: &str, _: &Platform) -> Result<Option<Resolved>, ResolveError> {
-        Ok(None)
-    }
-
-    fn image(&mut self, _: &Reference, _: &Platform) -> Result<Resolved, ResolveError> {
-        Ok(Resolved { id: SourceId(0), config: None })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::AddAssign;
 
-use overply_text::{Bytes, Count};
+use overply_text::{Bytes, counted};
 
 use crate::Level;
 
@@ -68,8 +68,7 @@ impl fmt::Display for Cost {
         if self.files == 0 && self.unmeasured {
             return f.write_str(UNMEASURED);
         }
-        let noun = if self.files == 1 { "file" } else { "files" };
-        write!(f, "{} {noun} ({})", Count(self.files), Bytes(self.bytes))?;
+        write!(f, "{} ({})", counted(self.files, "file"), Bytes(self.bytes))?;
         if self.unmeasured { write!(f, " and {UNMEASURED}") } else { Ok(()) }
     }
 }

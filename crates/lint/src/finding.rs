@@ -1,3 +1,5 @@
+//! What lint reports.
+
 use overply_dockerfile::Span;
 
 use crate::{Cost, Rule};

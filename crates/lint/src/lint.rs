@@ -5,10 +5,8 @@ use std::collections::HashMap;
 
 use overply_context::Context;
 use overply_dockerfile::{Command, Dockerfile, Instruction, Keyword, Span, parse, path};
-use overply_image::{Platform, Reference};
 use overply_plan::{
-    Base, CopyOp, CopySource, Input, Mount, Op, Options, Plan, PlanError, ResolveError, Resolved, Resolver,
-    RunOp, SourceId, Step, plan,
+    Base, CopyOp, CopySource, EmptyImages, Input, Mount, Op, Options, Plan, PlanError, RunOp, Step, plan,
 };
 use overply_tree::TreeError;
 
@@ -32,7 +30,7 @@ pub enum LintError {
 /// The findings about the stages that the target needs, in order of position.
 pub fn lint(source: &str, context: &Context, options: &Options) -> Result<Vec<Finding>, LintError> {
     let dockerfile = parse(source).map_err(PlanError::from)?;
-    let plan = plan(&dockerfile, options, &mut UnknownImages)?;
+    let plan = plan(&dockerfile, options, &mut EmptyImages)?;
     let instructions = dockerfile.stages.iter().flat_map(|stage| &stage.instructions);
     let mut walk = Walk {
         source,
@@ -76,19 +74,6 @@ pub fn fix(source: &str, context: &Context, options: &Options) -> Result<Fixed, 
             Fixed { findings: lint(&source, context, options)?, source, applied: fixed.applied + applied };
     }
     Ok(fixed)
-}
-
-/// Lint fetches nothing, so every image is taken to be empty.
-struct UnknownImages;
-
-impl Resolver for UnknownImages {
-    fn context(&mut self, _: &str, _: &Platform) -> Result<Option<Resolved>, ResolveError> {
-        Ok(None)
-    }
-
-    fn image(&mut self, _: &Reference, _: &Platform) -> Result<Resolved, ResolveError> {
-        Ok(Resolved { id: SourceId(0), config: None })
-    }
 }
 
 /// What a stage hands to those derived from it.

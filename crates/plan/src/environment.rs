@@ -1,3 +1,5 @@
+//! The variables of ENV and ARG.
+
 use std::collections::HashMap;
 
 use overply_dockerfile::Variables;

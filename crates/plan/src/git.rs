@@ -7,6 +7,8 @@ use serde::Serialize;
 pub enum GitUrlError {
     #[error("unsupported option `{0}` in a git URL")]
     Option(String),
+    #[error("the option `{0}` of a git URL needs a value")]
+    NoValue(String),
     #[error("a git URL gives two different values for its {0}")]
     Conflict(&'static str),
     #[error("`{0}` is not a valid git reference")]
@@ -52,9 +54,12 @@ impl GitUrl {
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (key, value) = option.split_once('=').unwrap_or((option, ""));
             match (key, percent_decode(value).as_str()) {
+                ("ref" | "branch" | "tag" | "subdir", "") => {
+                    return Err(GitUrlError::NoValue(key.to_owned()));
+                }
                 ("ref", value) => url.set_reference(value)?,
-                ("branch", value) => url.set_reference(&format!("refs/heads/{value}"))?,
-                ("tag", value) => url.set_reference(&format!("refs/tags/{value}"))?,
+                ("branch", value) => url.set_reference(&in_namespace("refs/heads/", value))?,
+                ("tag", value) => url.set_reference(&in_namespace("refs/tags/", value))?,
                 ("subdir", value) => url.set_subdir(value)?,
                 ("checksum" | "commit", value) => url.set_checksum(value)?,
                 ("keep-git-dir", value @ ("" | "true" | "false")) => url.keep_git_dir = value != "false",
@@ -83,6 +88,10 @@ impl GitUrl {
         }
         set_once(&mut self.checksum, &checksum.to_ascii_lowercase(), "checksum")
     }
+}
+
+fn in_namespace(namespace: &str, name: &str) -> String {
+    [namespace, name.strip_prefix(namespace).unwrap_or(name)].concat()
 }
 
 fn set_once(slot: &mut Option<String>, value: &str, what: &'static str) -> Result<(), GitUrlError> {

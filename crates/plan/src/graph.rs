@@ -46,12 +46,22 @@ pub fn plan(
     let mut stages = planner.stages;
     if let Some(last) = stages.last_mut() {
         last.config.config.labels.extend(options.labels.clone());
-        if let Some(platform) = &options.target_platform {
-            last.config.set_platform(platform);
-        }
+        settle_platform(&mut last.config, options.target_platform.as_ref());
     }
     let warnings = args::warnings(dockerfile, options, &shared.globals, &planner.trigger_args);
     Ok(Plan { stages, epoch, warnings })
+}
+
+/// As in BuildKit, `--platform` relabels the result, but what it leaves open stays as the base has it.
+fn settle_platform(config: &mut ImageConfig, target: Option<&Platform>) {
+    let mut platform = config.platform();
+    if let Some(target) = target {
+        if (&target.os, &target.architecture) != (&platform.os, &platform.architecture) {
+            platform = Platform { os_features: platform.os_features, ..target.clone() };
+        }
+        platform.variant = target.variant.clone().or(platform.variant);
+    }
+    config.set_platform(&platform);
 }
 
 /// What became of a stage of the Dockerfile.

@@ -27,6 +27,5 @@ pub use op::{
     BindMount, CacheMount, CopyOp, CopySource, Input, Mount, MountOwner, Network, Op, RunOp, Script,
     SecretMount, Sharing, SshMount, TmpfsMount,
 };
-pub use options::{Options, PlanError, ResolveError, Resolved, Resolver, SourceId};
+pub use options::{EmptyImages, Options, PlanError, ResolveError, Resolved, Resolver, SourceId};
 pub use plan::{Base, Plan, Stage, Step, Warning};
-pub use scope::MAX_PLAN_BYTES;

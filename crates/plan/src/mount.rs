@@ -1,6 +1,7 @@
 //! The value of `RUN --mount`.
 
 use overply_dockerfile::{Error, Flag, Span, Word, path};
+use overply_text::Bytes;
 
 use crate::scope::Scope;
 use crate::{BindMount, CacheMount, Input, Mount, MountOwner, SecretMount, Sharing, SshMount, TmpfsMount};
@@ -194,19 +195,10 @@ impl MountOptions {
 
     fn size(&self) -> Result<Option<u64>, Error> {
         let Some(value) = self.get("size") else { return Ok(None) };
-        let bytes = binary_size(value).ok_or_else(|| self.invalid("size", value, "a size such as 64m"))?;
+        let Bytes(bytes) =
+            Bytes::parse_binary(value).ok_or_else(|| self.invalid("size", value, "a size such as 64m"))?;
         Ok((bytes > 0).then_some(bytes))
     }
-}
-
-fn binary_size(text: &str) -> Option<u64> {
-    let text = text.to_ascii_lowercase();
-    let (number, unit) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let unit = unit.trim_start();
-    let prefix = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
-    Some((number.parse::<f64>().ok()? * (1_u64 << (10 * power)) as f64) as u64)
 }
 
 /// Splits at commas. As in CSV, a field that starts with a double quote runs to the next lone one.

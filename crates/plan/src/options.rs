@@ -59,6 +59,19 @@ pub trait Resolver {
     fn image(&mut self, reference: &Reference, platform: &Platform) -> Result<Resolved, ResolveError>;
 }
 
+/// For those who fetch nothing: there is no named context, and every image is empty.
+pub struct EmptyImages;
+
+impl Resolver for EmptyImages {
+    fn context(&mut self, _: &str, _: &Platform) -> Result<Option<Resolved>, ResolveError> {
+        Ok(None)
+    }
+
+    fn image(&mut self, _: &Reference, _: &Platform) -> Result<Resolved, ResolveError> {
+        Ok(Resolved { id: SourceId(0), config: None })
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
     #[error(transparent)]

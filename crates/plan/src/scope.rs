@@ -7,7 +7,7 @@ use overply_dockerfile::{Error, ExpandError, Expander, Instruction, Span, Word};
 use crate::environment::Environment;
 
 /// The text that a plan may hold: expanded words, and the environment of each RUN and each stage.
-pub const MAX_PLAN_BYTES: usize = 128 << 20;
+const MAX_PLAN_BYTES: usize = 128 << 20;
 /// About what a string costs besides its text.
 const STRING_OVERHEAD: usize = 48;
 

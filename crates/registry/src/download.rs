@@ -7,15 +7,12 @@ use overply_image::{Digest, Hasher};
 use ring::digest::{Context, SHA384, SHA512};
 
 use crate::client::Client;
-use crate::credentials::basic_authorization;
 use crate::error::{Error, Result, quote_foreign};
-use crate::http::{Http, Request, Response, ResumingBody, Trust, Url, decode};
+use crate::http::{Http, Request, Response, ResumingBody, Trust, Url, basic_authorization};
 
 /// What a download turned out to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Download {
-    /// One path component: the URL's last, or else the server's suggestion, or else `download`.
-    pub file_name: String,
     pub digest: Digest,
     pub size: u64,
     pub etag: Option<String>,
@@ -42,10 +39,7 @@ impl Client {
         let authorization =
             url.userinfo().map(|(username, password)| basic_authorization(username, password));
         let get = |header: Option<(&'static str, String)>| {
-            let request = Request::get(url.clone());
-            let request =
-                header.into_iter().fold(request, |request, (name, value)| request.header(name, value));
-            http.send(&request, authorization.as_deref())
+            http.send(&Request::get(url.clone()).optional_header(header), authorization.as_deref())
         };
         let first = http.retry().run(|| match get(etag.map(|etag| ("if-none-match", etag.into())))? {
             unchanged if unchanged.status() == 304 && etag.is_some() => Ok(None),
@@ -53,7 +47,7 @@ impl Client {
         })?;
         let Some(first) = first else { return Ok(None) };
 
-        let (file_name, (etag, modified)) = (file_name(&url, &first), version(&first));
+        let (etag, modified) = version(&first);
         let size = first.header("content-length").and_then(|text| text.parse().ok());
         let resume = |range: Option<String>| {
             let response = get(range.map(|range| ("range", range)))?.success()?;
@@ -79,7 +73,7 @@ impl Client {
         if let Some(expected) = checksum.filter(|expected| !expected.eq_ignore_ascii_case(&actual)) {
             return Err(Error::Mismatch { what: url.to_string(), expected: quote_foreign(expected), actual });
         }
-        Ok(Some(Download { file_name, digest, size: hasher.size(), etag, modified }))
+        Ok(Some(Download { digest, size: hasher.size(), etag, modified }))
     }
 }
 
@@ -92,18 +86,4 @@ fn wide_hasher(checksum: &str) -> Option<(&'static str, Context)> {
 
 fn version(response: &Response) -> (Option<String>, Option<SystemTime>) {
     (response.header("etag").map(str::to_owned), response.date("last-modified"))
-}
-
-fn file_name(url: &Url, response: &Response) -> String {
-    let suggested = response.header("content-disposition").and_then(|header| {
-        let value = header.split(';').find_map(|part| part.trim().strip_prefix("filename="))?;
-        Some(value.trim_matches('"').to_owned())
-    });
-    let last_component = |path: String| {
-        let name = path.trim_end_matches('/').rsplit('/').next()?;
-        (!matches!(name, "" | "." | "..") && !name.contains('\0')).then(|| name.to_owned())
-    };
-    last_component(decode(url.path()))
-        .or_else(|| last_component(suggested?))
-        .unwrap_or_else(|| "download".into())
 }

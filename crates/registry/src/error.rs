@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use overply_text::Printable;
+
 /// The result of everything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -93,13 +95,5 @@ fn after_colon(message: &str) -> String {
 pub(crate) fn quote_foreign(text: &str) -> String {
     const MAX_CHARS: usize = 600;
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let mut line = String::new();
-    for character in words.chars().take(MAX_CHARS) {
-        if character.is_control() {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-    line
+    Printable(&words.chars().take(MAX_CHARS).collect::<String>()).to_string()
 }

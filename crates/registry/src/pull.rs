@@ -131,8 +131,7 @@ impl Place {
         if let Some(registry) = &self.mirror_of {
             url = url.with_parameter("ns", registry);
         }
-        let request =
-            header.into_iter().fold(Request::get(url), |request, (name, value)| request.header(name, value));
+        let request = Request::get(url).optional_header(header);
         let scope = format!("repository:{}:pull", self.path);
         match self.endpoint.send(&request, &[scope], &what.familiar_name())? {
             response if response.status() == 404 => Err(Error::NotFound { reference: what.familiar() }),

@@ -19,22 +19,34 @@ impl fmt::Display for Bytes {
     }
 }
 
+impl Bytes {
+    /// Like `parse`, but every unit is binary, as in Docker's sizes of memory: `64m` is 64 MiB.
+    pub fn parse_binary(text: &str) -> Option<Self> {
+        Self::parse_with_base(text, 1024.0)
+    }
+
+    /// `base` is for the units without an `i`.
+    fn parse_with_base(text: &str, base: f64) -> Option<Self> {
+        let text = text.trim().to_ascii_lowercase();
+        let number = text.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let unit = text[number.len()..].trim_start();
+        let (prefix, base) = match unit.strip_suffix("ib") {
+            Some(prefix) => (prefix, 1024.0),
+            None => (unit.strip_suffix('b').unwrap_or(unit), base),
+        };
+        let (_, power) =
+            ["", "k", "m", "g", "t", "p"].into_iter().zip(0..).find(|(known, _)| *known == prefix)?;
+        let number = number.parse::<f64>().ok().filter(|number| *number >= 0.0)?;
+        Some(Self((number * base.powi(power)).round() as u64))
+    }
+}
+
 /// Reads `500`, `50MB`, `1.5 g` or `1GiB`, in any letter case. Only the units with an `i` are binary.
 impl std::str::FromStr for Bytes {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.trim().to_ascii_lowercase();
-        let number = text.trim_end_matches(|c: char| !c.is_ascii_digit());
-        let unit = text[number.len()..].trim_start();
-        let (prefix, base) = match unit.strip_suffix("ib") {
-            Some(prefix) => (prefix, 1024_f64),
-            None => (unit.strip_suffix('b').unwrap_or(unit), 1000.0),
-        };
-        let power = ["", "k", "m", "g", "t"].into_iter().zip(0..).find(|(known, _)| *known == prefix);
-        let size = number.parse::<f64>().ok().filter(|number| *number >= 0.0).zip(power);
-        size.map(|(number, (_, power))| Self((number * base.powi(power)).round() as u64))
-            .ok_or("expected a size such as 500MB or 2GiB")
+        Self::parse_with_base(text, 1000.0).ok_or("expected a size such as 500MB or 2GiB")
     }
 }
 
@@ -50,6 +62,11 @@ impl fmt::Display for Count {
         }
         f.pad(&text)
     }
+}
+
+/// A count with its noun, whose plural must be regular: `1 file`, `1,200 files`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
 }
 
 /// Whether it is a control character or changes the direction of text.
@@ -86,6 +103,7 @@ mod tests {
         assert_eq!(sizes, ["0 B", "999 B", "1.00 kB", "2.70 MB", "47.1 MB", "1.00 MB", "18.4 EB"]);
         let counts = [0, 999, 1_000, 123_456, 1_234_567].map(|count| Count(count).to_string());
         assert_eq!(counts, ["0", "999", "1,000", "123,456", "1,234,567"]);
+        assert_eq!([1, 1200].map(|count| counted(count, "file")), ["1 file", "1,200 files"]);
     }
 
     #[test]
@@ -93,6 +111,7 @@ mod tests {
         let read = |text: &str| text.parse().ok().map(|Bytes(size)| size);
         assert_eq!(["0", "7B", "1.5 mb", "2K", "1GiB"].map(read), [0, 7, 1_500_000, 2000, 1 << 30].map(Some));
         assert_eq!(["", "MB", "-1", "1x", "1 2"].map(read), [None; 5]);
+        assert_eq!(Bytes::parse_binary("64m").map(|Bytes(size)| size), Some(64 << 20));
     }
 
     #[test]

@@ -57,6 +57,9 @@ fn git_addresses() {
     assert_eq!(added.sources, [CopySource::Git(expected)]);
     let tagged = GitUrl::parse("https://example.com/a.git?tag=v1&submodules=false").unwrap().unwrap();
     assert_eq!((tagged.reference.as_deref(), tagged.submodules), (Some("refs/tags/v1"), false));
+    let full = GitUrl::parse("https://example.com/a.git?branch=refs/heads/b").unwrap().unwrap();
+    assert_eq!(full.reference.as_deref(), Some("refs/heads/b"));
+    assert!(GitUrl::parse("https://example.com/a.git?ref=").is_err());
     for other in ["https://example.com/a", "https://example.git", "./a.git", "a@b", "ext::sh", "-a@b:c"] {
         assert_eq!(GitUrl::parse(other), Ok(None), "{other}");
     }

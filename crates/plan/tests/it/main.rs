@@ -10,7 +10,7 @@ use overply_dockerfile::parse;
 use overply_image::{ImageConfig, Platform, Reference};
 use overply_plan::{Op, Options, Plan, PlanError, ResolveError, Resolved, Resolver, SourceId, plan};
 
-/// Has the images `base` and `triggers`, and any contexts that a test adds.
+/// Has the images `base`, `triggers` and `variant:VARIANT`, and any contexts that a test adds.
 #[derive(Default)]
 struct World {
     contexts: Vec<&'static str>,
@@ -30,6 +30,7 @@ impl Resolver for World {
         image.config.cmd = vec!["/bin/sh".to_owned()];
         match reference.familiar_name().as_str() {
             "base" => {}
+            "variant" => image.variant = reference.tag().map(str::to_owned),
             "triggers" => image.config.on_build = vec!["COPY --from=tools /a /b".into(), "ARG LATE".into()],
             _ => return Err("not found".into()),
         }

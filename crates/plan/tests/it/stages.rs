@@ -59,6 +59,21 @@ fn platforms_follow_the_flag_and_the_target() {
 }
 
 #[test]
+fn the_result_keeps_its_bases_variant_in_normal_form() {
+    for (source, target, expected) in [
+        ("FROM variant:v2", Some("linux/amd64"), Some("v2")),
+        ("FROM variant:v2", Some("linux/amd64/v3"), Some("v3")),
+        ("FROM --platform=amd64 variant:v2", Some("linux/arm64"), None),
+        ("FROM --platform=arm64 variant:v8", None, None),
+    ] {
+        let mut options = options(&[]);
+        options.target_platform = target.map(|text| Platform::parse(text).unwrap());
+        let plan = try_plan(source, &options, &mut World::default()).unwrap();
+        assert_eq!(plan.stages[0].config.variant.as_deref(), expected, "{source} for {target:?}");
+    }
+}
+
+#[test]
 fn bad_references_are_marked() {
     assert_refused(
         "COPY --from=later a b\nFROM base AS later\nCOPY --from=0 a b",

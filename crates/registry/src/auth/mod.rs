@@ -8,9 +8,9 @@ use std::time::Instant;
 
 pub(crate) use self::challenge::Challenge;
 use self::token::{Token, TokenRequest};
-use crate::credentials::{Credentials, basic_authorization};
+use crate::credentials::Credentials;
 use crate::error::Result;
-use crate::http::{Http, Url};
+use crate::http::{Http, Url, basic_authorization};
 
 /// Finds the credentials. It runs only once a registry asks, as a helper can be slow or prompt.
 pub(crate) type FindCredentials = Box<dyn Fn() -> Result<Option<Credentials>> + Send>;

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use crate::credentials::{Credentials, basic_authorization};
+use crate::credentials::Credentials;
 use crate::error::Result;
-use crate::http::{Http, Request, Url};
+use crate::http::{Http, Request, Url, basic_authorization};
 
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 const CLIENT_ID: &str = "overply";

@@ -6,9 +6,6 @@ mod helper_program;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
 use self::config_file::ConfigFile;
 use self::helper_program::HelperProgram;
 use crate::error::{Error, Result};
@@ -38,10 +35,6 @@ pub enum SavedIn {
     File(PathBuf),
     /// By the credential helper of this name.
     Helper(String),
-}
-
-pub(crate) fn basic_authorization(username: &str, password: &str) -> String {
-    format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
 }
 
 /// The key under which Docker files `registry`.

@@ -17,13 +17,13 @@ use ureq::http::Method;
 use ureq::{Agent, ProxyProtocol};
 
 pub(crate) use self::agent::{tcp_agent, unix_agent};
-pub(crate) use self::request::{Body, Request};
+pub(crate) use self::request::{Body, Request, basic_authorization};
 pub(crate) use self::response::Response;
 pub(crate) use self::resume::ResumingBody;
 pub(crate) use self::retry::Retry;
 pub(crate) use self::trust::Trust;
 pub use self::url::redact;
-pub(crate) use self::url::{Url, decode, encode};
+pub(crate) use self::url::{Url, encode};
 use crate::error::{Error, Result};
 use crate::hosts::is_loopback;
 use crate::settings::Settings;

@@ -2,6 +2,8 @@
 
 use std::io::{self, ErrorKind, Read};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use ureq::http::Method;
 use ureq::{Agent, SendBody};
 
@@ -65,6 +67,11 @@ impl<'a> Request<'a> {
         self
     }
 
+    pub(crate) fn optional_header(mut self, header: Option<(&'static str, String)>) -> Self {
+        self.headers.extend(header);
+        self
+    }
+
     /// One exchange, with no redirect or retry.
     pub(crate) fn run(&self, agent: &Agent, authorization: Option<&str>) -> Result<Response> {
         let mut builder = ureq::http::Request::builder().method(self.method.clone()).uri(self.url.target());
@@ -95,6 +102,10 @@ impl<'a> Request<'a> {
         };
         outcome.map(|raw| Response::new(self.url.clone(), raw)).map_err(|error| classify(&self.url, error))
     }
+}
+
+pub(crate) fn basic_authorization(username: &str, password: &str) -> String {
+    format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
 }
 
 /// Keeps a failure of the local data apart from those of the network, which are retried.

@@ -136,7 +136,7 @@ pub(crate) fn encode(value: &str) -> String {
     utf8_percent_encode(value, UNSAFE_IN_VALUE).to_string()
 }
 
-pub(crate) fn decode(text: &str) -> String {
+fn decode(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 

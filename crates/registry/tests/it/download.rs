@@ -24,7 +24,6 @@ fn follows_redirects_and_revalidates() {
     });
     let url = server.url("/files/a%20b.txt?v=2");
     let expected = Download {
-        file_name: "a b.txt".into(),
         digest: Digest::of(b"hello"),
         size: 5,
         etag: Some("\"1\"".into()),
@@ -32,19 +31,6 @@ fn follows_redirects_and_revalidates() {
     };
     assert_eq!(download(&url, Some("\"0\""), None).unwrap(), Some((expected, b"hello".into())));
     assert_eq!(download(&url, Some("\"1\""), None).unwrap(), None);
-}
-
-#[test]
-fn the_file_name_is_always_one_component() {
-    let server = HttpServer::start(|request| match request.target.as_str() {
-        "/?named" => {
-            HttpReply::new(200, "").header("Content-Disposition", "attachment; filename=\"../../n.zip\"")
-        }
-        _ => HttpReply::new(200, ""),
-    });
-    for (path, name) in [("/?named", "n.zip"), ("", "download"), ("/%2e%2e", "download"), ("/..%2Fx", "x")] {
-        assert_eq!(download(&server.url(path), None, None).unwrap().unwrap().0.file_name, name);
-    }
 }
 
 #[test]

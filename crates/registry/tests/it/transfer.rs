@@ -46,7 +46,8 @@ fn known_layers_are_skipped_or_mounted_without_being_opened() {
     let (registry, (client, outcomes)) = (Registry::start(), watched());
     let at = |rest| name(registry.address(), rest);
     crate::fixture::client(&[]).push(&at("base"), &sample()).unwrap();
-    let hollow = sample().with_source(Arc::new(MemoryBlobs::default()));
+    let hollow =
+        Image::new(sample().config(), sample().layers().to_vec(), Arc::new(MemoryBlobs::default())).unwrap();
 
     client.note_origin(&at("absent"), hollow.layers());
     assert!(matches!(client.push(&at("app"), &hollow), Err(Error::Source(_))));

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use overply_context::IgnoreFile;
 use overply_lint::{Part, Reason, summarize, why};
-use overply_text::{Bytes, Count, Printable};
+use overply_text::{Bytes, Count, Printable, counted};
 use overply_tree::TreePath;
 use serde_json::json;
 
@@ -64,10 +64,9 @@ impl Args {
             object["ignore_file"] = json!(ignore_name);
             return output::json(&object);
         }
-        let noun = if summary.files == 1 { "file" } else { "files" };
         let rules =
             ignore_name.map_or("with no ignore file".to_owned(), |name| format!("after {}", Printable(name)));
-        output::line(format_args!("{} {noun} ({}), {rules}", Count(summary.files), Bytes(summary.bytes)))?;
+        output::line(format_args!("{} ({}), {rules}", counted(summary.files, "file"), Bytes(summary.bytes)))?;
         print_parts("LARGEST", &summary.largest)?;
         print_parts("MOST NUMEROUS", &summary.most_numerous)
     }

@@ -10,7 +10,7 @@ use overply_context::IgnoreFile;
 use overply_image::Platform;
 use overply_lint::{Finding, Fixed, Level, LintError, report};
 use overply_plan::Options;
-use overply_text::Printable;
+use overply_text::{Printable, counted};
 
 use crate::dockerfile::{self, Dockerfile};
 use crate::failure::Failure;
@@ -134,7 +134,11 @@ impl Args {
         if applied > 0 {
             overwrite(&path, &source.text, &text)
                 .map_err(|error| Failure::new(format!("cannot write {}: {error}", source.name)))?;
-            output::status(format_args!("{}: made {}", Printable(&source.name), counted(applied, "rewrite")));
+            output::status(format_args!(
+                "{}: made {}",
+                Printable(&source.name),
+                counted(applied as u64, "rewrite")
+            ));
         }
         self.report(&findings, &SourceFile { text: text.into(), ..source })
     }
@@ -171,7 +175,7 @@ fn print_text(findings: &[Finding], source: &SourceFile) -> Result<(), Failure> 
 fn totals(findings: &[Finding]) -> String {
     let count = |level: Level| {
         let count = findings.iter().filter(|finding| finding.level == level).count();
-        (count > 0).then(|| counted(count, level.name()))
+        (count > 0).then(|| counted(count as u64, level.name()))
     };
     let levels: Vec<String> =
         [Level::Error, Level::Warning, Level::Note].into_iter().filter_map(count).collect();
@@ -180,10 +184,6 @@ fn totals(findings: &[Finding]) -> String {
         0 => levels.join(", "),
         fixable => format!("{}; --fix mends {fixable}, and --diff shows how", levels.join(", ")),
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// `patch` needs the bytes as they are, and a terminal needs them escaped.

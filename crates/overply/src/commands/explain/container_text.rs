@@ -1,9 +1,8 @@
 //! A container's report for a terminal.
 
 use overply_explain::container::{CopiedFile, Report, Volume};
-use overply_text::{Bytes, Printable};
+use overply_text::{Bytes, Printable, counted};
 
-use super::counted;
 use crate::output::Table;
 
 const MAX_FILES: usize = 20;

@@ -1,9 +1,8 @@
 //! An image's report for a terminal.
 
 use overply_explain::image::{Cause, Finding, Report, Totals, WorstPath};
-use overply_text::{Bytes, Printable};
+use overply_text::{Bytes, Printable, counted};
 
-use super::counted;
 use crate::output::Table;
 
 const MAX_FINDINGS: usize = 5;

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use overply_explain::image::WasteLimit;
 use overply_explain::{container, image, render_html};
 use overply_image::{AtomicFile, Platform};
-use overply_text::{Bytes, Count};
+use overply_text::Bytes;
 
 use crate::app::App;
 use crate::failure::Failure;
@@ -87,8 +87,4 @@ impl Explain {
         let report = container::analyse(&container::locate(name)?)?;
         if self.json { output::json(&report) } else { output::line(container_text::render(&report)) }
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
 }
