@@ -6,7 +6,7 @@ use std::io::{self, BufReader, Cursor, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use crate::{Descriptor, Digest, Error, Result, VerifyingReader};
+use crate::{Descriptor, Digest, Error, Result, VerifyingReader, limits};
 
 pub(crate) const COPY_BUFFER: usize = 256 << 10;
 
@@ -74,9 +74,7 @@ pub fn read_document(
     what: &'static str,
     limit: u64,
 ) -> Result<Vec<u8>> {
-    if descriptor.size > limit {
-        return Err(Error::OverLimit { what, limit, unit: "bytes" });
-    }
+    limits::check(what, descriptor.size, limit, "bytes")?;
     let Descriptor { digest, size, .. } = *descriptor;
     let mut bytes = Vec::with_capacity(size as usize);
     source

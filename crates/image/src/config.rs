@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::json::{self, is_default, nullable};
@@ -25,7 +26,7 @@ pub struct ImageConfig {
     pub os_features: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub variant: Option<String>,
-    #[serde(deserialize_with = "nullable")]
+    #[serde(deserialize_with = "container_config")]
     pub config: ContainerConfig,
     pub rootfs: RootFs,
     #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
@@ -60,7 +61,7 @@ pub struct ContainerConfig {
     pub stop_signal: String,
     #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
     pub args_escaped: bool,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "healthcheck", skip_serializing_if = "is_default")]
     pub healthcheck: Option<Healthcheck>,
     #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
     pub on_build: Vec<String>,
@@ -71,9 +72,41 @@ pub struct ContainerConfig {
     pub extra: BTreeMap<String, Value>,
 }
 
-/// The `{}` with which Go writes a set as a map.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+fn container_config<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ContainerConfig, D::Error> {
+    const FIELDS: [&str; 13] = [
+        "User",
+        "ExposedPorts",
+        "Env",
+        "Entrypoint",
+        "Cmd",
+        "Volumes",
+        "WorkingDir",
+        "Labels",
+        "StopSignal",
+        "ArgsEscaped",
+        "Healthcheck",
+        "OnBuild",
+        "Shell",
+    ];
+    Ok(json::in_any_case(deserializer, &FIELDS)?.unwrap_or_default())
+}
+
+fn healthcheck<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Healthcheck>, D::Error> {
+    json::in_any_case(
+        deserializer,
+        &["Test", "Interval", "Timeout", "StartPeriod", "StartInterval", "Retries"],
+    )
+}
+
+/// The `{}` with which Go writes a set as a map. Other tools write `null`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Empty {}
+
+impl<'de> Deserialize<'de> for Empty {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(deserializer).map(|_| Self {})
+    }
+}
 
 /// Durations are in nanoseconds; zero means the default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -186,5 +219,17 @@ mod tests {
             r#""rootfs":{"type":"layers","diff_ids":[]},"z":1}"#
         );
         assert_eq!(String::from_utf8(bytes).unwrap(), expected);
+    }
+
+    #[test]
+    fn settings_are_read_as_loosely_as_docker_reads_them() {
+        let text = r#"{"config":{"cmd":["a"],"ENV":["A=1"],"exposedPorts":{"80/tcp":null},
+            "healthCheck":{"test":["NONE"]},"labels":{"cmd":"kept"}}}"#;
+        let config = ImageConfig::parse(text.as_bytes()).unwrap().config;
+        let expected = concat!(
+            r#"{"ExposedPorts":{"80/tcp":{}},"Env":["A=1"],"Cmd":["a"],"Labels":{"cmd":"kept"},"#,
+            r#""Healthcheck":{"Test":["NONE"]}}"#
+        );
+        assert_eq!(serde_json::to_string(&config).unwrap(), expected);
     }
 }

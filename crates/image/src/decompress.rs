@@ -2,23 +2,13 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
+
+use crate::fill::fill;
 use crate::{Compression, limits, tar};
 
 const BUFFER: usize = 128 << 10;
-
-/// Reads until `buffer` is full or the input ends, and returns the count.
-pub(crate) fn fill(input: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match input.read(&mut buffer[filled..]) {
-            Ok(0) => break,
-            Ok(count) => filled += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
-}
 
 /// The plain form of a gzip, zstd, bzip2 or xz stream, of any number of members. Anything else passes through.
 pub fn decompress<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
@@ -28,9 +18,11 @@ pub fn decompress<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a
     Ok(match (Compression::sniff(&start), &start[..]) {
         // A plain tar starts with a file name, which may look like anything.
         _ if tar::is_header(&start) => Box::new(input),
-        (Compression::Gzip, _) => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+        (Compression::Gzip, _) => Box::new(Members::new(input, GzDecoder::new, GzDecoder::into_inner)),
         (Compression::Zstd, _) => Box::new(zstd::Decoder::with_buffer(input)?),
-        (_, [b'B', b'Z', b'h', b'1'..=b'9', ..]) => Box::new(bzip2::bufread::MultiBzDecoder::new(input)),
+        (_, [b'B', b'Z', b'h', b'1'..=b'9', ..]) => {
+            Box::new(Members::new(input, BzDecoder::new, BzDecoder::into_inner))
+        }
         (_, [0xfd, b'7', b'z', b'X', b'Z', 0, ..]) => xz(input),
         _ => Box::new(input),
     })
@@ -38,6 +30,51 @@ pub fn decompress<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a
 
 fn xz<'a>(input: impl BufRead + 'a) -> Box<dyn Read + 'a> {
     Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, (limits::XZ_MEMORY_BYTES >> 10) as u32))
+}
+
+/// Decodes one member after another. The libraries' own loops refuse the zeros with which BSD tar pads
+/// what it writes to a pipe, and Docker unpacks such an archive.
+struct Members<R, D> {
+    decoder: Option<D>,
+    open: fn(R) -> D,
+    close: fn(D) -> R,
+}
+
+impl<R, D> Members<R, D> {
+    fn new(input: R, open: fn(R) -> D, close: fn(D) -> R) -> Self {
+        Self { decoder: Some(open(input)), open, close }
+    }
+}
+
+impl<R: BufRead, D: Read> Read for Members<R, D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = self.decoder.as_mut().filter(|_| !buffer.is_empty()) {
+            if let count @ 1.. = decoder.read(buffer)? {
+                return Ok(count);
+            }
+            if let Some(mut rest) = self.decoder.take().map(self.close)
+                && skip_zeros(&mut rest)?
+            {
+                self.decoder = Some((self.open)(rest));
+            }
+        }
+        Ok(0)
+    }
+}
+
+/// Returns whether anything follows them.
+fn skip_zeros(input: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        let zeros = match input.fill_buf() {
+            Ok([]) => return Ok(false),
+            Ok([1..=255, ..]) => return Ok(true),
+            Ok(bytes) => bytes.iter().take_while(|&&byte| byte == 0).count(),
+            // The caller could not try again: the decoder is gone.
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+            Err(error) => return Err(error),
+        };
+        input.consume(zeros);
+    }
 }
 
 /// Whether `input` holds a tar archive, plain or compressed: ADD's test for what to unpack.

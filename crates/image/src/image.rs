@@ -87,11 +87,6 @@ impl Image {
         search.conclude(found)
     }
 
-    /// The same image with its layers read from elsewhere.
-    pub fn with_source(&self, source: Arc<dyn BlobSource>) -> Self {
-        Self { documents: Arc::clone(&self.documents), source }
-    }
-
     /// The digest of the manifest.
     pub fn digest(&self) -> Digest {
         self.documents.digest
@@ -183,11 +178,9 @@ pub(crate) fn check_types(manifest: &Manifest) -> Result<()> {
     if !matches!(manifest.config.media_type.as_str(), media_type::OCI_CONFIG | media_type::DOCKER_CONFIG) {
         return unsupported("image configuration", &manifest.config);
     }
-    if manifest.layers.len() > limits::LAYERS {
-        return Err(Error::OverLimit { what: "the image", limit: limits::LAYERS as u64, unit: "layers" });
-    }
-    if manifest.layers.iter().any(|layer| layer.size > limits::UNPACKED_BYTES) {
-        return Err(Error::OverLimit { what: "a layer", limit: limits::UNPACKED_BYTES, unit: "bytes" });
+    limits::check("the image", manifest.layers.len() as u64, limits::LAYERS, "layers")?;
+    for layer in &manifest.layers {
+        limits::check("a layer", layer.size, limits::UNPACKED_BYTES, "bytes")?;
     }
     match manifest.layers.iter().find(|layer| Compression::from_media_type(&layer.media_type).is_none()) {
         Some(layer) => unsupported("layer", layer),

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{Error, Result, limits};
 
@@ -37,6 +38,20 @@ pub(crate) fn nullable<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// Go matches `fields` whatever their case, so images with `cmd` for `Cmd` work under Docker. Kept as an
+/// unknown field, such a key would there overrule the one that a build writes.
+pub(crate) fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+    fields: &[&str],
+) -> Result<Option<T>, D::Error> {
+    let Some(object) = Option::<Map<String, Value>>::deserialize(deserializer)? else { return Ok(None) };
+    let respell = |key: String| {
+        fields.iter().find(|field| field.eq_ignore_ascii_case(&key)).map_or(key, |field| field.to_string())
+    };
+    let object = object.into_iter().map(|(key, value)| (respell(key), value)).collect();
+    T::deserialize(Value::Object(object)).map(Some).map_err(serde::de::Error::custom)
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

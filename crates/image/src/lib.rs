@@ -10,6 +10,7 @@ mod config;
 mod decompress;
 mod digest;
 mod error;
+mod fill;
 mod image;
 mod json;
 pub mod layer;

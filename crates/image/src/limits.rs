@@ -13,13 +13,13 @@ pub const LAYOUT_DOCUMENT_BYTES: u64 = 64 << 20;
 /// Values in the same documents.
 pub const LAYOUT_JSON_VALUES: u64 = 1_000_000;
 /// Layers in one image.
-pub const LAYERS: usize = 4096;
+pub const LAYERS: u64 = 4096;
 /// Manifests and indexes read in search of one image.
-pub const INDEX_DOCUMENTS: usize = 32;
+pub const INDEX_DOCUMENTS: u64 = 32;
 /// Bytes that describe one tar entry: long names, xattrs and a sparse map together.
 pub const HEADER_BYTES: u64 = 2 << 20;
-/// Entries in one layer or archive.
-pub const ENTRIES: u64 = 10_000_000;
+/// Entries in one layer or archive. Unpacking holds them all in memory, at about 220 bytes each.
+pub const ENTRIES: u64 = 2_000_000;
 /// Bytes of paths, link targets and xattrs in one layer or archive, which unpacking keeps in memory.
 pub const NAME_BYTES: u64 = 512 << 20;
 /// Bytes that one layer or archive unpacks to, holes included.

@@ -39,6 +39,7 @@ impl Platform {
             ("x86_64" | "x86-64" | "amd64", "v1") => ("amd64", ""),
             ("x86_64" | "x86-64", variant) => ("amd64", variant),
             ("aarch64" | "arm64", "v8" | "v8.0") => ("arm64", ""),
+            ("aarch64" | "arm64", "v9.0") => ("arm64", "v9"),
             ("aarch64", variant) => ("arm64", variant),
             ("armhf", _) | ("arm", "") => ("arm", "v7"),
             ("armel", _) => ("arm", "v6"),
@@ -143,6 +144,7 @@ mod tests {
             ("Linux/x86_64", "linux/amd64"),
             ("linux/arm64/v8", "linux/arm64"),
             ("aarch64", "linux/arm64"),
+            ("linux/arm64/9.0", "linux/arm64/v9"),
             ("linux/arm", "linux/arm/v7"),
             ("linux/arm/6", "linux/arm/v6"),
         ] {

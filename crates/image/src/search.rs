@@ -11,7 +11,7 @@ use crate::{
 pub(crate) struct Search<'a> {
     source: Arc<dyn BlobSource>,
     platform: &'a Platform,
-    documents: usize,
+    documents: u64,
     /// The platforms that were passed over.
     seen: Vec<String>,
     /// The first image whose entry states no platform. It is taken where none suits.
@@ -30,10 +30,7 @@ impl<'a> Search<'a> {
 
     pub(crate) fn follow(&mut self, entry: &Descriptor) -> Result<Option<Image>> {
         self.documents += 1;
-        if self.documents > limits::INDEX_DOCUMENTS {
-            let limit = limits::INDEX_DOCUMENTS as u64;
-            return Err(Error::OverLimit { what: "the search for an image", limit, unit: "manifests" });
-        }
+        limits::check("the search for an image", self.documents, limits::INDEX_DOCUMENTS, "manifests")?;
         let bytes = read_document(&*self.source, entry, "manifest", limits::MANIFEST_BYTES)?;
         let document = Document::parse(&bytes)?;
         let (stated, actual) = (entry.media_type.as_str(), document.media_type());

@@ -1,17 +1,18 @@
 //! A tar that has been read into a spool, and how it changes a tree.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::io::Read;
 
 use overply_image::layer::{self, Dialect, Item, Plain};
 use overply_image::limits;
-use overply_tree::{Directory, Entry, Kind, LinkId, Meta, Tree, TreeError, TreePath};
+use overply_tree::{Directory, Entry, Kind, LinkId, Meta, Tree, TreeError, TreePath, Xattrs};
 
 use crate::{Result, Spool, StoreError};
 
 enum Member {
     Entry(Entry),
-    HardLink { target: TreePath },
+    HardLink { target: TreePath, meta: Meta },
     Whiteout,
     Opaque,
 }
@@ -31,16 +32,17 @@ impl Spool {
             entry.meta.xattrs.retain(|name, _| overply_disk::is_carried_xattr(name));
             Member::Entry(entry)
         };
-        let mut name_bytes = 0;
+        let mut budget = Budget::default();
         let plain = layer::read(input, dialect, |item, bytes| {
-            name_bytes += names_in(&item, members.last().map(|(path, _)| path)) as u64;
-            limits::check("the archive", name_bytes, limits::NAME_BYTES, "bytes of names and attributes")?;
+            budget.spend(&item, members.last().map(|(path, _)| path))?;
             members.push(match item {
                 Item::File { path, meta, size, .. } => {
                     (path, carried(Entry::new(meta, Kind::File(self.add(size, bytes)?))))
                 }
                 Item::Other { path, entry } => (path, carried(entry)),
-                Item::HardLink { path, target, .. } => (path, Member::HardLink { target }),
+                Item::HardLink { path, target, meta } => {
+                    (path, Member::HardLink { target, meta: Meta { xattrs: Xattrs::new(), ..meta } })
+                }
                 Item::Whiteout { path } => (path, Member::Whiteout),
                 Item::Opaque { path } => (path, Member::Opaque),
             });
@@ -50,13 +52,45 @@ impl Spool {
     }
 }
 
-/// Counts the path of every parent that `previous` does not share, because the archive may only imply it.
-fn names_in(item: &Item, previous: Option<&TreePath>) -> usize {
-    let (path, previous) = (item.path().as_bytes(), previous.map_or(&[][..], TreePath::as_bytes));
-    let shared = path.iter().zip(previous).take_while(|(ours, theirs)| ours == theirs).count();
-    let parents: usize = (shared..path.len()).filter(|&end| path[end] == b'/').sum();
-    let xattrs = |meta: &Meta| meta.xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
-    let others = match item {
+/// What an archive will take in memory, with the directories that it only implies.
+#[derive(Default)]
+struct Budget {
+    entries: u64,
+    name_bytes: u64,
+    /// The hashed paths of the directories counted so far.
+    directories: HashSet<u64>,
+    hash_keys: RandomState,
+}
+
+impl Budget {
+    fn spend(&mut self, item: &Item, previous: Option<&TreePath>) -> overply_image::Result<()> {
+        let (path, previous) = (item.path().as_bytes(), previous.map_or(&[][..], TreePath::as_bytes));
+        let is_directory = matches!(item, Item::Other { entry, .. } if entry.is_directory());
+        // The parents that `previous` has too are counted already, and mostly there are no others.
+        let shared = path.iter().zip(previous).take_while(|(ours, theirs)| ours == theirs).count();
+        let parents = (shared..path.len()).filter(|&end| path[end] == b'/');
+        let (mut hasher, mut hashed) = (self.hash_keys.build_hasher(), 0);
+        for end in parents.chain(is_directory.then_some(path.len())) {
+            hasher.write(&path[hashed..end]);
+            hashed = end;
+            if self.directories.insert(hasher.finish()) && end < path.len() {
+                self.entries += 1;
+                self.name_bytes += end as u64;
+            }
+        }
+        self.entries += 1;
+        self.name_bytes += (path.len() + attribute_bytes(item)) as u64;
+        limits::check("the archive", self.entries, limits::ENTRIES, "entries")?;
+        limits::check("the archive", self.name_bytes, limits::NAME_BYTES, "bytes of names and attributes")
+    }
+}
+
+fn attribute_bytes(item: &Item) -> usize {
+    /// About what an xattr takes besides its name and value.
+    const XATTR_OVERHEAD: usize = 128;
+    let xattrs =
+        |meta: &Meta| meta.xattrs.iter().map(|(name, value)| XATTR_OVERHEAD + name.len() + value.len()).sum();
+    match item {
         Item::File { meta, .. } => xattrs(meta),
         Item::Other { entry: Entry { meta, kind: Kind::Symlink(target), .. }, .. } => {
             xattrs(meta) + target.len()
@@ -64,8 +98,7 @@ fn names_in(item: &Item, previous: Option<&TreePath>) -> usize {
         Item::Other { entry, .. } => xattrs(&entry.meta),
         Item::HardLink { target, .. } => target.as_bytes().len(),
         Item::Whiteout { .. } | Item::Opaque { .. } => 0,
-    };
-    path.len() + parents + others
+    }
 }
 
 impl Archive {
@@ -88,24 +121,29 @@ impl Archive {
                 _ => {}
             }
         }
-        let mut links = HashSet::new();
+        let mut inodes: HashMap<LinkId, Inode> = HashMap::new();
         for (position, (path, member)) in
             self.members.iter().enumerate().filter(|(_, (path, _))| !path.is_root())
         {
+            let place = |tree: &Tree| tree.resolve_parent(&root.join(path.as_bytes()));
             let mut entry = match member {
                 Member::Entry(entry) => entry.clone(),
-                Member::HardLink { target } => {
+                Member::HardLink { target, meta } => {
                     let bad_link = || StoreError::BadHardLink { path: path.clone(), target: target.clone() };
                     let target = tree.resolve_parent(&root.join(target.as_bytes()))?;
                     let node =
                         tree.get(&target)?.filter(|node| !node.entry.is_directory()).ok_or_else(bad_link)?;
                     let mut entry = node.entry.clone();
-                    if !entry.link.is_some_and(|link| links.contains(&link)) {
-                        let link = LinkId(position as u64).within(self.link_scope);
-                        links.insert(link);
-                        entry.link = Some(link);
+                    let known = entry.link.filter(|link| inodes.contains_key(link));
+                    let link = known.unwrap_or(LinkId(position as u64).within(self.link_scope));
+                    entry.link = Some(link);
+                    let inode = inodes.entry(link).or_insert(Inode { names: Vec::new(), meta });
+                    if known.is_none() {
                         tree.put(&target, entry.clone())?;
+                        inode.names.push(target);
                     }
+                    inode.names.push(place(tree)?);
+                    inode.meta = meta;
                     entry
                 }
                 Member::Whiteout | Member::Opaque => continue,
@@ -113,7 +151,30 @@ impl Archive {
             if let Some(owner) = owner {
                 (entry.meta.uid, entry.meta.gid) = owner;
             }
-            put(tree, &tree.resolve_parent(&root.join(path.as_bytes()))?, entry, implied)?;
+            put(tree, &place(tree)?, entry, implied)?;
+        }
+        inodes.iter().try_for_each(|(link, inode)| inode.settle(tree, *link, owner))
+    }
+}
+
+/// A file with hard links. Unpackers apply every name's header to it, so the last one holds for all.
+struct Inode<'a> {
+    names: Vec<TreePath>,
+    meta: &'a Meta,
+}
+
+impl Inode<'_> {
+    fn settle(&self, tree: &mut Tree, link: LinkId, owner: Option<(u32, u32)>) -> Result<()> {
+        let (uid, gid) = owner.unwrap_or((self.meta.uid, self.meta.gid));
+        for name in &self.names {
+            // A later entry may have taken the name.
+            let Some(node) = tree.get(name)?.filter(|node| node.entry.link == Some(link)) else { continue };
+            let old = &node.entry;
+            let mode = if matches!(old.kind, Kind::Symlink(_)) { old.meta.mode } else { self.meta.mode };
+            let meta = Meta { mode, uid, gid, mtime: self.meta.mtime, xattrs: old.meta.xattrs.clone() };
+            if meta != old.meta {
+                tree.put(name, Entry { meta, ..old.clone() })?;
+            }
         }
         Ok(())
     }
@@ -130,4 +191,50 @@ fn put(tree: &mut Tree, path: &TreePath, entry: Entry, implied: &Meta) -> Result
         result => drop(result?),
     }
     Ok(tree.put(path, entry)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use overply_image::Digest;
+
+    use super::*;
+
+    fn fifo(mode: u32) -> Entry {
+        Entry::new(Meta::with_mode(mode), Kind::Fifo)
+    }
+
+    #[test]
+    fn each_directory_counts_once_towards_the_limit_on_entries() {
+        let mut budget = Budget { entries: limits::ENTRIES - 7, ..Budget::default() };
+        let mut previous = None;
+        let mut spend = |path: &str, entry| {
+            let item = Item::Other { path: TreePath::new(path), entry };
+            budget.spend(&item, previous.replace(item.path().clone()).as_ref())
+        };
+        spend("a", Entry::directory(Meta::default())).unwrap();
+        for path in ["a/b/1", "c/2", "a/b/3", "c/4"] {
+            spend(path, fifo(0)).unwrap();
+        }
+        assert!(spend("c/5", fifo(0)).unwrap_err().to_string().ends_with("2000000 entries"));
+    }
+
+    #[test]
+    fn the_last_header_of_a_hard_link_holds_for_all_its_names() {
+        let link = |mode| Member::HardLink { target: TreePath::new("a"), meta: Meta::with_mode(mode) };
+        let members = [
+            ("a", Member::Entry(fifo(0o600))),
+            ("b", link(0o640)),
+            ("c", link(0o644)),
+            ("b", Member::Entry(fifo(0o400))),
+        ];
+        let archive = Archive {
+            members: members.into_iter().map(|(path, member)| (TreePath::new(path), member)).collect(),
+            link_scope: 1,
+            plain: Plain { diff_id: Digest::of(b""), size: 0 },
+        };
+        let mut tree = Tree::default();
+        archive.apply(&mut tree, &TreePath::root(), None, &Meta::default()).unwrap();
+        let mode = |path| tree.get(&TreePath::new(path)).unwrap().unwrap().entry.meta.mode;
+        assert_eq!(["a", "b", "c"].map(mode), [0o644, 0o400, 0o644]);
+    }
 }

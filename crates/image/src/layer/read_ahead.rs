@@ -4,8 +4,8 @@ use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::thread::Scope;
 
-use crate::decompress::{decompress, fill};
-use crate::{Error, Hasher, limits};
+use crate::fill::fill;
+use crate::{Hasher, Result, decompress, limits};
 
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_AHEAD: usize = 16;
@@ -48,15 +48,13 @@ impl ReadAhead {
         let _ = self.spent.send(std::mem::replace(&mut self.chunk, next?));
         self.position = 0;
         self.hasher.update(&self.chunk);
-        if self.hasher.size() > limits::UNPACKED_BYTES {
-            return Err(too_large().into());
-        }
+        check_unpacked_size(self.hasher.size())?;
         Ok(true)
     }
 }
 
-pub(super) fn too_large() -> Error {
-    Error::OverLimit { what: "the unpacked size", limit: limits::UNPACKED_BYTES, unit: "bytes" }
+pub(super) fn check_unpacked_size(bytes: u64) -> Result<()> {
+    limits::check("the unpacked size", bytes, limits::UNPACKED_BYTES, "bytes")
 }
 
 fn produce(

@@ -55,9 +55,7 @@ fn write_members<W: Write>(
 
 /// Classic Docker holds one platform per name: it gets the host's, or else the first.
 fn listing(export: &Export) -> Option<Listing> {
-    let host = Platform::host();
-    let image =
-        export.images.iter().min_by_key(|image| host.distance(&image.platform()).unwrap_or(u32::MAX))?;
+    let image = export.image_for(&Platform::host()).or(export.images.first())?;
     Some(Listing::new(image, &export.names))
 }
 

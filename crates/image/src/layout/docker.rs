@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::export::named;
 use super::files::Files;
 use super::{BLOBS, DOCKER_FILE, DocumentBudget, blob_name};
+use crate::fill::fill;
 use crate::json::{self, nullable};
 use crate::{
     Compression, Descriptor, Digest, Error, Hasher, Image, ImageConfig, Index, Manifest, MemoryBlobs,
-    Reference, Result, decompress, limits, media_type,
+    Reference, Result, limits, media_type,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -81,7 +82,7 @@ fn describe_layer(files: &Files, name: &str, diff_id: Digest) -> Result<Descript
     let mut range = files.open(name)?;
     let size = range.len;
     let mut start = [0; 4];
-    decompress::fill(&mut range.clone(), &mut start)?;
+    fill(&mut range.clone(), &mut start)?;
     let compression = Compression::sniff(&start);
     let digest = match name.strip_prefix(BLOBS).map(Digest::from_hex) {
         Some(Ok(digest)) => digest,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{BlobSource, Descriptor, Image, Index, MemoryBlobs, Reference, annotation, media_type};
+use crate::{BlobSource, Descriptor, Image, Index, MemoryBlobs, Platform, Reference, annotation, media_type};
 
 /// One image, or one index of several platforms' images, under any number of names.
 #[derive(Clone, Debug)]
@@ -15,6 +15,12 @@ impl Export {
     /// The index that joins the images, unless there is just one.
     pub fn index(&self) -> Option<Index> {
         (self.images.len() != 1).then(|| Index::new(self.images.iter().map(Image::descriptor).collect()))
+    }
+
+    /// The first of the images that suit `platform` best.
+    pub fn image_for(&self, platform: &Platform) -> Option<&Image> {
+        let suitable = self.images.iter().filter(|image| platform.matches(&image.platform()));
+        suitable.min_by_key(|image| platform.distance(&image.platform()))
     }
 
     /// What the names point to: the manifest or the index.

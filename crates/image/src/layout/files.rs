@@ -11,6 +11,7 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::blob::COPY_BUFFER;
 use crate::error::AtPath;
+use crate::fill::fill;
 use crate::tar::{self, Type};
 use crate::{Error, FileRange, Result, decompress, limits};
 
@@ -37,15 +38,15 @@ impl Files {
         }
         let range = FileRange::whole(file)?;
         let mut start = [0; tar::BLOCK];
-        decompress::fill(&mut range.clone(), &mut start)?;
+        fill(&mut range.clone(), &mut start)?;
         if tar::is_header(&start) { Self::scan(range) } else { Self::from_stream(range, temp_dir) }
     }
 
     /// Checks each header before it spools the data, and stops at the end of the tar.
     pub(super) fn from_stream(input: impl Read, temp_dir: &Path) -> Result<Self> {
-        let mut plain = decompress::decompress(input)?;
+        let mut plain = decompress(input)?;
         let mut start = [0; tar::BLOCK];
-        decompress::fill(&mut plain, &mut start)?;
+        fill(&mut plain, &mut start)?;
         if !tar::is_header(&start) {
             return Err(Error::Invalid { what: "image archive", reason: "it is not a tar file".into() });
         }
@@ -61,7 +62,7 @@ impl Files {
             }
             let range = FileRange { file: Arc::clone(&spool), offset, len: size - data.limit() };
             offset += range.len;
-            decompress::fill(input, &mut [0; tar::BLOCK][..tar::padding(size).len()])?;
+            fill(input, &mut [0; tar::BLOCK][..tar::padding(size).len()])?;
             Ok(range)
         })
     }
@@ -143,9 +144,7 @@ impl Files {
 
     pub(super) fn read(&self, name: &str, what: &'static str, limit: u64) -> Result<Vec<u8>> {
         let mut range = self.open(name)?;
-        if range.len > limit {
-            return Err(Error::OverLimit { what, limit, unit: "bytes" });
-        }
+        limits::check(what, range.len, limit, "bytes")?;
         let mut bytes = Vec::with_capacity(range.len as usize);
         range.read_to_end(&mut bytes)?;
         Ok(bytes)

@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use super::*;
-use crate::limits::HEADER_BYTES;
-use crate::{Error, Result};
+use crate::fill::fill;
+use crate::{Error, Result, limits};
 
 pub(super) fn damaged(reason: impl Into<String>) -> Error {
     Error::Invalid { what: "tar archive", reason: reason.into() }
@@ -20,15 +20,9 @@ impl Blocks<'_> {
     /// `None` at a clean end of input.
     fn next_or_end(&mut self) -> Result<Option<[u8; BLOCK]>> {
         self.used += BLOCK as u64;
-        if self.used > HEADER_BYTES {
-            return Err(Error::OverLimit {
-                what: "a tar entry's header",
-                limit: HEADER_BYTES,
-                unit: "bytes",
-            });
-        }
+        limits::check("a tar entry's header", self.used, limits::HEADER_BYTES, "bytes")?;
         let mut block = [0; BLOCK];
-        match crate::decompress::fill(self.input, &mut block)? {
+        match fill(self.input, &mut block)? {
             0 => Ok(None),
             BLOCK => Ok(Some(block)),
             _ => Err(damaged("it ends inside a header")),

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use super::decode::{Blocks, damaged, decimal, number};
 use super::{BLOCK, Header, TYPE, padding};
 use crate::Result;
+use crate::fill::fill;
 
 /// A run of stored bytes within a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,7 +145,7 @@ impl<'a> Content<'a> {
             return Err(truncated());
         }
         // Some writers end the archive without padding its last file.
-        crate::decompress::fill(self.input, &mut [0; BLOCK][..padding(self.stored).len()]).map(drop)
+        fill(self.input, &mut [0; BLOCK][..padding(self.stored).len()]).map(drop)
     }
 }
 

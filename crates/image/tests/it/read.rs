@@ -82,6 +82,9 @@ fn every_compression_is_recognised_across_members() {
             "{tool}"
         );
         assert!(items(&blob[..blob.len() - 5], Dialect::Layer).is_err(), "{tool}");
+        let padded = [&blob[..], &[0; 10240]].concat();
+        assert!(tool == "zstd" || items(&padded, Dialect::Archive).is_ok(), "{tool}");
+        assert!(items(&[&padded[..], b"junk"].concat(), Dialect::Archive).is_err(), "{tool}");
     }
 }
 

@@ -196,3 +196,11 @@ fn artifacts_beside_a_layouts_images_are_passed_over() {
     assert_eq!(images(vec![artifact.clone(), image]).unwrap().len(), 1);
     assert!(images(vec![artifact]).unwrap_err().to_string().contains("holds no image"));
 }
+
+#[test]
+fn a_platform_chooses_its_own_image_over_one_that_it_can_also_run() {
+    let images = ["386", "amd64"].map(|platform| image(&[], &platform.parse().unwrap())).to_vec();
+    let export = Export { names: Vec::new(), images };
+    let chosen = |platform: &str| export.image_for(&platform.parse().unwrap()).map(Image::id);
+    assert_eq!((chosen("amd64"), chosen("arm64")), (Some(export.images[1].id()), None));
+}

@@ -10,39 +10,28 @@ use crate::failure::Failure;
 /// As in Docker, one of the patterns must match, and every other condition must hold.
 #[derive(Default)]
 pub struct Filter {
-    patterns: Vec<Pattern>,
+    patterns: Vec<Wildcard>,
     dangling: Option<bool>,
     labels: Vec<(String, Option<String>)>,
     before: Option<jiff::Timestamp>,
     since: Option<jiff::Timestamp>,
 }
 
-/// A wildcard for each part of a name, because `*` does not match `/`.
-struct Pattern(Vec<Wildcard>);
-
-impl Pattern {
-    fn parse(text: &str) -> Result<Self, Failure> {
-        let parts = text.split('/').map(Wildcard::new).collect::<Result<_, _>>();
-        parts.map(Self).map_err(|error| Failure::new(format!("invalid pattern {text:?}: {error}")))
-    }
-
-    fn matches(&self, text: &str) -> bool {
-        text.split('/').count() == self.0.len()
-            && text.split('/').zip(&self.0).all(|(part, wildcard)| wildcard.matches(part.as_bytes()))
-    }
+fn wildcard(text: &str) -> Result<Wildcard, Failure> {
+    Wildcard::new(text).map_err(|error| Failure::new(format!("invalid pattern {text:?}: {error}")))
 }
 
 impl Filter {
     pub fn parse(store: &Store, pattern: Option<&str>, conditions: &[String]) -> Result<Self, Failure> {
         let mut filter = Self::default();
-        filter.patterns.extend(pattern.map(Pattern::parse).transpose()?);
+        filter.patterns.extend(pattern.map(wildcard).transpose()?);
         let time_of = |name| -> Result<_, Failure> {
             Ok(Some(created(&lookup::find_one(store, name, None)?.config).unwrap_or_default()))
         };
         for condition in conditions {
             let (key, value) = condition.split_once('=').unwrap_or_default();
             match (key.to_ascii_lowercase().as_str(), value) {
-                ("reference", _) => filter.patterns.push(Pattern::parse(value)?),
+                ("reference", _) => filter.patterns.push(wildcard(value)?),
                 ("dangling", "true" | "1") => filter.dangling = Some(true),
                 ("dangling", "false" | "0") => filter.dangling = Some(false),
                 ("label", _) => filter.labels.push(match value.split_once('=') {
@@ -78,7 +67,7 @@ impl Filter {
     pub fn admits_name(&self, name: &Reference) -> bool {
         let forms = [name.familiar(), name.familiar_name(), name.to_string(), name.name()];
         self.patterns.is_empty()
-            || self.patterns.iter().any(|pattern| forms.iter().any(|form| pattern.matches(form)))
+            || self.patterns.iter().any(|pattern| forms.iter().any(|form| pattern.matches(form.as_bytes())))
     }
 }
 

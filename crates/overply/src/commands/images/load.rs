@@ -46,7 +46,7 @@ impl Load {
         let mut exports = layout.exports()?;
         if let Some(platform) = &self.platform {
             for export in &mut exports {
-                export.images.retain(|image| platform.matches(&image.platform()));
+                export.images = Vec::from_iter(export.image_for(platform).cloned());
             }
             exports.retain(|export| !export.images.is_empty());
             if exports.is_empty() {

@@ -77,7 +77,11 @@ fn documents_past_a_limit_are_refused() {
     refused("manifest is over the limit of 4194304 bytes");
     write_image(&sandbox, "{}", &[huge(media_type::OCI_LAYER)]);
     refused("a layer is over the limit");
-    write_image(&sandbox, "{}", &vec![add_blob(&sandbox, media_type::OCI_LAYER, b""); limits::LAYERS + 1]);
+    write_image(
+        &sandbox,
+        "{}",
+        &vec![add_blob(&sandbox, media_type::OCI_LAYER, b""); limits::LAYERS as usize + 1],
+    );
     refused("over the limit of 4096 layers");
     write_image(&sandbox, &" ".repeat(33 << 20), &[]);
     refused("image configuration is over the limit of 33554432 bytes");
