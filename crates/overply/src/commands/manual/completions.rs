@@ -1,8 +1,9 @@
 //! `overply completions`.
 
-use clap::CommandFactory;
+use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
 
+use super::pages::with_descendants;
 use crate::cli::Cli;
 use crate::failure::Failure;
 use crate::output;
@@ -21,8 +22,21 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<(), Failure> {
         // Not straight to stdout: the generator panics on a closed pipe.
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "overply", &mut script);
-        output::line(String::from_utf8_lossy(&script).trim_end())
+        let (mut root, mut bytes) = (Cli::command(), Vec::new());
+        clap_complete::generate(self.shell, &mut root, "overply", &mut bytes);
+        let mut script = String::from_utf8_lossy(&bytes).into_owned();
+        if self.shell == Shell::Zsh {
+            script = escape_value_names(script, &root);
+        }
+        output::line(script.trim_end())
     }
+}
+
+/// The generator leaves the colon of a name like `HOST:IP` bare, and zsh runs what follows it as a command.
+fn escape_value_names(script: String, root: &Command) -> String {
+    let arguments = with_descendants(root).into_iter().flat_map(Command::get_arguments);
+    let names = arguments.filter_map(Arg::get_value_names).flatten().filter(|name| name.contains(':'));
+    names.fold(script, |script, name| {
+        script.replace(&format!("]:{name}:"), &format!("]:{}:", name.replace(':', r"\:")))
+    })
 }

@@ -40,7 +40,7 @@ fn definition() -> Command {
     root
 }
 
-fn with_descendants(command: &Command) -> Vec<&Command> {
+pub(super) fn with_descendants(command: &Command) -> Vec<&Command> {
     let visible = command.get_subcommands().filter(|command| !command.is_hide_set());
     [command].into_iter().chain(visible.flat_map(with_descendants)).collect()
 }

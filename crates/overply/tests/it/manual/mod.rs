@@ -50,6 +50,14 @@ fn bash_completes_commands_flags_and_values() {
 }
 
 #[test]
+fn zsh_takes_no_part_of_a_value_name_for_a_command() {
+    let script = Sandbox::new().run(&["completions", "zsh"]).succeeds().stdout;
+    for name in [r"HOST\:IP", r"USER[\:GROUP]", r"[SOURCE\:]TARGET[\:ro]"] {
+        assert!(script.contains(&format!("]:{name}:_default")), "{name}");
+    }
+}
+
+#[test]
 fn the_package_works_outside_the_checkout() {
     if !require(&[Need::Root, Need::Program("dpkg-shlibdeps"), Need::Program("strip")]) {
         return;
