@@ -44,9 +44,8 @@ pub enum Event<'a> {
         message: &'a str,
         span: Option<Span>,
     },
-    /// A shell has the terminal from now until `ShellClosed`.
+    /// A shell has the terminal from now until the build ends.
     ShellOpened,
-    ShellClosed,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -19,15 +19,17 @@ pub struct App {
     options: StoreOptions,
     /// Decided at the start: in a user namespace, everyone looks like root.
     store_path: Option<PathBuf>,
+    may_use_reserve: bool,
     store: OnceCell<Store>,
     registry: OnceCell<Client>,
 }
 
 impl App {
-    pub fn new(globals: Globals) -> Self {
+    pub fn new(globals: Globals, may_use_reserve: bool) -> Self {
         Self {
             options: StoreOptions { engine: globals.engine, without_pool: globals.pool == PoolChoice::Off },
             store_path: globals.store.or_else(default_store),
+            may_use_reserve,
             store: OnceCell::new(),
             registry: OnceCell::new(),
         }
@@ -58,7 +60,13 @@ impl App {
         isolate()?;
         raise_descriptor_limit();
         start_workers();
+        if self.may_use_reserve {
+            Store::draw_on_reserve(path)?;
+        }
         let store = Store::open(path, self.options)?;
+        if !self.may_use_reserve {
+            store.fill_reserve();
+        }
         Ok(self.store.get_or_init(|| store))
     }
 

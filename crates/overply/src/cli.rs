@@ -1,14 +1,21 @@
 //! The top of the command line.
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
+use clap::CommandFactory;
+use clap::error::{ContextKind, ErrorKind};
+use overply_containers::NOT_STARTED;
 use overply_store::EngineChoice;
 
 use crate::commands::Command;
+use crate::unsupported;
 
 /// Builds Dockerfiles and runs containers, without a daemon and without copying what only moves
 #[derive(clap::Parser)]
 #[command(name = "overply", version, after_help = "Example:\n  overply build -t app .", max_term_width = 110)]
+// As in Docker, a flag may be repeated, and the last value counts.
+#[command(args_override_self = true)]
 pub struct Cli {
     #[command(flatten)]
     pub globals: Globals,
@@ -41,10 +48,16 @@ pub enum PoolChoice {
     Off,
 }
 
-/// As in Docker, a bad flag of `run` gives 125, so that it is not taken for the command's own exit code.
-pub fn exit_with_usage(error: clap::Error) -> Cli {
+/// Prints the help, the version, or what is wrong with the command line.
+pub fn report_usage(error: &clap::Error) -> ExitCode {
+    let lenient = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+    let command = lenient.subcommand_name().unwrap_or_default();
+    // As in Docker, a bad flag of `run` gives 125, so that it is not taken for the command's own exit code.
+    let code = if error.use_stderr() && command == "run" { NOT_STARTED } else { error.exit_code() as u8 };
+    let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    if let Some(refusal) = unknown.and_then(|flag| unsupported::refusal(command, &flag.to_string())) {
+        return refusal.exit_code(code).report();
+    }
     let _ = error.print();
-    let lenient = <Cli as clap::CommandFactory>::command().ignore_errors(true).try_get_matches();
-    let is_run = error.use_stderr() && lenient.is_ok_and(|found| found.subcommand_name() == Some("run"));
-    std::process::exit(if is_run { overply_containers::NOT_STARTED.into() } else { error.exit_code() })
+    ExitCode::from(code)
 }

@@ -6,9 +6,11 @@ mod cli;
 mod commands;
 mod dockerfile;
 mod failure;
+mod live;
 mod output;
 mod snippet;
 mod transfers;
+mod unsupported;
 
 use std::process::ExitCode;
 
@@ -18,8 +20,11 @@ use crate::app::App;
 
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
-    let cli = cli::Cli::try_parse().unwrap_or_else(cli::exit_with_usage);
-    let app = App::new(cli.globals);
+    let cli = match cli::Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return cli::report_usage(&error),
+    };
+    let app = App::new(cli.globals, cli.command.helps_to_free_space());
     let outcome = cli.command.run(&app);
     // Finished steps stay cached, even when a later one failed.
     let closed = app.close();

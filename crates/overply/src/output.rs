@@ -37,7 +37,12 @@ pub fn escape_json(json: &str) -> String {
 
 /// A line of progress, on stderr, in one write.
 pub fn status(text: impl Display) {
-    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
+    progress(&format!("{text}\n"));
+}
+
+/// As [`status`], for text that has its own line ends.
+pub fn progress(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
 }
 
 pub fn hint(text: impl Display) {
@@ -48,6 +53,14 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
+/// At most `width` characters.
+pub fn shortened(text: &str, width: usize) -> String {
+    if text.chars().count() <= width {
+        return text.to_owned();
+    }
+    text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
 }
 
 /// Rows in aligned columns. Cells are escaped, so they may hold anybody's text.

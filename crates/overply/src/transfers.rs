@@ -1,17 +1,17 @@
 //! Progress of blobs in transit, on stderr: redrawn in place on a terminal, plain lines elsewhere.
 
-use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use overply_registry::{Client, Transfer, TransferState};
 use overply_text::Bytes;
 
+use crate::live::{self, LiveLines};
+use crate::output;
+
 const REDRAW_EVERY: Duration = Duration::from_millis(80);
 /// Often enough that a CI service does not take a long transfer for a hang.
-const LOG_EVERY: Duration = Duration::from_secs(5);
-/// More would not fit every terminal, and lines that have scrolled away cannot be redrawn.
-const MAX_LIVE_LINES: usize = 8;
+pub const LOG_EVERY: Duration = Duration::from_secs(5);
 const BAR_WIDTH: u64 = 20;
 
 /// Erases the lines of unfinished transfers when it is dropped.
@@ -22,65 +22,82 @@ pub fn watch(client: &Client, quiet: bool) -> (Client, Option<Display>) {
     if quiet {
         return (client.clone(), None);
     }
-    let is_live = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-    let board = Arc::new(Mutex::new(Board { is_live, moving: Vec::new(), drawn: 0, shown: Instant::now() }));
+    let board = Arc::new(Mutex::new(Board::new(live::is_possible(), Instant::now())));
     let display = Display(board.clone());
     let show = move |transfer| {
         let mut board = board.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ = io::stderr().write_all(board.update(transfer, Instant::now()).as_bytes());
+        output::progress(&board.update(transfer, Instant::now()));
     };
     (client.with_progress(show), Some(display))
 }
 
 impl Drop for Display {
     fn drop(&mut self) {
-        let mut board = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ = io::stderr().write_all(board.erase().as_bytes());
+        output::progress(&self.0.lock().unwrap_or_else(PoisonError::into_inner).live.erase());
     }
 }
 
-struct Board {
-    is_live: bool,
+/// The transfers that have begun and not ended.
+pub struct InTransit {
     moving: Vec<Transfer>,
-    /// Lines on the terminal that the next drawing replaces.
-    drawn: usize,
     shown: Instant,
 }
 
-impl Board {
-    /// Gives what to write.
-    fn update(&mut self, transfer: Transfer, now: Instant) -> String {
-        let is_finished = !matches!(transfer.state, TransferState::Moving(_));
-        match (self.moving.iter().position(|other| other.digest == transfer.digest), is_finished) {
+impl InTransit {
+    pub fn new(now: Instant) -> Self {
+        Self { moving: Vec::new(), shown: now }
+    }
+
+    /// Gives whether the transfer has ended.
+    pub fn note(&mut self, transfer: Transfer) -> bool {
+        let has_ended = !matches!(transfer.state, TransferState::Moving(_));
+        match (self.moving.iter().position(|other| other.digest == transfer.digest), has_ended) {
             (Some(position), true) => drop(self.moving.remove(position)),
             (Some(position), false) => self.moving[position] = transfer,
             (None, false) => self.moving.push(transfer),
             (None, true) => {}
         }
-        let is_due = now - self.shown >= if self.is_live { REDRAW_EVERY } else { LOG_EVERY };
-        let mut text = String::new();
-        if is_finished {
-            text = self.erase() + &self.line(&transfer);
-        }
-        if is_due || (is_finished && self.is_live) {
-            text += &self.erase();
-            let lines: Vec<_> = self.moving.iter().take(MAX_LIVE_LINES).map(|it| self.line(it)).collect();
-            self.drawn = if self.is_live { lines.len() } else { 0 };
+        has_ended
+    }
+
+    /// True at most once in each `period`.
+    pub fn is_due(&mut self, period: Duration, now: Instant) -> bool {
+        let is_due = now - self.shown >= period;
+        if is_due {
             self.shown = now;
-            text += &lines.concat();
+        }
+        is_due
+    }
+
+    pub fn lines(&self, with_bar: bool) -> impl Iterator<Item = String> {
+        self.moving.iter().map(move |transfer| describe(transfer, with_bar))
+    }
+}
+
+struct Board {
+    is_live: bool,
+    in_transit: InTransit,
+    live: LiveLines,
+}
+
+impl Board {
+    fn new(is_live: bool, now: Instant) -> Self {
+        Self { is_live, in_transit: InTransit::new(now), live: LiveLines::default() }
+    }
+
+    /// Gives what to write.
+    fn update(&mut self, transfer: Transfer, now: Instant) -> String {
+        let has_ended = self.in_transit.note(transfer);
+        let mut text = String::new();
+        if has_ended {
+            text = format!("{}{}\n", self.live.erase(), describe(&transfer, false));
+        }
+        if self.is_live && (has_ended || self.in_transit.is_due(REDRAW_EVERY, now)) {
+            text += &self.live.draw(self.in_transit.lines(true));
+        } else if !self.is_live && self.in_transit.is_due(LOG_EVERY, now) {
+            text.extend(self.in_transit.lines(false).map(|line| line + "\n"));
         }
         text
-    }
-
-    fn erase(&mut self) -> String {
-        match std::mem::take(&mut self.drawn) {
-            0 => String::new(),
-            lines => format!("\x1b[{lines}F\x1b[J"),
-        }
-    }
-
-    fn line(&self, transfer: &Transfer) -> String {
-        describe(transfer, self.is_live) + "\n"
     }
 }
 
@@ -110,7 +127,7 @@ mod tests {
     /// What is written for reports at the given milliseconds.
     fn written(is_live: bool, reports: &[(u64, TransferState)]) -> String {
         let start = Instant::now();
-        let mut board = Board { is_live, moving: Vec::new(), drawn: 0, shown: start };
+        let mut board = Board::new(is_live, start);
         let digest = Digest::from_bytes([0; 32]);
         let report = |&(time, state): &(u64, TransferState)| {
             board.update(Transfer { digest, size: 100, state }, start + Duration::from_millis(time))

@@ -1,16 +1,21 @@
-//! Where things are in a store, and its format version.
+//! Where things are in a store, its format version, and its reserve of disk space.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use overply_disk::OrDiskError;
+use rustix::fs::FallocateFlags;
 
 use crate::{Result, Store, StoreError, lease, locked};
 
 pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_FILE: &str = "format";
+/// Opening the database and deleting from it take space, which a full disk gets from this reserve.
+const RESERVE_BYTES: u64 = 8 << 20;
+/// Asked for in such parts, so that a disk with less gives what it has.
+const RESERVE_PART_BYTES: u64 = 256 << 10;
 
 pub(crate) struct Layout {
     root: PathBuf,
@@ -57,7 +62,7 @@ impl Layout {
             writeln!(file, "{FORMAT_VERSION}")?;
             file.as_file().sync_all()?;
             file.persist(&format)?;
-            fs::File::open(root)?.sync_all()
+            File::open(root)?.sync_all()
         };
         Ok(write().or_cannot("create the store", root.display())?)
     }
@@ -93,6 +98,10 @@ impl Layout {
     pub fn data(&self) -> PathBuf {
         self.root.join("data")
     }
+
+    fn open_reserve(&self) -> io::Result<File> {
+        File::options().write(true).create(true).truncate(false).open(self.root.join("reserve"))
+    }
 }
 
 /// Private to the store's owner. It may exist already.
@@ -118,6 +127,33 @@ impl Drop for ScratchDirectory {
 }
 
 impl Store {
+    /// Makes room on a full disk to open the store at `root` and remove things from it. Half of the
+    /// reserve stays for the next command, because whatever filled the disk may take this half too.
+    pub fn draw_on_reserve(root: &Path) -> Result<()> {
+        // Where this fails, the command tries without.
+        let _ = Layout::open(root)?.open_reserve().and_then(|reserve| {
+            let disk = rustix::fs::fstatvfs(&reserve)?;
+            if disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE_BYTES {
+                return Ok(());
+            }
+            reserve.set_len(reserve.metadata()?.len() / 2)?;
+            // Some filesystems hand out freed blocks only after their next commit.
+            reserve.sync_all()
+        });
+        Ok(())
+    }
+
+    /// Sets space aside for [`Store::draw_on_reserve`], as far as the filesystem can.
+    pub fn fill_reserve(&self) {
+        let _ = self.0.layout.open_reserve().and_then(|reserve| {
+            for start in (reserve.metadata()?.len()..RESERVE_BYTES).step_by(RESERVE_PART_BYTES as usize) {
+                let length = RESERVE_PART_BYTES.min(RESERVE_BYTES - start);
+                rustix::fs::fallocate(&reserve, FallocateFlags::empty(), start, length)?;
+            }
+            Ok(())
+        });
+    }
+
     /// A directory for this process's temporary files, removed when the store is closed or, after
     /// a crash, by the next collection.
     pub fn scratch(&self) -> Result<PathBuf> {

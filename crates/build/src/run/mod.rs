@@ -117,7 +117,6 @@ fn open_shell(job: &Job<'_>, spec: Spec) {
     };
     let ended =
         Runtime::default().run(&Spec { argv: vec!["/bin/sh".into()], ..spec }, stdio, &Cancel::default());
-    builder.reporter.emit(Event::ShellClosed);
     if let Err(error) = ended {
         job.warn(&format!("there is no shell to debug with: {error}"));
     }

@@ -33,6 +33,15 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it removes things or lists what could be removed, and so must work on a full disk.
+    pub fn helps_to_free_space(&self) -> bool {
+        match self {
+            Self::Containers(command) => command.helps_to_free_space(),
+            Self::Images(images::Command::Images(_) | images::Command::Rmi(_)) => true,
+            _ => false,
+        }
+    }
+
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         match self {
             Self::Build(command) => command.run(app),

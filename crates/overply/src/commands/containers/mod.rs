@@ -35,6 +35,14 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn helps_to_free_space(&self) -> bool {
+        match self {
+            Self::Ps(_) | Self::Rm(_) | Self::Df(_) | Self::Prune(_) => true,
+            Self::Volume(command) => !command.creates(),
+            _ => false,
+        }
+    }
+
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         match self {
             Self::Run(command) => command.run(app),

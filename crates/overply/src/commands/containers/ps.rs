@@ -64,10 +64,7 @@ impl Ps {
 
     fn command(&self, container: &Container) -> String {
         let command = container.argv().join(" ");
-        if self.no_trunc || command.chars().count() <= COMMAND_WIDTH {
-            return command;
-        }
-        command.chars().take(COMMAND_WIDTH - 1).chain(['…']).collect()
+        if self.no_trunc { command } else { output::shortened(&command, COMMAND_WIDTH) }
     }
 }
 

@@ -17,6 +17,8 @@ use crate::output;
 /// Run a command in a new container, in the foreground
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overply run --rm -it -v data:/data debian bash")]
+// As in Docker, -h is the host name.
+#[command(disable_help_flag = true)]
 pub struct Run {
     /// Remove the container and its anonymous volumes when it ends
     #[arg(long)]
@@ -55,7 +57,7 @@ pub struct Run {
     entrypoint: Option<String>,
 
     /// The container's host name [default: the start of its ID]
-    #[arg(long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME")]
     hostname: Option<String>,
 
     /// Mount the container's root read-only
@@ -82,14 +84,9 @@ pub struct Run {
     #[arg(long, value_enum, ignore_case = true, default_value_t, value_name = "WHEN")]
     pull: Pull,
 
-    #[arg(short, long, hide = true)]
-    detach: bool,
-
-    #[arg(short, long, hide = true)]
-    publish: Vec<String>,
-
-    #[arg(short = 'P', long, hide = true)]
-    publish_all: bool,
+    /// Print help
+    #[arg(long, action = clap::ArgAction::Help)]
+    help: Option<bool>,
 
     /// The image, then the command and its arguments [default: the image's command]
     #[arg(required = true, trailing_var_arg = true, num_args = 1.., value_names = ["IMAGE", "COMMAND"])]
@@ -113,15 +110,6 @@ impl Run {
     }
 
     fn options(&self) -> Result<RunOptions, Failure> {
-        if self.detach {
-            return Err(no_background("-d is not supported"));
-        }
-        if self.publish_all || !self.publish.is_empty() {
-            let message = "-p and -P are not supported: a container uses the host's network, \
-                so its ports are the host's already";
-            return Err(Failure::new(message)
-                .hint("leave the flag out, and connect to the port that the program opens"));
-        }
         if self.tty && self.interactive && !io::stdin().is_terminal() {
             return Err(Failure::new("the input device is not a TTY").hint("leave out -t"));
         }
@@ -180,11 +168,4 @@ pub(super) fn exit_as(outcome: overply_containers::Result<u8>) -> Result<ExitCod
         let code = error.exit_code();
         Failure::from(error).exit_code(code)
     })
-}
-
-pub(super) fn no_background(refusal: &str) -> Failure {
-    Failure::new(format!(
-        "{refusal}: there is no daemon, so a container lives as long as the command that runs it"
-    ))
-    .hint("put that command in the background with &, or make it a service")
 }

@@ -4,9 +4,10 @@ use std::process::ExitCode;
 
 use overply_containers::{Containers, NOT_STARTED};
 
-use super::run::{exit_as, no_background};
+use super::run::exit_as;
 use crate::app::App;
 use crate::failure::Failure;
+use crate::unsupported::{NO_DAEMON, USE_BACKGROUND};
 
 /// Run a stopped container again, in the foreground
 #[derive(clap::Args)]
@@ -27,7 +28,8 @@ pub struct Start {
 impl Start {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         if !self.attach && !self.interactive {
-            return Err(no_background("start needs -a").exit_code(NOT_STARTED));
+            let failure = Failure::new(format!("start needs -a: {NO_DAEMON}"));
+            return Err(failure.hint(USE_BACKGROUND).exit_code(NOT_STARTED));
         }
         let store = app.store().map_err(|failure| failure.exit_code(NOT_STARTED))?;
         exit_as(Containers::new(store).start(&self.container, self.interactive))

@@ -63,6 +63,10 @@ enum Action {
 }
 
 impl Volume {
+    pub fn creates(&self) -> bool {
+        matches!(self.action, Action::Create { .. })
+    }
+
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let containers = Containers::new(app.store()?);
         match self.action {

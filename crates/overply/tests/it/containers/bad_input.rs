@@ -36,6 +36,9 @@ fn a_run_that_cannot_start_leaves_nothing() {
         (&long_name, 125, "hhhh"),
         ("-d base", 125, "no daemon"),
         ("-p 80:80 base", 125, "host's network"),
+        ("-itd base", 125, "-d is not supported"),
+        ("--memory=1g base", 125, "--memory is not supported"),
+        ("--shm-size 1g base", 125, "--tmpfs /dev/shm"),
         ("-it base", 125, "not a TTY"),
         ("--no-such-flag base", 125, "--no-such-flag"),
     ] {

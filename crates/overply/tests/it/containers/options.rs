@@ -33,7 +33,10 @@ fn flags_override_the_images_settings() {
     let flags = "--rm -e A=flag --env-file vars -e C -e GONE -w /new/dir -u other:0 app";
     let outcome = Outcome::of(script(&sandbox, flags, show).env("C", "ours")).succeeds();
     assert_eq!(outcome.stdout, "flag \"a b\" ours unset /new/dir 1001:0 /home/other\n");
-    assert_eq!(sh(&sandbox, "--rm --hostname box base", "hostname; cat /etc/hostname"), "box\nbox\n");
+    assert_eq!(
+        sh(&sandbox, "--rm --hostname first --rm -h box base", "hostname; cat /etc/hostname"),
+        "box\nbox\n"
+    );
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn freed_space_returns_to_the_host() {
 
 #[test]
 fn a_full_disk_is_named_and_damages_nothing() {
-    let Some(disk) = SmallDisk::new(300) else { return };
+    let Some(disk) = SmallDisk::new(310) else { return };
     let sandbox = &disk.0;
     bake(sandbox, "app", "head -c 4m /dev/urandom >/kept", &[]);
     let sums = "md5sum /kept /data/kept";

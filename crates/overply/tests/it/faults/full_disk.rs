@@ -1,4 +1,4 @@
-//! A disk that fills up during a build.
+//! A disk that fills up, and getting its space back.
 
 use std::fs::{self, File};
 
@@ -17,6 +17,44 @@ fn the_pool_survives_a_full_disk() {
 #[test]
 fn a_store_without_the_pool_survives_a_full_disk() {
     disk::with_own_mounts("fuse", "off", fill_up);
+}
+
+#[test]
+fn space_is_freed_on_a_full_disk_with_the_pool() {
+    disk::with_own_mounts("overlay", "auto", free_space);
+}
+
+#[test]
+fn space_is_freed_on_a_full_disk_without_the_pool() {
+    disk::with_own_mounts("overlay", "off", free_space);
+}
+
+fn free_space(sandbox: &Sandbox) {
+    disk::format(&sandbox.path("disk.ext4"), "ext4", 400);
+    disk::mount(&sandbox.path("disk.ext4"), &sandbox.path("disk"));
+    let run = |words: &str| sandbox.run(&words.split(' ').collect::<Vec<_>>());
+    sandbox.build("FROM base\nRUN head -c 4m /dev/urandom > /large", &["-t", "app"]).succeeds();
+    run("run --name old -v data:/data app cp /large /copy").succeeds();
+    // What one command frees is taken again before the next.
+    let fill = || {
+        let allocate = "while fallocate -l $size $(mktemp ../disk/filler.XXXXXX); do :; done";
+        sandbox.shell(&format!("for size in 10M 1M 64K 4K; do sync -f ../disk; {allocate}; done"))
+    };
+    fill();
+    run("volume create more").fails_with(&["space left"]);
+    for words in ["ps -a", "rm old", "volume rm data", "rmi app", "prune"] {
+        fill();
+        run(words).succeeds();
+    }
+    let space = run("df --json").succeeds().json();
+    for kind in ["images", "containers", "volumes", "cache"] {
+        assert_eq!(space[kind]["bytes"], 0, "{space}");
+    }
+
+    sandbox.shell("rm ../disk/filler.*");
+    workload::write_edition(sandbox, 1);
+    workload::assert_sound(sandbox);
+    assert_eq!(sandbox.path("disk/store/reserve").metadata().unwrap().len(), 8 << 20);
 }
 
 fn fill_up(sandbox: &Sandbox) {

@@ -42,7 +42,7 @@ pub(super) fn event(event: Event<'_>, tasks: &BTreeMap<usize, Task>, source: Opt
             let line = source.zip(span).map(|(source, span)| span.position(&source.text).0);
             json!({"event": "warning", "message": message, "line": line})
         }
-        Event::ShellOpened | Event::ShellClosed => return String::new(),
+        Event::ShellOpened => return String::new(),
     })
 }
 

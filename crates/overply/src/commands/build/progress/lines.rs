@@ -1,28 +1,22 @@
 //! Progress as lines of text. On a terminal, what is still running stays below them and is redrawn.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use overply_build::Event;
-use overply_registry::{Transfer, TransferState};
+use overply_registry::Transfer;
 use overply_text::Printable;
 
-use super::{Task, seconds, shortened};
+use super::{Task, seconds};
+use crate::live::LiveLines;
 use crate::snippet::{Severity, SourceFile};
-use crate::transfers::describe;
-
-/// More would not fit every terminal, and lines that have scrolled away cannot be redrawn.
-const MAX_LIVE_LINES: usize = 10;
-/// Often enough that a CI service does not take a long transfer for a hang.
-const LOG_EVERY: Duration = Duration::from_secs(5);
+use crate::transfers::{InTransit, LOG_EVERY, describe};
 
 pub(super) struct Lines {
     is_live: bool,
     is_paused: bool,
-    moving: Vec<Transfer>,
-    logged: Instant,
-    /// Lines on the terminal that the next drawing replaces.
-    drawn: usize,
+    in_transit: InTransit,
+    live: LiveLines,
     /// The task whose title stands over the last lines.
     titled: Option<usize>,
 }
@@ -30,7 +24,8 @@ pub(super) struct Lines {
 /// Each method gives what to write.
 impl Lines {
     pub fn new(is_live: bool) -> Self {
-        Self { is_live, is_paused: false, moving: Vec::new(), logged: Instant::now(), drawn: 0, titled: None }
+        let in_transit = InTransit::new(Instant::now());
+        Self { is_live, is_paused: false, in_transit, live: LiveLines::default(), titled: None }
     }
 
     pub fn event(
@@ -53,13 +48,12 @@ impl Lines {
                     Some((source, span)) => source.annotate(Severity::Warning, message, span),
                     None => format!("warning: {}", Printable(message)),
                 };
-                return format!("{}{text}\n", self.erase());
+                return format!("{}{text}\n", self.live.erase());
             }
             Event::ShellOpened => {
                 return self.pause()
                     + "The step failed. This shell is in its container; exit ends the build.\n";
             }
-            Event::ShellClosed => return String::new(),
         };
         if !self.is_live {
             return format!("#{id} {line}\n");
@@ -70,56 +64,34 @@ impl Lines {
             (false, true) => format!("{}: {line}\n", title(id)),
             (false, false) => format!("{}\n  {line}\n", title(id)),
         };
-        self.erase() + &text
+        self.live.erase() + &text
     }
 
     pub fn transfer(&mut self, transfer: Transfer) -> String {
-        let position = self.moving.iter().position(|other| other.digest == transfer.digest);
-        if !matches!(transfer.state, TransferState::Moving(_)) {
-            position.map(|position| self.moving.remove(position));
-            return format!("{}  {}\n", self.erase(), describe(&transfer, self.is_live));
+        if self.in_transit.note(transfer) {
+            return format!("{}  {}\n", self.live.erase(), describe(&transfer, false));
         }
-        match position {
-            Some(position) => self.moving[position] = transfer,
-            None => self.moving.push(transfer),
-        }
-        if self.is_live || self.logged.elapsed() < LOG_EVERY {
+        if self.is_live || !self.in_transit.is_due(LOG_EVERY, Instant::now()) {
             return String::new();
         }
-        self.logged = Instant::now();
-        self.moving.iter().map(|transfer| format!("  {}\n", describe(transfer, false))).collect()
+        self.in_transit.lines(false).map(|line| format!("  {line}\n")).collect()
     }
 
     pub fn redraw(&mut self, tasks: &BTreeMap<usize, Task>) -> String {
         if self.is_paused {
             return String::new();
         }
-        let columns =
-            rustix::termios::tcgetwinsize(std::io::stderr()).map_or(0, |size| usize::from(size.ws_col));
-        let width = if columns == 0 { 80 } else { columns } - 1;
         let running = tasks.values().filter(|task| task.outcome.is_none() && !task.has_failed);
         let running = running.map(|task| {
             format!("{:5.1} s  {}", task.started.elapsed().as_secs_f64(), Printable(&task.title()))
         });
-        let moving = self.moving.iter().map(|transfer| format!("  {}", describe(transfer, true)));
-        let lines: Vec<String> =
-            running.chain(moving).take(MAX_LIVE_LINES).map(|line| shortened(&line, width) + "\n").collect();
-        let erased = self.erase();
-        self.drawn = lines.len();
-        erased + &lines.concat()
+        self.live.draw(running.chain(self.in_transit.lines(true).map(|line| format!("  {line}"))))
     }
 
     /// Erases what is live, and draws no more.
     pub fn pause(&mut self) -> String {
         self.is_paused = true;
-        self.erase()
-    }
-
-    fn erase(&mut self) -> String {
-        match std::mem::take(&mut self.drawn) {
-            0 => String::new(),
-            lines => format!("\x1b[{lines}F\x1b[J"),
-        }
+        self.live.erase()
     }
 }
 

@@ -5,7 +5,6 @@ mod lines;
 mod summary;
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,6 +15,7 @@ use overply_tree::Costs;
 
 use self::lines::Lines;
 use crate::snippet::SourceFile;
+use crate::{live, output};
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
@@ -71,10 +71,8 @@ impl Task {
 
 impl Progress {
     pub fn new(mode: Mode) -> Self {
-        let is_terminal =
-            io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
         let mode = match mode {
-            Mode::Auto if is_terminal => Mode::Tty,
+            Mode::Auto if live::is_possible() => Mode::Tty,
             Mode::Auto => Mode::Plain,
             mode => mode,
         };
@@ -93,7 +91,7 @@ impl Progress {
         let draw = move || {
             while stopped.recv_timeout(REDRAW_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let state = &mut *progress.state();
-                write(&state.lines.redraw(&state.tasks));
+                output::progress(&state.lines.redraw(&state.tasks));
             }
         };
         std::thread::Builder::new().name("progress".into()).spawn(draw).ok().map(|_| stop)
@@ -121,8 +119,8 @@ impl Progress {
         }
         match state.mode {
             Mode::Quiet => {}
-            Mode::Json => write(&json::event(event, &state.tasks, state.source.as_ref())),
-            _ => write(&state.lines.event(event, &state.tasks, state.source.as_ref())),
+            Mode::Json => output::progress(&json::event(event, &state.tasks, state.source.as_ref())),
+            _ => output::progress(&state.lines.event(event, &state.tasks, state.source.as_ref())),
         }
     }
 
@@ -130,22 +128,22 @@ impl Progress {
         let mut state = self.state();
         match state.mode {
             Mode::Quiet => {}
-            Mode::Json => write(&json::transfer(transfer)),
-            _ => write(&state.lines.transfer(transfer)),
+            Mode::Json => output::progress(&json::transfer(transfer)),
+            _ => output::progress(&state.lines.transfer(transfer)),
         }
     }
 
     /// Clears what is live, so that an error can follow.
     pub fn end(&self) {
-        write(&self.state().lines.pause());
+        output::progress(&self.state().lines.pause());
     }
 
     pub fn summarize(&self, built: &Built) {
         let state = self.state();
         match state.mode {
             Mode::Quiet => {}
-            Mode::Json => write(&json::finished(built, state.started.elapsed())),
-            _ => write(&summary::render(state.tasks.values(), built, state.started.elapsed())),
+            Mode::Json => output::progress(&json::finished(built, state.started.elapsed())),
+            _ => output::progress(&summary::render(state.tasks.values(), built, state.started.elapsed())),
         }
     }
 
@@ -154,23 +152,10 @@ impl Progress {
     }
 }
 
-fn write(text: &str) {
-    if !text.is_empty() {
-        let _ = io::stderr().write_all(text.as_bytes());
-    }
-}
-
 /// Three digits, like sizes.
 fn seconds(time: Duration) -> String {
     match time.as_secs_f64() {
         short if short < 0.9995 => format!("{:.0} ms", short * 1000.0),
         long => format!("{long:.*} s", usize::from(long < 99.95) + usize::from(long < 9.995)),
-    }
-}
-
-fn shortened(text: &str, width: usize) -> String {
-    match text.char_indices().nth(width.saturating_sub(1)) {
-        Some((end, _)) if text.chars().count() > width => format!("{}…", &text[..end]),
-        _ => text.to_owned(),
     }
 }

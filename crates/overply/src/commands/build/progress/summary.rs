@@ -6,8 +6,8 @@ use overply_build::Built;
 use overply_text::{Bytes, Count};
 use overply_tree::{Costs, Totals};
 
-use super::{Task, seconds, shortened};
-use crate::output::Table;
+use super::{Task, seconds};
+use crate::output::{Table, shortened};
 
 const STEP_WIDTH: usize = 46;
 
