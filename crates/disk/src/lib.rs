@@ -5,12 +5,14 @@
 
 mod copy;
 mod error;
+mod flush;
 mod open;
 mod read;
 mod write;
 
 pub use copy::{CHUNK_BYTES, copy_content, hash_content, write_sparse_at};
 pub use error::{DiskError, OrDiskError};
+pub use flush::{Flushing, keep_flushing};
 pub use open::{open_directory, open_directory_beneath, open_file_beneath};
 pub use read::{HostEntry, is_carried_xattr, list_directory};
 pub use write::{WriteOptions, write_changes};

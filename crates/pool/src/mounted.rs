@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -70,13 +69,8 @@ impl Mounted {
     /// XFS first writes all it has into the host's cache of the pool's file, and only then has that
     /// flushed. Flushing it meanwhile keeps the disk busy from the start.
     fn sync_both_levels(&self) -> rustix::io::Result<()> {
-        let ((_syncing, ended), image) = (channel::<()>(), self.image.clone());
-        let _ = std::thread::Builder::new().spawn(move || {
-            while ended.recv_timeout(FLUSH_DELAY) == Err(RecvTimeoutError::Timeout) {
-                File::open(&image)?.sync_data()?;
-            }
-            io::Result::Ok(())
-        });
+        let image = self.image.clone();
+        let _flushing = overply_disk::keep_flushing(FLUSH_DELAY, move || drop(flush_file(&image)));
         rustix::fs::syncfs(&self.root)
     }
 
@@ -88,4 +82,9 @@ impl Mounted {
         let free = rustix::fs::fstatvfs(&self.root)?.f_bavail + loop_device::xfs_withheld_blocks(&self.root)?;
         loop_device::xfs_withhold_blocks(&self.root, free.saturating_sub(allowed).max(MIN_WITHHELD_BLOCKS))
     }
+}
+
+/// Writes out the host's cache of the pool's file.
+pub(crate) fn flush_file(image: &Path) -> io::Result<()> {
+    File::open(image)?.sync_data()
 }

@@ -11,6 +11,7 @@ use overply_sys::loop_device::LoopDevice;
 use overply_sys::user_namespace::{self, Ids};
 use rustix::mount::{self, FsOpenFlags, MountFlags};
 
+use crate::mounted::flush_file;
 use crate::{Error, Mounted, Result, Unavailable};
 
 pub(crate) const BLOCK_SIZE: u32 = 4096;
@@ -70,7 +71,7 @@ impl Pool {
         if is_new {
             // Mounting rewrites 2 MiB of the log. Synced meanwhile, they do not delay the unmount.
             let image = self.image.clone();
-            let _ = std::thread::Builder::new().spawn(move || File::open(image)?.sync_data());
+            let _ = std::thread::Builder::new().spawn(move || flush_file(&image));
         }
         Mounted::new(&self.image, directory, device.name())
     }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use overply_disk::OrDiskError;
-use overply_image::{BlobReader, BlobSource, Descriptor, Digest, FileRange};
+use overply_image::{BlobReader, BlobSource, Descriptor, Digest, FileRange, Hasher};
 use tempfile::NamedTempFile;
 
 use crate::{Held, Result, Store};
@@ -77,6 +77,16 @@ impl Store {
             writer.commit(digest)?;
         }
         Ok(digest)
+    }
+
+    pub(crate) fn add_blob_in_parts(&self, parts: impl Iterator<Item = Vec<u8>>) -> Result<Digest> {
+        let (mut writer, mut hasher) = (self.blob_writer()?, Hasher::new());
+        for part in parts {
+            hasher.update(&part);
+            writer.write_all(&part).or_cannot("write", writer.file.path().display())?;
+        }
+        writer.commit(hasher.finish())?;
+        Ok(hasher.finish())
     }
 }
 

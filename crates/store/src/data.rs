@@ -2,11 +2,10 @@
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use overply_disk::OrDiskError;
+use overply_disk::{Flushing, OrDiskError};
 use overply_pool::Pool;
 
 use crate::content::OpenLayers;
@@ -54,18 +53,12 @@ impl Data {
 
     /// Sends what is being written on to the disk until the result is dropped, so that the disk works
     /// beside the writer and the sync that follows has little left to wait for.
-    pub fn write_behind(self: Arc<Self>) -> Sender<()> {
-        let (writing, ended) = channel();
-        // The sync that follows reports any failure: the pool keeps it, and the host tells each descriptor.
-        let _ = std::thread::Builder::new().name("write-behind".into()).spawn(move || {
-            while ended.recv_timeout(WRITE_BEHIND_DELAY) == Err(RecvTimeoutError::Timeout) {
-                match &self.pool {
-                    Some(pool) => drop(pool.sync()),
-                    None => drop(overply_disk::open_directory(&self.snapshots).map(rustix::fs::syncfs)),
-                }
-            }
-        });
-        writing
+    pub fn write_behind(self: Arc<Self>) -> Flushing {
+        // The sync that follows still learns of a failure: the pool keeps it, and the host tells each descriptor.
+        overply_disk::keep_flushing(WRITE_BEHIND_DELAY, move || match &self.pool {
+            Some(pool) => drop(pool.sync()),
+            None => drop(overply_disk::open_directory(&self.snapshots).map(rustix::fs::syncfs)),
+        })
     }
 }
 

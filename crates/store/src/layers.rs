@@ -87,7 +87,7 @@ impl Store {
         clamp_mtime: Option<i64>,
         compression: Option<Compression>,
     ) -> Result<Layer> {
-        let listing = self.add_blob(&overply_tree::encode_changes(changes))?;
+        let listing = self.add_blob_in_parts(overply_tree::encode_changes(changes))?;
         let key = format!("{listing} {}", clamp_mtime.map(|time| time.to_string()).unwrap_or_default());
         let TarDigest { diff_id, size } = match self.get(&key)? {
             Some(known) => known,

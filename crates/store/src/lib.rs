@@ -4,6 +4,7 @@
 //! format                 the version of this layout
 //! overply.db             records, what each holds, and the list of snapshots
 //! leases                 an empty file, locked byte by byte
+//! reserve                space that is given up so that a full disk can be cleared
 //! blobs/sha256/HEX       compressed layers, configurations, manifests and lists of changes
 //! contexts/              content hashes of build contexts
 //! tmp/ID/                one process's unfinished files

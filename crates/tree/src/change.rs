@@ -27,18 +27,24 @@ impl Change {
 }
 
 const MAGIC: &[u8] = b"overply changes 1\n";
+const CHANGES_PER_PART: usize = 1024;
 
-pub fn encode_changes(changes: &[Change]) -> Vec<u8> {
-    let mut encoder = Encoder(MAGIC.to_vec());
-    encoder.number(changes.len() as u64);
-    for change in changes {
-        encoder.bytes(change.path().as_bytes());
-        encoder.number(u64::from(change.entry().is_some()));
-        if let Some(entry) = change.entry() {
-            encoder.entry(entry);
+/// The stored form, a part at a time: that of a large layer takes hundreds of megabytes.
+pub fn encode_changes(changes: &[Change]) -> impl Iterator<Item = Vec<u8>> {
+    let mut header = Encoder(MAGIC.to_vec());
+    header.number(changes.len() as u64);
+    let encode = |part: &[Change]| {
+        let mut encoder = Encoder(Vec::new());
+        for change in part {
+            encoder.bytes(change.path().as_bytes());
+            encoder.number(u64::from(change.entry().is_some()));
+            if let Some(entry) = change.entry() {
+                encoder.entry(entry);
+            }
         }
-    }
-    encoder.0
+        encoder.0
+    };
+    std::iter::once(header.0).chain(changes.chunks(CHANGES_PER_PART).map(encode))
 }
 
 pub fn decode_changes(bytes: &[u8]) -> Result<Vec<Change>, TreeError> {

@@ -68,7 +68,7 @@ impl OwnLayers {
         own.bytes = changes.iter().map(|layer| weigh(layer).1).sum();
         own.saved_bytes = weights.iter().map(|(_, bytes)| bytes).sum::<u64>().saturating_sub(own.bytes);
 
-        let reader = build.originals.take_reader(Reader::new(builder, None));
+        let reader = build.originals.reader(Reader::new(builder, None));
         let is_one_per_step = changes.len() == state.steps.len();
         let build_layer = |(position, changes): (usize, Vec<Change>)| -> Result<Layer> {
             let is_as_cached = is_one_per_step && epoch.is_none() && weigh(&changes) == weights[position];

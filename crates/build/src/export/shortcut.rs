@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use overply_context::Context;
 use overply_tree::{Content, ContentHash, ContentReader, FileData, Node, TreePath};
@@ -17,7 +17,7 @@ use crate::reader::Reader;
 use crate::{Result, locked};
 
 #[derive(Default)]
-pub(crate) struct Originals(Mutex<Vec<Directory>>);
+pub(crate) struct Originals(Mutex<Vec<Arc<Directory>>>);
 
 struct Directory {
     root: OwnedFd,
@@ -25,7 +25,7 @@ struct Directory {
 }
 
 pub(super) struct Shortcut<'a> {
-    directories: Vec<Directory>,
+    directories: Vec<Arc<Directory>>,
     store: Reader<'a>,
 }
 
@@ -35,12 +35,12 @@ impl Originals {
         let mut paths = HashMap::new();
         items.iter().try_for_each(|item| collect(&item.node, &mut paths))?;
         locked(&self.0)
-            .extend(context.root().try_clone_to_owned().ok().map(|root| Directory { root, paths }));
+            .extend(context.root().try_clone_to_owned().ok().map(|root| Arc::new(Directory { root, paths })));
         Ok(())
     }
 
-    pub(super) fn take_reader<'a>(&self, store: Reader<'a>) -> Shortcut<'a> {
-        Shortcut { directories: std::mem::take(&mut locked(&self.0)), store }
+    pub(super) fn reader<'a>(&self, store: Reader<'a>) -> Shortcut<'a> {
+        Shortcut { directories: locked(&self.0).clone(), store }
     }
 }
 

@@ -36,7 +36,11 @@ fn what_is_stored_reads_back() {
             let mut tree = stored.clone();
             edit(&mut tree, &mut random);
             let changes = diff(&stored, &tree).unwrap();
-            assert_eq!(decode_changes(&encode_changes(&changes)).unwrap(), changes, "seed {seed}");
+            assert_eq!(
+                decode_changes(&encode_changes(&changes).flatten().collect::<Vec<_>>()).unwrap(),
+                changes,
+                "seed {seed}"
+            );
             let index = match random.below(2) {
                 0 => write_index(&tree, [], LayerId(layer)),
                 _ => write_index(&stored, changes, LayerId(layer)),
@@ -64,6 +68,6 @@ fn an_index_holds_only_the_directories_that_changed() {
 fn a_truncated_list_of_changes_is_refused() {
     let mut tree = Tree::default();
     tree.put(&TreePath::new("a/b"), file(1, 1)).unwrap();
-    let bytes = encode_changes(&diff(&Tree::default(), &tree).unwrap());
+    let bytes: Vec<u8> = encode_changes(&diff(&Tree::default(), &tree).unwrap()).flatten().collect();
     assert!((0..bytes.len()).all(|length| decode_changes(&bytes[..length]).is_err()));
 }
