@@ -69,6 +69,13 @@ def read_into_cache(directory: Path) -> None:
     run(*shell('tar -cf - -C "$1" . | wc -c', directory))
 
 
+def drop_from_cache(directory: Path) -> None:
+    """Makes the next reader of these files wait for the disk."""
+    for path in filter(Path.is_file, directory.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def remove(*paths: Path) -> None:
     run("rm", "-rf", "--one-file-system", *paths)
 

@@ -3,11 +3,13 @@
 from .. import experiment
 from ..builders import IMAGE, Overply, Recipe
 from ..lab import Lab
-from ..process import check, read_into_cache
+from ..process import check, drop_from_cache, read_into_cache
 from ..results import MB, Measure, Results
 
 FUSE = "Overply on fuse"
 SMALL, LARGE, FILE = "43,000 entries", "430,000 entries", "one 10 GiB file"
+#: What to compare the large case with on a host that cannot keep its context in memory.
+SMALL_FROM_DISK = f"{SMALL} from disk"
 
 
 def time_of(case: str) -> Measure:
@@ -20,7 +22,7 @@ def peak_of(case: str) -> Measure:
 
 def measure(lab: Lab, results: Results, overply: Overply, case: str, recipe: Recipe, to_gzip: bool = True) -> None:
     overply.reset(lab.fixtures.debian())
-    read_into_cache(recipe.context)
+    (drop_from_cache if case == SMALL_FROM_DISK else read_into_cache)(recipe.context)
     build = overply.build(recipe, to_gzip)
     if build.archived is not None:
         results.add(time_of(case), overply.name, build.archived)
@@ -35,6 +37,7 @@ def perform(lab: Lab, results: Results) -> None:
     overply, fuse = lab.overply(), lab.overply(FUSE, "OVERPLY_ENGINE=fuse")
     for _ in range(lab.rounds):
         measure(lab, results, overply, SMALL, small)
+        measure(lab, results, overply, SMALL_FROM_DISK, small)
     for _ in range(lab.slow_rounds):
         measure(lab, results, overply, LARGE, large)
         measure(lab, results, overply, FILE, one_file)

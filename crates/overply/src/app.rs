@@ -14,6 +14,8 @@ use crate::output;
 
 /// Trees are walked by recursion, up to the limit on their depth.
 const WORKER_STACK_BYTES: usize = 16 << 20;
+/// Workers beyond one per core, which keep the cores busy while others wait for the disk.
+const SPARE_WORKERS: usize = 6;
 
 pub struct App {
     options: StoreOptions,
@@ -107,8 +109,9 @@ fn state_rootless_limits(decision: &EngineDecision) {
 
 /// Starts the threads that walk trees. [`App::store`] does so too.
 pub fn start_workers() {
+    let count = std::thread::available_parallelism().map_or(1, usize::from) + SPARE_WORKERS;
     // This fails only if they are running already, or if none can start, which their first use reports.
-    let _ = rayon::ThreadPoolBuilder::new().stack_size(WORKER_STACK_BYTES).build_global();
+    let _ = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(WORKER_STACK_BYTES).build_global();
 }
 
 fn default_store() -> Option<PathBuf> {
