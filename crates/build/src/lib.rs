@@ -24,6 +24,7 @@ mod stages;
 mod state;
 mod step;
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use overply_dockerfile::Dockerfile;
@@ -72,6 +73,8 @@ struct Build<'a> {
     cache: cache::Cache<'a>,
     cache_mounts: run::CacheMounts,
     originals: export::Originals,
+    /// The steps that have yet to read the context. After the last, its tree is freed.
+    context_readers: AtomicUsize,
 }
 
 impl<'a> Builder<'a> {
@@ -96,6 +99,7 @@ impl<'a> Builder<'a> {
             cache,
             cache_mounts: Default::default(),
             originals: Default::default(),
+            context_readers: plans.iter().map(stages::context_readers).sum::<usize>().into(),
         };
         let finished: Result<Vec<_>> = plans.iter().map(|plan| stages::run(&build, plan, &sources)).collect();
         // Hashes are worth keeping after a failure too.

@@ -1,5 +1,6 @@
 //! Running the stages of a plan side by side. A step waits only for the stages that it reads.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use overply_disk::OrDiskError;
@@ -62,6 +63,14 @@ pub(crate) fn run(build: &Build<'_>, plan: &Plan, sources: &Sources<'_>) -> Resu
     Ok(Finished { target: target.clone(), config: last.config.clone(), epoch: plan.epoch, stages: results })
 }
 
+pub(crate) fn context_readers(plan: &Plan) -> usize {
+    plan.stages.iter().flat_map(|stage| &stage.steps).filter(|step| reads_context(step)).count()
+}
+
+fn reads_context(step: &Step) -> bool {
+    step.op.inputs().contains(&Input::Context)
+}
+
 impl Stages<'_> {
     fn fail(&self, error: BuildError) {
         let mut first = locked(&self.first_failure);
@@ -121,8 +130,11 @@ impl Stages<'_> {
         let inputs = inputs.collect::<Result<_>>()?;
         self.build.builder.check_cancelled()?;
         let job = Job::start(self.build, stage, step, place, &result.state, inputs, result.has_run);
-        let (step, has_run) = job.finish()?;
-        result.state.steps.push(step);
+        let (finished, has_run) = job.finish()?;
+        if reads_context(step) && self.build.context_readers.fetch_sub(1, Ordering::Relaxed) == 1 {
+            self.sources.context().close()?;
+        }
+        result.state.steps.push(finished);
         result.has_run |= has_run;
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Immutable filesystems, each stored as its difference from a parent.
 
 use std::fmt;
+use std::fs::File;
 
 use overply_disk::OrDiskError;
 use overply_tree::{Change, LayerId, Tree};
@@ -149,10 +150,9 @@ impl Store {
         tree: &Tree,
         changes: impl IntoIterator<Item = Change>,
     ) -> Result<Snapshot> {
-        let (path, index) =
-            (draft.directory.join(INDEX), overply_tree::write_index(tree, changes, draft.id.layer())?);
-        std::fs::write(&path, &index).or_cannot("write", path.display())?;
-        row.bytes += index.len() as u64;
+        let path = draft.directory.join(INDEX);
+        let mut index = File::create(&path).or_cannot("create", path.display())?;
+        row.bytes += overply_tree::write_index(tree, changes, draft.id.layer(), &mut index)?;
         draft.keep();
         self.0.publisher.add_snapshot(row);
         self.snapshot(Some(row.id))

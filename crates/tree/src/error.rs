@@ -12,6 +12,8 @@ pub enum TreeError {
     PathTooLong(TreePath),
     #[error("cannot read the index of snapshot {layer}: {source}")]
     UnreadableIndex { layer: LayerId, source: std::io::Error },
+    #[error("cannot write the index of snapshot {layer}: {source}")]
+    UnwritableIndex { layer: LayerId, source: std::io::Error },
     #[error(transparent)]
     Unreadable(Box<dyn std::error::Error + Send + Sync>),
     #[error("the index of snapshot {0} is damaged")]

@@ -4,7 +4,7 @@
 //! children; a child directory points to its own record, in this file or in an ancestor's.
 //! The root's entry comes last, followed by its offset as eight little-endian bytes.
 
-use std::io;
+use std::io::{self, Write};
 use std::iter::Peekable;
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use crate::directory::position;
 use crate::{Change, Directory, Entry, LayerId, Node, Totals, Tree, TreeError, TreePath};
 
 const MAGIC: &[u8] = b"overply index 1\n";
+const BUFFER_BYTES: usize = 256 << 10;
 
 pub type IndexBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
@@ -74,21 +75,23 @@ pub fn read_index(source: Arc<dyn IndexSource>, layer: LayerId) -> Result<Tree, 
     Ok(Tree::new(root.entry.meta, root.contents))
 }
 
-/// The index, for the snapshot `layer`, of `tree` with `changes` applied. That tree is never built in
-/// memory. The index points into those from which unchanged directories were read, which must outlive it.
+/// Writes the index, for the snapshot `layer`, of `tree` with `changes` applied, and gives its length.
+/// Neither is ever whole in memory. The index points into those from which unchanged directories were
+/// read, so those must outlive it.
 pub fn write_index(
     tree: &Tree,
     changes: impl IntoIterator<Item = Change>,
     layer: LayerId,
-) -> Result<Vec<u8>, TreeError> {
-    let mut writer =
-        Writer { encoder: Encoder(MAGIC.to_vec()), changes: changes.into_iter().peekable(), layer };
-    let root = tree.root();
+    out: &mut dyn Write,
+) -> Result<u64, TreeError> {
+    let (encoder, changes) = (Encoder(MAGIC.to_vec()), changes.into_iter().peekable());
+    let (mut writer, root) = (Writer { encoder, out, flushed: 0, changes, layer }, tree.root());
     let record = writer.changed_directory(&TreePath::root(), &root.contents)?;
-    let offset = writer.encoder.0.len() as u64;
+    let offset = writer.offset();
     writer.child(&root.name, &root.entry, record);
     writer.encoder.0.extend_from_slice(&offset.to_le_bytes());
-    Ok(writer.encoder.0)
+    writer.flush()?;
+    Ok(writer.flushed)
 }
 
 /// Where a directory's record is. An empty directory has none.
@@ -99,13 +102,15 @@ struct Record {
     totals: Totals,
 }
 
-struct Writer<I: Iterator> {
+struct Writer<'a, I: Iterator> {
     encoder: Encoder,
+    out: &'a mut dyn Write,
+    flushed: u64,
     changes: Peekable<I>,
     layer: LayerId,
 }
 
-impl<I: Iterator<Item = Change>> Writer<I> {
+impl<I: Iterator<Item = Change>> Writer<'_, I> {
     /// Takes the changes beneath `path`.
     fn changed_directory(
         &mut self,
@@ -131,7 +136,7 @@ impl<I: Iterator<Item = Change>> Writer<I> {
             children.push((&child.name, &child.entry, self.directory(&child.contents)?));
         }
         children.sort_by_key(|&(name, ..)| name);
-        Ok(self.record(&children))
+        self.record(&children)
     }
 
     fn directory(&mut self, directory: &Directory) -> Result<Option<Record>, TreeError> {
@@ -146,19 +151,35 @@ impl<I: Iterator<Item = Change>> Writer<I> {
         for child in directory.children()? {
             children.push((&*child.name, &child.entry, self.directory(&child.contents)?));
         }
-        Ok(self.record(&children))
+        self.record(&children)
     }
 
-    fn record(&mut self, children: &[(&[u8], &Entry, Option<Record>)]) -> Option<Record> {
-        children.first()?;
-        let mut record =
-            Record { layer: self.layer, offset: self.encoder.0.len() as u64, totals: Totals::default() };
+    fn record(&mut self, children: &[(&[u8], &Entry, Option<Record>)]) -> Result<Option<Record>, TreeError> {
+        if children.is_empty() {
+            return Ok(None);
+        }
+        let mut record = Record { layer: self.layer, offset: self.offset(), totals: Totals::default() };
         self.encoder.number(children.len() as u64);
         for &(name, entry, inner) in children {
             record.totals += inner.map(|inner| inner.totals).unwrap_or_default().beneath(name, entry);
             self.child(name, entry, inner);
         }
-        Some(record)
+        if self.encoder.0.len() >= BUFFER_BYTES {
+            self.flush()?;
+        }
+        Ok(Some(record))
+    }
+
+    fn offset(&self) -> u64 {
+        self.flushed + self.encoder.0.len() as u64
+    }
+
+    fn flush(&mut self) -> Result<(), TreeError> {
+        let written = self.out.write_all(&self.encoder.0);
+        written.map_err(|source| TreeError::UnwritableIndex { layer: self.layer, source })?;
+        self.flushed = self.offset();
+        self.encoder.0.clear();
+        Ok(())
     }
 
     fn child(&mut self, name: &[u8], entry: &Entry, record: Option<Record>) {

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use overply_testkit::{Random, seeds};
 use overply_tree::{
-    IndexBytes, IndexSource, LayerId, Tree, TreeError, TreePath, decode_changes, diff, encode_changes,
-    read_index, write_index,
+    Change, IndexBytes, IndexSource, LayerId, Tree, TreeError, TreePath, decode_changes, diff,
+    encode_changes, read_index, write_index,
 };
 
 use crate::history::{edit, entries, file};
@@ -28,6 +28,26 @@ impl IndexSource for Indexes {
     }
 }
 
+fn index_of(tree: &Tree, changes: impl IntoIterator<Item = Change>, layer: LayerId) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let length = write_index(tree, changes, layer, &mut bytes).unwrap();
+    assert_eq!(length, bytes.len() as u64);
+    bytes
+}
+
+#[test]
+fn a_large_index_and_a_large_list_read_back() {
+    let mut tree = Tree::default();
+    for number in 0..20_000 {
+        tree.put(&TreePath::new(format!("{}/file-{number}", number / 100)), file(0, number)).unwrap();
+    }
+    let changes = diff(&Tree::default(), &tree).unwrap();
+    assert_eq!(decode_changes(&encode_changes(&changes).flatten().collect::<Vec<_>>()).unwrap(), changes);
+    let index = index_of(&Tree::default(), changes.clone(), LayerId(0));
+    let stored = Arc::new(Indexes::default()).add(0, index).unwrap();
+    assert_eq!(diff(&Tree::default(), &stored).unwrap(), changes);
+}
+
 #[test]
 fn what_is_stored_reads_back() {
     for seed in seeds(100) {
@@ -42,10 +62,10 @@ fn what_is_stored_reads_back() {
                 "seed {seed}"
             );
             let index = match random.below(2) {
-                0 => write_index(&tree, [], LayerId(layer)),
-                _ => write_index(&stored, changes, LayerId(layer)),
+                0 => index_of(&tree, [], LayerId(layer)),
+                _ => index_of(&stored, changes, LayerId(layer)),
             };
-            stored = indexes.add(layer, index.unwrap()).unwrap();
+            stored = indexes.add(layer, index).unwrap();
             assert_eq!(stored.root().totals(), tree.root().totals(), "seed {seed}");
             assert_eq!(entries(&stored), entries(&tree), "seed {seed}");
             assert_eq!(stored.root().contents.totals().entries, entries(&tree).len() as u64, "seed {seed}");
@@ -59,9 +79,9 @@ fn an_index_holds_only_the_directories_that_changed() {
     for number in 0..5000 {
         tree.put(&TreePath::new(format!("large/{number}")), file(0, number)).unwrap();
     }
-    let mut tree = Arc::new(Indexes::default()).add(0, write_index(&tree, [], LayerId(0)).unwrap()).unwrap();
+    let mut tree = Arc::new(Indexes::default()).add(0, index_of(&tree, [], LayerId(0))).unwrap();
     tree.put(&TreePath::new("small/file"), file(1, 1)).unwrap();
-    assert!(write_index(&tree, [], LayerId(1)).unwrap().len() < 200);
+    assert!(index_of(&tree, [], LayerId(1)).len() < 200);
 }
 
 #[test]
