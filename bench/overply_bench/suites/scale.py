@@ -10,6 +10,7 @@ FUSE = "Overply on fuse"
 SMALL, LARGE, FILE = "43,000 entries", "430,000 entries", "one 10 GiB file"
 #: What to compare the large case with on a host that cannot keep its context in memory.
 SMALL_FROM_DISK = f"{SMALL} from disk"
+SERVED = f"find in a container with {LARGE}"
 
 
 def time_of(case: str) -> Measure:
@@ -48,6 +49,8 @@ def perform(lab: Lab, results: Results) -> None:
         # find makes the filesystem look up every entry.
         walked = experiment.recipe(lab.fixtures, f"{experiment.MOVE} && find / -xdev -size +1G", times=10)
         measure(lab, results, fuse, LARGE, walked, to_gzip=False)
+        served = fuse.run(IMAGE, "find", "/", "-xdev", "-size", "+1G")
+        results.add(peak_of(SERVED), FUSE, served.peak)
         fuse.clear()
 
 
@@ -56,3 +59,4 @@ def judge(results: Results) -> None:
     results.expect_under(peak_of(LARGE), 600 * MB)
     results.expect_under(peak_of(FILE), 200 * MB)
     results.expect_under(peak_of(LARGE), 400 * MB, subject=FUSE)
+    results.expect_under(peak_of(SERVED), 400 * MB, subject=FUSE)

@@ -63,6 +63,7 @@ impl<'a> Reader<'a> {
     /// Takes note of the bytes that were really copied. Gives whether all were as it had thought.
     pub fn learn_from(&self, written: &Written) -> bool {
         let mut as_thought = true;
+        self.context().inspect(|context| context.expect_hashes(written.hashes.iter().flatten().count()));
         for (change, hash) in written.changes.iter().zip(&written.hashes) {
             if let (Some(file), Some(hash)) = (change.entry().and_then(Entry::file), *hash)
                 && self.known_hash(file) != Some(hash)

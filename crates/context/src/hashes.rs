@@ -88,6 +88,10 @@ impl KnownHashes {
         self.learned().get(stamp).copied().or_else(|| self.recall(stamp))
     }
 
+    pub fn reserve(&self, count: usize) {
+        self.learned().reserve(count);
+    }
+
     pub fn learn(&self, stamp: &Stamp, hash: ContentHash) {
         if self.recall(stamp) != Some(hash) {
             self.learned().insert(*stamp, hash);

@@ -65,6 +65,11 @@ impl Context {
         }
     }
 
+    /// Makes room for `count` more at once: a table that grows is in memory twice.
+    pub fn expect_hashes(&self, count: usize) {
+        self.scanner.hashes.reserve(count);
+    }
+
     pub fn learn_hash(&self, file: &FileData, hash: ContentHash) {
         if let Content::Host { stamp, .. } = &file.content {
             self.scanner.hashes.learn(stamp, hash);

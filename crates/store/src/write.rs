@@ -14,8 +14,8 @@ use crate::pack::write_pack;
 use crate::snapshot::{BYTES_PER_ENTRY, Format, SnapshotRow};
 use crate::{Result, Snapshot, Store};
 
-/// Less than this is written before the disk could start on it.
-const WRITE_BEHIND_BYTES: u64 = 8 << 20;
+/// Less than this is written before the disk could start on it, and leaves no memory worth returning.
+const LARGE_BYTES: u64 = 8 << 20;
 
 pub struct Written {
     pub snapshot: Snapshot,
@@ -60,13 +60,17 @@ impl Store {
             }
             _ => plain_bytes(&changes),
         };
-        let _writing = (bytes >= WRITE_BEHIND_BYTES).then(|| data.write_behind());
+        let is_large = bytes >= LARGE_BYTES;
+        let _writing = is_large.then(|| data.write_behind());
         let (offsets, hashes) = match format {
             Format::Packed => {
                 write_pack(&draft.files().join(PACK), &changes, &is_inherited, reader, hash_all)?
             }
             _ => (Vec::new(), write_plain(&draft, &changes, reader, hash_all)?),
         };
+        if is_large {
+            overply_sys::memory::release_freed();
+        }
         let (layer, pack) = (draft.id.layer(), TreePath::new(PACK));
         let as_stored = changes.iter().cloned().enumerate().map(|(position, mut change)| {
             if let Change::Put { path, entry: Entry { kind: Kind::File(file), .. } } = &mut change {

@@ -5,8 +5,23 @@ use crate::{Change, Directory, Tree, TreeError, TreePath};
 
 /// Directories that both trees share are skipped unread, so the cost follows the size of the change.
 pub fn diff(before: &Tree, after: &Tree) -> Result<Vec<Change>, TreeError> {
+    diff_trees(before, after, Reach::Everything)
+}
+
+/// As [`diff`], without what goes into directories that were missing or empty: that replaces nothing.
+pub(crate) fn diff_over_existing(before: &Tree, after: &Tree) -> Result<Vec<Change>, TreeError> {
+    diff_trees(before, after, Reach::Existing)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Reach {
+    Everything,
+    Existing,
+}
+
+fn diff_trees(before: &Tree, after: &Tree, reach: Reach) -> Result<Vec<Change>, TreeError> {
     let mut changes = Vec::new();
-    diff_directory(&TreePath::root(), &before.root().contents, &after.root().contents, &mut changes)?;
+    diff_directory(&TreePath::root(), &before.root().contents, &after.root().contents, reach, &mut changes)?;
     Ok(changes)
 }
 
@@ -14,12 +29,17 @@ fn diff_directory(
     directory: &TreePath,
     before: &Directory,
     after: &Directory,
+    reach: Reach,
     changes: &mut Vec<Change>,
 ) -> Result<(), TreeError> {
     if before.is_shared_with(after) {
         return Ok(());
     }
-    let (before, after) = (before.children_in_passing()?, after.children_in_passing()?);
+    let before = before.children_in_passing()?;
+    if before.is_empty() && reach == Reach::Existing {
+        return Ok(());
+    }
+    let after = after.children_in_passing()?;
     for old in before.iter() {
         if position(&after, &old.name).is_err() {
             changes.push(Change::Delete { path: directory.join(&old.name) });
@@ -37,7 +57,7 @@ fn diff_directory(
         path.check_limits()?;
         changes.push(Change::Put { path: path.clone(), entry: new.entry.clone() });
         let with_directory_alone = changes.len();
-        diff_directory(&path, old_contents, &new.contents, changes)?;
+        diff_directory(&path, old_contents, &new.contents, reach, changes)?;
         if same_entry && changes.len() == with_directory_alone {
             changes.pop();
         }

@@ -27,5 +27,5 @@ pub use entry::{Device, Entry, Kind, LinkId, Meta, Timestamp, Xattrs};
 pub use error::TreeError;
 pub use index::{IndexBytes, IndexSource, read_index, write_index};
 pub use path::{MAX_PATH_BYTES, MAX_PATH_DEPTH, TreePath};
-pub use prune::{PRUNE_THRESHOLD_BYTES, prune, squash};
+pub use prune::{PRUNE_THRESHOLD_BYTES, Pruner, squash};
 pub use tree::Tree;

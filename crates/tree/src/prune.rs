@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::{Change, LinkId, Tree, TreeError, TreePath, diff};
+use crate::diff::diff_over_existing;
+use crate::{Change, Entry, LinkId, Tree, TreeError, TreePath, diff};
 
 /// A layer is rewritten only when its dead weight reaches this, and a twentieth of the layer.
 /// Below that it is worth more as it is, shared with other images in a registry.
@@ -12,28 +13,21 @@ const PRUNE_THRESHOLD_DIVISOR: u64 = 20;
 /// What a tar spends on an entry besides its data.
 const HEADER_BYTES: u64 = 512;
 
-/// Drops from `layers` the entries that a later one replaces or deletes. `below[i]` is the tree
-/// under `layers[i]`, and `threshold` is normally [`PRUNE_THRESHOLD_BYTES`]. Gives the bytes saved.
-pub fn prune(layers: &mut [Vec<Change>], below: &[Tree], threshold: u64) -> Result<u64, TreeError> {
-    let mut later = Later::default();
-    let mut saved = 0;
-    for (position, (layer, below)) in layers.iter_mut().zip(below).enumerate().rev() {
-        let dead = later.dead_entries(layer);
-        if position > 0 {
-            later.note(layer);
-        }
-        let (dead_bytes, all_bytes) = weigh(layer, &dead);
-        if dead_bytes >= threshold.max(1) && dead_bytes >= all_bytes / PRUNE_THRESHOLD_DIVISOR {
-            *layer = without_dead(std::mem::take(layer), &dead, below)?;
-            saved += dead_bytes;
-        }
-    }
-    Ok(saved)
+/// Drops from each layer of a run the entries that a later one replaces or deletes. It takes the layers
+/// one at a time, so that dead entries never pile up in memory.
+pub struct Pruner<'a> {
+    steps: &'a [(Tree, Tree)],
+    threshold: u64,
+    overwritten: HashMap<TreePath, Overwritten>,
 }
 
-/// The paths that later layers write, and whether they also hide what lay beneath.
-#[derive(Default)]
-struct Later(HashMap<TreePath, bool>);
+/// Positions of the last layers that do something to a path; zero stands for none too.
+#[derive(Clone, Copy, Default)]
+struct Overwritten {
+    replaced: usize,
+    /// With all that lay beneath it.
+    hidden: usize,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fate {
@@ -44,27 +38,47 @@ enum Fate {
     Buried,
 }
 
-impl Later {
-    fn note(&mut self, layer: &[Change]) {
-        for change in layer {
-            let hides = !change.entry().is_some_and(|entry| entry.is_directory());
-            *self.0.entry(change.path().clone()).or_default() |= hides;
+impl<'a> Pruner<'a> {
+    /// `steps` has the trees before and after each layer. `threshold` is normally [`PRUNE_THRESHOLD_BYTES`].
+    pub fn new(steps: &'a [(Tree, Tree)], threshold: u64) -> Result<Self, TreeError> {
+        let mut overwritten: HashMap<TreePath, Overwritten> = HashMap::new();
+        for (position, (before, after)) in steps.iter().enumerate().skip(1) {
+            for change in diff_over_existing(before, after)? {
+                let last = overwritten.entry(change.path().clone()).or_default();
+                last.replaced = position;
+                if !change.entry().is_some_and(Entry::is_directory) {
+                    last.hidden = position;
+                }
+            }
         }
+        Ok(Self { steps, threshold, overwritten })
     }
 
-    fn dead_entries(&self, layer: &[Change]) -> Vec<Fate> {
+    /// `layer` is the difference of the trees at `position`.
+    pub fn prune(&self, position: usize, layer: Vec<Change>) -> Result<Vec<Change>, TreeError> {
+        let fates = self.fates(position, &layer);
+        let (dead_bytes, all_bytes) = weigh(&layer, &fates);
+        if dead_bytes < self.threshold.max(1) || dead_bytes < all_bytes / PRUNE_THRESHOLD_DIVISOR {
+            return Ok(layer);
+        }
+        without_dead(layer, &fates, &self.steps[position].0)
+    }
+
+    fn fates(&self, position: usize, layer: &[Change]) -> Vec<Fate> {
         let mut doomed: Option<&TreePath> = None;
         let mut fates = Vec::with_capacity(layer.len());
         for change in layer {
             let path = change.path();
-            fates.push(match (change.entry(), self.0.get(path)) {
+            fates.push(match (change.entry(), self.overwritten.get(path)) {
                 _ if doomed.is_some_and(|directory| path.starts_with(directory)) => Fate::Buried,
                 // The directory itself stays, so that the later whiteout has something to remove.
-                (Some(entry), Some(true)) if entry.is_directory() => {
+                (Some(entry), Some(last)) if entry.is_directory() && last.hidden > position => {
                     doomed = Some(path);
                     Fate::Live
                 }
-                (Some(entry), Some(_)) if !entry.is_directory() => Fate::Replaced,
+                (Some(entry), Some(last)) if !entry.is_directory() && last.replaced > position => {
+                    Fate::Replaced
+                }
                 _ => Fate::Live,
             });
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use overply_image::{Compression, Digest};
 use overply_store::{Held, Layer, LayerForm, Record};
-use overply_tree::{Change, Entry, PRUNE_THRESHOLD_BYTES, Tree};
+use overply_tree::{Change, Entry, PRUNE_THRESHOLD_BYTES, Pruner, Tree};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -56,14 +56,12 @@ impl OwnLayers {
             return Ok(known);
         }
 
-        let (mut changes, mut below) = (Vec::new(), Vec::new());
-        for position in 0..state.steps.len() {
+        let trees = |position| {
             let (before, after) = state.around(position, builder)?;
-            changes.push(overply_tree::diff(before.tree(), after.tree())?);
-            below.push(before.tree().clone());
-        }
-        let weights: Vec<(usize, u64)> = changes.iter().map(|layer| weigh(layer)).collect();
-        let changes = arrange(changes, below, layering)?;
+            Ok((before.tree().clone(), after.tree().clone()))
+        };
+        let steps = (0..state.steps.len()).map(trees).collect::<Result<Vec<_>>>()?;
+        let (changes, weights) = arrange(&steps, layering)?;
         let mut own = Self { key, layers: Vec::new(), bytes: 0, saved_bytes: 0 };
         own.bytes = changes.iter().map(|layer| weigh(layer).1).sum();
         own.saved_bytes = weights.iter().map(|(_, bytes)| bytes).sum::<u64>().saturating_sub(own.bytes);
@@ -104,17 +102,29 @@ pub(crate) fn step_layer(
     Ok(builder.store.build_layer(&changes, &after, &Reader::new(builder, None), None, Some(compression))?)
 }
 
-fn arrange(mut changes: Vec<Vec<Change>>, below: Vec<Tree>, layering: Layering) -> Result<Vec<Vec<Change>>> {
-    match (layering, below.first()) {
-        (Layering::Prune, _) => drop(overply_tree::prune(&mut changes, &below, PRUNE_THRESHOLD_BYTES)?),
-        (Layering::Squash, Some(base)) => changes = vec![overply_tree::squash(base, changes)?],
-        _ => {}
+/// The layers to write, and the weight of each step's own.
+fn arrange(steps: &[(Tree, Tree)], layering: Layering) -> Result<(Vec<Vec<Change>>, Vec<Weight>)> {
+    let pruner =
+        (layering == Layering::Prune).then(|| Pruner::new(steps, PRUNE_THRESHOLD_BYTES)).transpose()?;
+    let (mut layers, mut weights) = (Vec::new(), Vec::new());
+    for (position, (before, after)) in steps.iter().enumerate() {
+        let layer = overply_tree::diff(before, after)?;
+        weights.push(weigh(&layer));
+        layers.push(match &pruner {
+            Some(pruner) => pruner.prune(position, layer)?,
+            None => layer,
+        });
     }
-    Ok(changes)
+    if let (Layering::Squash, Some((base, _))) = (layering, steps.first()) {
+        layers = vec![overply_tree::squash(base, layers)?];
+    }
+    Ok((layers, weights))
 }
 
 /// The entries that a layer writes, and the bytes of its files.
-fn weigh(layer: &[Change]) -> (usize, u64) {
+type Weight = (usize, u64);
+
+fn weigh(layer: &[Change]) -> Weight {
     let (entries, mut links) = (layer.iter().filter_map(Change::entry), HashSet::new());
     let with_data = entries.clone().filter(|entry| entry.link.is_none_or(|link| links.insert(link)));
     let bytes = with_data.map(Entry::size).sum();

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use overply_store::{Durability, Engine, Snapshot};
 use overply_testkit::{Listing, Random, seeds, stdout_of};
-use overply_tree::{diff, prune, squash};
+use overply_tree::{Pruner, diff, squash};
 
 use crate::history::History;
 use crate::home::{ENGINES, Home};
@@ -73,8 +73,13 @@ fn compare(home: &Home, engines: &[Engine], seed: u64) {
     let kept = View::of(&history.unpack(&history.layers).rootfs());
     trial.assert_same("the image", &kept, &expected);
     // The first layer stands for a base image.
-    let (mut pruned, base) = (history.layers.clone(), history.layers[0].clone());
-    prune(&mut pruned[1..], &history.below[1..], 0).unwrap();
+    let base = history.layers[0].clone();
+    let after = history.below[2..].iter().chain([history.top.tree()]);
+    let steps: Vec<_> = history.below[1..].iter().cloned().zip(after.cloned()).collect();
+    let pruner = Pruner::new(&steps, 0).unwrap();
+    let own = history.layers[1..].iter().enumerate();
+    let own = own.map(|(position, layer)| pruner.prune(position, layer.clone()).unwrap());
+    let pruned: Vec<_> = [base.clone()].into_iter().chain(own).collect();
     let squashed = vec![base, squash(&history.below[1], history.layers[1..].to_vec()).unwrap()];
     for (form, layers) in [("the pruned image", pruned), ("the squashed image", squashed)] {
         let found = View::of(&history.unpack(&layers).rootfs());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use overply_testkit::{Random, seeds};
-use overply_tree::{Change, Entry, PRUNE_THRESHOLD_BYTES, Tree, TreePath, diff, prune, squash};
+use overply_tree::{Change, Entry, PRUNE_THRESHOLD_BYTES, Pruner, Tree, TreePath, diff, squash};
 
 use crate::history::{edit, entries, file};
 
@@ -40,9 +40,16 @@ fn unpack(layers: &[Vec<Change>]) -> Unpacked {
     files.into_iter().map(name_inode).collect()
 }
 
+/// The pruned layers that lead from each of `trees` to the next.
+fn pruned(trees: &[Tree], threshold: u64) -> Vec<Vec<Change>> {
+    let steps: Vec<_> = trees.windows(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect();
+    let pruner = Pruner::new(&steps, threshold).unwrap();
+    let layers = steps.iter().map(|(before, after)| diff(before, after).unwrap());
+    layers.enumerate().map(|(position, layer)| pruner.prune(position, layer).unwrap()).collect()
+}
+
 #[test]
 fn all_three_forms_give_the_same_tree() {
-    let mut saved = 0;
     for seed in seeds(500) {
         let (mut random, mut tree) = (Random(seed), Tree::default());
         let (mut kept, mut below) = (Vec::new(), Vec::new());
@@ -60,25 +67,32 @@ fn all_three_forms_give_the_same_tree() {
 
         let squashed = [kept[0].clone(), squash(&below[1], kept[1..].to_vec()).unwrap()];
         assert_eq!(unpack(&squashed), expected, "squashed, seed {seed}");
-        saved += prune(&mut kept[1..], &below[1..], 0).unwrap();
-        assert_eq!(unpack(&kept), expected, "pruned, seed {seed}");
+        below.push(tree);
+        let own = pruned(&below[1..], 0);
+        let files: Vec<_> = own
+            .iter()
+            .flatten()
+            .filter(|change| change.entry().is_some_and(|entry| !entry.is_directory()))
+            .map(Change::path)
+            .collect();
+        assert_eq!(
+            files.len(),
+            files.iter().collect::<HashSet<_>>().len(),
+            "a file is there twice, seed {seed}"
+        );
+        assert!(files.iter().all(|path| expected.contains_key(path)), "a deleted file is there, seed {seed}");
+        assert_eq!(unpack(&[&kept[..1], &own[..]].concat()), expected, "pruned, seed {seed}");
     }
-    assert!(saved > 0);
 }
 
 #[test]
 fn a_layer_with_little_dead_weight_is_left_alone() {
     let is_pruned = |dead: u64, live: u64| {
-        let put = |name: &str, size| Change::Put { path: TreePath::new(name), entry: file(size, size) };
-        let mut layers = [
-            vec![put("dead", dead), put("live", live)],
-            vec![Change::Delete { path: TreePath::new("dead") }],
-        ];
-        let mut between = Tree::default();
-        between.apply(&layers[0]).unwrap();
-        let saved = prune(&mut layers, &[Tree::default(), between], PRUNE_THRESHOLD_BYTES).unwrap();
-        assert_eq!(saved > 0, layers[0].len() == 1);
-        saved > 0
+        let mut last = Tree::default();
+        last.put(&TreePath::new("live"), file(1, live)).unwrap();
+        let mut between = last.clone();
+        between.put(&TreePath::new("dead"), file(2, dead)).unwrap();
+        pruned(&[Tree::default(), between, last], PRUNE_THRESHOLD_BYTES)[0].len() == 1
     };
     assert!(is_pruned(2 << 20, 10 << 20));
     assert!(!is_pruned(500 << 10, 1));
