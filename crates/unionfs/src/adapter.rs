@@ -13,6 +13,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use fuser::{
@@ -75,6 +76,10 @@ impl Adapter {
     }
 }
 
+fn is_root(request: &Request) -> bool {
+    request.uid() == Some(0)
+}
+
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
         let needed = InitFlags::FUSE_DO_READDIRPLUS
@@ -109,7 +114,7 @@ impl Filesystem for Adapter {
 
     fn setattr(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         mode: Option<u32>,
         uid: Option<u32>,
@@ -128,7 +133,7 @@ impl Filesystem for Adapter {
     ) {
         let (atime, mtime) = (atime.map(timestamp), mtime.map(timestamp));
         let new = NewAttributes { mode, uid, gid, size, atime, mtime, drop_set_id };
-        self.answer(reply, |state| state.set_attributes(ino.0, &new));
+        self.answer(reply, |state| state.set_attributes(ino.0, &new, is_root(request)));
     }
 
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
@@ -282,6 +287,9 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
+        if flags.contains(WriteFlags::FUSE_WRITE_CACHE) {
+            self.server.mapped_writes.fetch_add(1, Ordering::SeqCst);
+        }
         self.answer(reply, |state| {
             state.write(ino.0, offset, bytes)?;
             if flags.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
@@ -344,7 +352,7 @@ impl Filesystem for Adapter {
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
-        self.answer(reply, |state| Ok((state.xattr_names(ino.0, request.uid() == Some(0))?, room)));
+        self.answer(reply, |state| Ok((state.xattr_names(ino.0, is_root(request))?, room)));
     }
 
     fn setxattr(

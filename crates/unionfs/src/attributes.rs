@@ -18,6 +18,7 @@ const GROUP_EXECUTE: u32 = 0o010;
 const MAX_XATTR_BYTES: usize = 64 << 10;
 /// `system.` is missing because ACLs are not enforced. Programs fall back to modes when told so.
 const XATTR_NAMESPACES: [&[u8]; 3] = [b"user.", b"security.", b"trusted."];
+const CAPABILITIES: &[u8] = b"security.capability";
 
 pub(crate) struct Stat {
     pub ino: Ino,
@@ -33,7 +34,7 @@ pub(crate) struct Stat {
     pub atime: Timestamp,
     pub mtime: Timestamp,
     pub ctime: Timestamp,
-    /// Whether [`State::stat`] would give another inode number and link count.
+    /// Whether the kernel must ask again before it relies on this.
     pub provisional: bool,
 }
 
@@ -65,6 +66,7 @@ impl Stat {
             atime: inode.atime,
             mtime: inode.meta.mtime,
             ctime: inode.ctime,
+            // An entry's inode number is also its handle, so a shared number has to wait for `State::stat`.
             provisional: inode.lower_link().is_some(),
         }
     }
@@ -103,13 +105,17 @@ impl State {
         Ok(stat)
     }
 
-    pub fn set_attributes(&mut self, ino: Ino, new: &NewAttributes) -> Answer<Stat> {
+    pub fn set_attributes(&mut self, ino: Ino, new: &NewAttributes, by_root: bool) -> Answer<Stat> {
         if let Some(size) = new.size {
             self.commit(Record::Resize { ino, size })?;
         }
         let inode = self.table.inode(ino)?;
-        // An empty request is what the kernel leaves of `chown(-1, -1)`, and sends before a write to a set-id file.
-        if new.drop_set_id || *new == NewAttributes::default() {
+        // An empty request is what the kernel leaves of `chown(-1, -1)`, and what it sends before a write to
+        // a file with privileges. Root may have lost only capabilities to that write, which will say itself
+        // whether the set-id bits go too.
+        let is_empty = *new == NewAttributes::default();
+        let write_decides = is_empty && by_root && inode.lost_capabilities;
+        if new.drop_set_id || (is_empty && !write_decides) {
             inode.drop_set_id();
         }
         let meta = &mut inode.meta;
@@ -119,7 +125,7 @@ impl State {
         meta.mtime = new.mtime.unwrap_or(meta.mtime);
         inode.atime = new.atime.unwrap_or(inode.atime);
         self.touch(ino, new.size.is_some() && new.mtime.is_none())?;
-        self.stat(ino)
+        Ok(Stat { provisional: write_decides, ..self.stat(ino)? })
     }
 
     pub fn link_target(&mut self, ino: Ino) -> Answer<Vec<u8>> {
@@ -161,6 +167,8 @@ impl State {
     pub fn remove_xattr(&mut self, ino: Ino, name: &[u8]) -> Answer<()> {
         self.xattr(ino, name)?;
         self.commit(Record::Xattr { ino, name, value: None })?;
-        self.touch(ino, false)
+        self.touch(ino, false)?;
+        self.table.inode(ino)?.lost_capabilities = name == CAPABILITIES;
+        Ok(())
     }
 }

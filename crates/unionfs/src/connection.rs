@@ -9,6 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use overply_sys::mount_namespace;
 use overply_sys::user_namespace::{self, IdKind};
@@ -100,12 +101,25 @@ impl Connection {
         poll(&mut [PollFd::new(&self.device, PollFlags::empty())], Some(&Timespec::default())) != Ok(1)
     }
 
-    /// Has the kernel write out the pages of shared mappings.
-    pub(crate) fn flush(&self) -> io::Result<()> {
-        match self.place {
-            Some(Place::Private) if self.is_connected() => Ok(rustix::fs::syncfs(File::open(&self.target)?)?),
-            Some(Place::Private) => Err(io::ErrorKind::NotConnected.into()),
-            _ => Ok(()),
+    /// Has the kernel write out the pages of shared mappings, each write of which raises `writes`.
+    pub(crate) fn flush(&self, writes: &AtomicU64) -> io::Result<()> {
+        let root = match self.place {
+            Some(Place::Private) if self.is_connected() => File::open(&self.target)?,
+            Some(Place::Private) => return Err(io::ErrorKind::NotConnected.into()),
+            _ => return Ok(()),
+        };
+        rustix::fs::syncfs(&root)?;
+        // On FUSE that does not wait, nor does `munmap` before Linux 6.16, and unmounting drops what is
+        // queued. Requests come in order, and the reply to a write queues the next one: so none is left
+        // once two round trips have passed without any.
+        loop {
+            let before = writes.load(Ordering::SeqCst);
+            for _ in 0..2 {
+                rustix::fs::fstatvfs(&root)?;
+            }
+            if writes.load(Ordering::SeqCst) == before {
+                return Ok(());
+            }
         }
     }
 

@@ -1,6 +1,5 @@
 //! Requests that read and write the bytes of a file.
 
-use std::borrow::Cow;
 use std::io::IoSliceMut;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use crate::data_file::HostFile;
 use crate::error::Answer;
 use crate::inode::{Body, Ino, Inode};
 use crate::record::Record;
-use crate::spans::{Source, Span, Spans};
+use crate::spans::{Source, Span, cover, lower_spans};
 use crate::state::State;
 
 /// A read that still lacks its parts from earlier layers. Those never change, so they need no lock.
@@ -74,14 +73,6 @@ impl Read {
     }
 }
 
-fn spans_of(inode: &Inode) -> Result<Cow<'_, Spans>, Errno> {
-    match (&inode.body, inode.lower_file()) {
-        (Body::File { spans, .. }, _) => Ok(Cow::Borrowed(spans)),
-        (_, Some(file)) => Ok(Cow::Owned(Spans::of_lower(file))),
-        _ => Err(Errno::INVAL),
-    }
-}
-
 impl State {
     pub fn read(&mut self, ino: Ino, range: Range<u64>) -> Answer<Read> {
         Ok(self.table.peek(ino, |inode| Read::start(inode, range, &self.data.host))??)
@@ -127,9 +118,15 @@ impl State {
 
     /// The first hole, or the first data, at or after `offset`.
     pub fn seek(&mut self, ino: Ino, offset: u64, hole: bool) -> Answer<u64> {
-        let inode = self.table.inode(ino)?;
-        let size = inode.size();
-        let found = spans_of(inode)?.cover(offset..size).find(|span| (span.source == Source::Hole) == hole);
-        Ok(found.map(|span| span.start).or((hole && offset < size).then_some(size)).ok_or(Errno::NXIO)?)
+        let is_wanted = |span: &Span| (span.source == Source::Hole) == hole;
+        self.table.peek(ino, |inode| {
+            let size = inode.size();
+            let found = match (&inode.body, inode.lower_file()) {
+                (Body::File { spans, .. }, _) => spans.cover(offset..size).find(is_wanted),
+                (_, Some(file)) => cover(lower_spans(file, offset), offset..size).find(is_wanted),
+                _ => return Err(Errno::INVAL.into()),
+            };
+            Ok(found.map(|span| span.start).or((hole && offset < size).then_some(size)).ok_or(Errno::NXIO)?)
+        })?
     }
 }

@@ -68,10 +68,10 @@ impl Exporter<'_> {
         }
         let (lower, origin) = (listing.lower.children()?, self.table.origin(ino));
         let mut children = Vec::with_capacity(lower.len() - listing.removed.len() + listing.added.len());
-        for (position, name, child) in listing.entries(0)? {
+        for (position, name, child) in listing.entries(None)? {
             let touched =
                 self.table.inodes.get(&child).is_some_and(|inode| inode.changed || inode.is_directory());
-            match lower.get(position) {
+            match lower.get(position).filter(|_| !listing.removed.contains(&position)) {
                 Some(old) if !touched => children.push(old.clone()),
                 Some(_) => children.extend(self.node(child, &path.join(name), false)?),
                 None => {
@@ -131,11 +131,11 @@ impl Exporter<'_> {
 
     fn file(&self, size: u64, spans: &Spans, lower: Option<&FileData>) -> Option<FileData> {
         if let Some(lower) =
-            lower.filter(|lower| lower.size == size && Spans::of_lower(lower).all() == spans.all())
+            lower.filter(|lower| lower.size == size && Spans::of_lower(lower).all().eq(spans.all()))
         {
             return Some(lower.clone());
         }
-        let mut extents = Vec::with_capacity(spans.all().len());
+        let mut extents = Vec::new();
         for span in spans.all() {
             if let Source::Own(offset) = span.source {
                 let location = Location { layer: self.layer, path: self.data.clone(), offset };
@@ -158,7 +158,7 @@ fn metadata_differs(old: &Entry, new: &Entry) -> bool {
     old.meta != Meta { mtime, ..new.meta.clone() }
 }
 
-fn push_lower_extents(lower: &FileData, span: &Span, out: &mut Vec<Extent>) -> Option<()> {
+fn push_lower_extents(lower: &FileData, span: Span, out: &mut Vec<Extent>) -> Option<()> {
     let mut push = |extent: &Extent| {
         let (start, end) = (extent.start.max(span.start), (extent.start + extent.length).min(span.end));
         let offset = extent.location.offset + (start - extent.start);

@@ -39,12 +39,24 @@ pub(crate) struct Inode {
     pub lookups: u64,
     /// Whether it belongs to this layer: what OverlayFS would have copied up.
     pub changed: bool,
+    /// Whether its last change was the removal of its capabilities.
+    pub lost_capabilities: bool,
 }
 
 impl Inode {
     pub fn new(body: Body) -> Self {
         let (meta, time) = Default::default();
-        Self { lower: None, body, meta, atime: time, ctime: time, names: 0, lookups: 0, changed: true }
+        Self {
+            lower: None,
+            body,
+            meta,
+            atime: time,
+            ctime: time,
+            names: 0,
+            lookups: 0,
+            changed: true,
+            lost_capabilities: false,
+        }
     }
 
     pub fn from_lower(node: &Arc<Node>, parent: Ino) -> Self {
@@ -58,7 +70,17 @@ impl Inode {
         };
         let meta = node.entry.meta.clone();
         let (atime, ctime) = (meta.mtime, meta.mtime);
-        Self { lower: Some(node.clone()), body, meta, atime, ctime, names: 1, lookups: 0, changed: false }
+        Self {
+            lower: Some(node.clone()),
+            body,
+            meta,
+            atime,
+            ctime,
+            names: 1,
+            lookups: 0,
+            changed: false,
+            lost_capabilities: false,
+        }
     }
 
     pub fn file_type(&self) -> FileType {
@@ -121,7 +143,7 @@ impl Inode {
 
     /// Its ranges of the data file.
     pub fn addresses(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
-        let spans = if let Body::File { spans, .. } = &self.body { spans.all() } else { &[] };
-        spans.iter().filter_map(|span| span.addresses())
+        let spans = if let Body::File { spans, .. } = &self.body { Some(spans.all()) } else { None };
+        spans.into_iter().flatten().filter_map(|span| span.addresses())
     }
 }

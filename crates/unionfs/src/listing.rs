@@ -8,6 +8,8 @@ use overply_tree::{Directory, TreeError};
 use crate::inode::Ino;
 
 /// Every name has a position that it keeps, so a listing can be resumed while the directory changes.
+/// Added names come first, the newest at the front. So a listing never reaches a name that is younger than
+/// itself, and a program that makes a file for each one that it finds comes to an end.
 #[derive(Default)]
 pub(crate) struct Listing {
     pub parent: Ino,
@@ -16,6 +18,7 @@ pub(crate) struct Listing {
     pub first: Option<Ino>,
     /// Positions in `lower`.
     pub removed: HashSet<usize>,
+    /// By position. One that lies in `lower` has taken the place of a removed name.
     pub added: BTreeMap<usize, (Arc<[u8]>, Ino)>,
     positions: HashMap<Arc<[u8]>, usize>,
     ever_added: usize,
@@ -44,6 +47,20 @@ impl Listing {
         })
     }
 
+    pub fn position(&self, name: &[u8]) -> Result<Option<usize>, TreeError> {
+        self.positions.get(name).map_or_else(|| self.lower_position(name), |&position| Ok(Some(position)))
+    }
+
+    /// Gives an added name the position that it had before it was replaced, so that no listing misses it.
+    pub fn restore_position(&mut self, name: &[u8], position: usize) {
+        if let Some(current) = self.positions.get_mut(name)
+            && let Some(entry) = self.added.remove(current)
+        {
+            *current = position;
+            self.added.insert(position, entry);
+        }
+    }
+
     pub fn is_empty(&self) -> Result<bool, TreeError> {
         Ok(self.added.is_empty() && self.removed.len() == self.lower.children()?.len())
     }
@@ -67,12 +84,25 @@ impl Listing {
         Ok(self.lower_ino(position))
     }
 
-    /// The position, name and inode of each entry at or after `from`.
-    pub fn entries(&self, from: usize) -> Result<impl Iterator<Item = (usize, &[u8], Ino)>, TreeError> {
-        let lower = self.lower.children()?.iter().enumerate().skip(from);
-        Ok(lower
-            .filter(|(position, _)| !self.removed.contains(position))
-            .filter_map(|(position, child)| Some((position, &*child.name, self.lower_ino(position)?)))
-            .chain(self.added.range(from..).map(|(&position, (name, ino))| (position, &**name, *ino))))
+    /// The position, name and inode of each entry that follows the one at `after`, or of all.
+    pub fn entries(
+        &self,
+        after: Option<usize>,
+    ) -> Result<impl Iterator<Item = (usize, &[u8], Ino)>, TreeError> {
+        let lower = self.lower.children()?;
+        let (newer_end, lower_start) = match after {
+            Some(position) if position < lower.len() => (lower.len(), position + 1),
+            _ => (after.unwrap_or(usize::MAX), 0),
+        };
+        let newer = self.added.range(lower.len()..newer_end).rev();
+        let newer = newer.map(|(&position, (name, ino))| (position, &**name, *ino));
+        Ok(newer.chain(lower.iter().enumerate().skip(lower_start).filter_map(|(position, child)| {
+            let ino = if self.removed.contains(&position) {
+                self.added.get(&position)?.1
+            } else {
+                self.lower_ino(position)?
+            };
+            Some((position, &*child.name, ino))
+        })))
     }
 }

@@ -49,7 +49,7 @@ impl Mount {
         let session = self.session.take().ok_or(UnionError::Stopped)?;
         // With the thread gone and the connection up, a flush would wait for ever.
         let crashed = session.is_finished() && self.connection.is_connected();
-        if crashed || self.connection.flush().is_err() {
+        if crashed || self.connection.flush(&self.server.mapped_writes).is_err() {
             self.server.fail(UnionError::Stopped);
         }
         let unmounted = self.connection.unmount();

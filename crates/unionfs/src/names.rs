@@ -59,7 +59,7 @@ impl State {
         }
     }
 
-    /// Offers the entries from `offset` on, each with the offset after it, until `accept` declines one.
+    /// Offers the entries that follow `offset`, each with the offset to resume from, until `accept` declines one.
     pub fn list(
         &mut self,
         directory: Ino,
@@ -72,13 +72,13 @@ impl State {
                 return Ok(());
             }
         }
-        let mut from = offset.saturating_sub(DOT_ENTRIES);
+        let mut after = offset.checked_sub(DOT_ENTRIES + 1);
         loop {
-            let entries = self.listing(directory)?.entries(from)?.take(BATCH);
+            let entries = self.listing(directory)?.entries(after)?.take(BATCH);
             let batch: Vec<_> = entries.map(|(position, name, ino)| (position, name.to_vec(), ino)).collect();
             for (position, name, ino) in &batch {
-                from = position + 1;
-                if !accept(from + DOT_ENTRIES, name, &self.describe(*ino)?) {
+                after = Some(*position);
+                if !accept(position + DOT_ENTRIES + 1, name, &self.describe(*ino)?) {
                     return Ok(());
                 }
                 *self.table.lookups(*ino)? += 1;
@@ -148,21 +148,24 @@ impl State {
             return Err(Errno::INVAL.into());
         }
         let moved = self.find(from.0, from.1)?.ok_or(Errno::NOENT)?;
-        let mut arrivals = vec![(to, moved)];
+        let mut arrivals = vec![(to, moved, self.listing(to.0)?.position(to.1)?)];
         match (self.find(to.0, to.1)?, flags.contains(RenameFlags::EXCHANGE)) {
             (Some(_), _) if flags.contains(RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
             (Some(other), _) if other == moved => return Ok(()),
             (Some(other), true) => {
                 self.commit(Record::Unbind { directory: to.0, name: to.1 })?;
-                arrivals.push((from, other));
+                arrivals.push((from, other, self.listing(from.0)?.position(from.1)?));
             }
             (Some(_), false) => self.remove(to.0, to.1)?,
             (None, true) => return Err(Errno::NOENT.into()),
             (None, false) => {}
         }
         self.commit(Record::Unbind { directory: from.0, name: from.1 })?;
-        for ((directory, name), ino) in arrivals {
+        for ((directory, name), ino, replaced) in arrivals {
             self.commit(Record::Bind { directory, name, ino })?;
+            if let Some(position) = replaced {
+                self.table.inode(directory)?.listing_mut()?.restore_position(name, position);
+            }
             self.touch(ino, false)?;
         }
         self.touch(from.0, true)?;

@@ -1,7 +1,7 @@
 //! What the serving threads share, and how a failure in one of them is kept for the caller.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use overply_tree::ContentReader;
@@ -19,6 +19,8 @@ pub(crate) struct Server {
     state: Mutex<Option<State>>,
     reader: Arc<dyn ContentReader + Send>,
     pub durability: Durability,
+    /// How often the kernel has written out pages of shared mappings.
+    pub mapped_writes: AtomicU64,
     directory: PathBuf,
     directory_synced: AtomicBool,
     failure: Mutex<Option<UnionError>>,
@@ -35,6 +37,7 @@ impl Server {
             state: Mutex::new(Some(State::open(layer, durability, owners)?)),
             reader,
             durability,
+            mapped_writes: AtomicU64::new(0),
             directory: layer.directory.clone(),
             directory_synced: AtomicBool::new(false),
             failure: Mutex::new(None),

@@ -60,6 +60,7 @@ impl State {
     pub fn touch(&mut self, ino: Ino, modified: bool) -> Answer<()> {
         let inode = self.table.inode(ino)?;
         inode.ctime = Timestamp::now();
+        inode.lost_capabilities = false;
         if modified {
             inode.meta.mtime = inode.ctime;
         }

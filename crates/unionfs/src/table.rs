@@ -140,6 +140,24 @@ impl Table {
         Ok(())
     }
 
+    /// Makes a hole of whatever lies at or after `address` in the data file.
+    pub fn forget_data_from(&mut self, address: u64) {
+        for inode in self.inodes.values_mut() {
+            let Body::File { spans, .. } = &mut inode.body else { continue };
+            let lost = |span: Span| {
+                let own = span.addresses().filter(|own| own.end > address)?;
+                Some(Span {
+                    start: span.start + address.saturating_sub(own.start),
+                    source: Source::Hole,
+                    ..span
+                })
+            };
+            for hole in spans.all().filter_map(lost).collect::<Vec<_>>() {
+                spans.set(hole);
+            }
+        }
+    }
+
     /// Drops `ino` if nothing can reach it any more.
     pub fn collect(&mut self, ino: Ino) {
         let Entry::Occupied(entry) = self.inodes.entry(ino) else { return };

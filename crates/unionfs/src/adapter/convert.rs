@@ -89,7 +89,6 @@ pub(super) fn attr(stat: &Stat) -> FileAttr {
     }
 }
 
-/// An entry's inode number is also its handle, so a shared number has to wait for `getattr`.
 pub(super) fn attr_lifetime(stat: &Stat) -> Duration {
     if stat.provisional { Duration::ZERO } else { FOREVER }
 }

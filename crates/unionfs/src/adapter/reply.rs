@@ -31,7 +31,7 @@ macro_rules! reply {
 
 reply!(reply: ReplyEmpty, (): () => reply.ok());
 reply!(reply: ReplyDirectoryPlus, (): () => reply.ok());
-reply!(reply: ReplyAttr, stat: Stat => reply.attr(&FOREVER, &attr(&stat)));
+reply!(reply: ReplyAttr, stat: Stat => reply.attr(&attr_lifetime(&stat), &attr(&stat)));
 reply!(reply: ReplyData, bytes: Vec<u8> => reply.data(&bytes));
 reply!(reply: ReplyWrite, length: usize => reply.written(length as u32));
 reply!(reply: ReplyLseek, offset: u64 => reply.offset(offset.cast_signed()));

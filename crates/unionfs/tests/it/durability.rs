@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use overply_testkit::Listing;
-use overply_unionfs::{Durability, UnionError};
+use overply_unionfs::{DATA_FILE, Durability, UnionError};
 use rustix::fs::XattrFlags;
 
 use crate::stack::{Stack, entry};
@@ -55,6 +55,35 @@ fn a_torn_journal_loses_only_its_last_request() {
     assert_eq!(stack.shell("grep text * /dev/null; touch later"), "old:text");
     drop(mount);
     assert!(entry(&stack.layer.read().unwrap().tree, "later").is_some());
+}
+
+#[test]
+fn data_that_the_journal_never_heard_of_is_dropped() {
+    let Some(stack) = Stack::new() else { return };
+    let mount = stack.mount(Durability::Durable);
+    stack.shell("printf one >file");
+    drop(mount);
+    let pack = stack.layer.directory.join(DATA_FILE);
+    fs::write(&pack, "one and a stray write").unwrap();
+    let _mount = stack.mount(Durability::Durable);
+    assert_eq!(stack.shell("truncate -s 6 file; printf two >>file; tr '\\0' . <file"), "one...two");
+    assert_eq!(fs::read(&pack).unwrap(), b"onetwo");
+}
+
+#[test]
+fn data_that_never_reached_the_disk_reads_as_zeros_with_or_without_a_mount() {
+    let Some(mut stack) = Stack::new() else { return };
+    let mount = stack.mount(Durability::Durable);
+    stack.shell("printf synced >a; printf lost >>a; printf lost >b");
+    drop(mount);
+    fs::write(stack.layer.directory.join(DATA_FILE), "synced").unwrap();
+    let (crashed, show) = (stack.layer.clone(), "cat a b | tr '\\0' .");
+    stack.start_layer(crashed.read().unwrap().tree);
+    for layer in [stack.layer.clone(), crashed] {
+        stack.layer = layer;
+        let _mount = stack.mount(Durability::Durable);
+        assert_eq!(stack.shell(show), "synced........");
+    }
 }
 
 #[test]

@@ -91,8 +91,12 @@ impl Stack {
     /// Finishes the topmost layer and starts another on it.
     pub fn seal(&mut self, mount: Mount) -> Outcome {
         let outcome = mount.finish().unwrap();
-        self.layer = new_layer(&self.home, outcome.tree.clone(), self.layer.id.0 + 1);
+        self.start_layer(outcome.tree.clone());
         outcome
+    }
+
+    pub fn start_layer(&mut self, parent: Tree) {
+        self.layer = new_layer(&self.home, parent, self.layer.id.0 + 1);
     }
 
     /// Runs `script` in a layer of its own.
