@@ -32,10 +32,17 @@ fn builds_with_several_owners(host: Host) -> Option<(Account, String)> {
     Some((account, built.stderr))
 }
 
+#[track_caller]
+fn assert_doctor_says(account: &Account, phrases: &[&str]) {
+    let report = account.output("overply doctor");
+    assert!(phrases.iter().all(|phrase| report.contains(phrase)), "{report}");
+}
+
 #[test]
 fn subordinate_ids_give_every_owner_on_fuse() {
     let Some((account, log)) = builds_with_several_owners(USUAL) else { return };
     assert!(!log.contains("hint:"), "{log}");
+    assert_doctor_says(&account, &["own union filesystem", "only to the host's root", "65537 users"]);
     assert!(account.output("overply run --rm app grep ' / ' /proc/mounts").contains("fuse.overply"));
     account.output("overply run --name kept app sh -c 'echo three >>/app/src/file'");
     assert!(account.output("overply diff kept").contains("/app/src/file"));
@@ -47,6 +54,7 @@ fn subordinate_ids_give_every_owner_on_fuse() {
 fn without_the_device_classic_takes_over_and_says_why() {
     let Some((account, log)) = builds_with_several_owners(Host { fuse: false, ..USUAL }) else { return };
     assert!(log.contains("classic") && log.contains("/dev/fuse"), "{log}");
+    assert_doctor_says(&account, &["as Docker mounts it", "not fuse: cannot open /dev/fuse"]);
     assert!(account.output("overply run --rm app grep ' / ' /proc/mounts").contains("overlay"));
     account.run("overply --engine fuse run --rm app true").fails_with(&["fuse engine", "/dev/fuse"]);
 }
@@ -59,6 +67,7 @@ fn a_single_id_keeps_owners_and_states_its_limits() {
     let dockerfile = "FROM base\nCOPY --chown=7:8 file /\nRUN echo two >>/file && mv /file /moved";
     let log = account.build(dockerfile, ARCHIVED).succeeds().stderr;
     assert!(log.contains("single id") && log.contains("/etc/subuid"), "{log}");
+    assert_doctor_says(&account, &["own union filesystem", "single id", "/etc/subuid"]);
     let image = Unpacked::new(&account.sandbox.path("home/app.tar"));
     assert_eq!(account.sandbox.shell(&format!("stat -c %u:%g {}/moved", image.rootfs().display())), "7:8\n");
     assert_eq!(account.output("overply run --rm app cat /moved"), "one\ntwo");

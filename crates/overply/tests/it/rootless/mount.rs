@@ -105,8 +105,8 @@ fn a_kill_unmounts_and_keeps_what_was_synced() {
 }
 
 #[test]
-fn git_gcc_dpkg_and_sqlite_work_on_it() {
-    let programs = ["git", "gcc", "dpkg", "sqlite3"].map(Need::Program);
+fn git_gcc_apt_dpkg_and_sqlite_work_on_it() {
+    let programs = ["git", "gcc", "apt-get", "dpkg-scanpackages", "sqlite3"].map(Need::Program);
     let Some(account) = Account::root().filter(|_| require(&programs)).map(Account::with_base) else {
         return;
     };
@@ -114,7 +114,11 @@ fn git_gcc_dpkg_and_sqlite_work_on_it() {
     account.output(
         "cd view; mkdir -p p/DEBIAN; echo 'int main() { return 0; }' >p/main.c; gcc -o p/main p/main.c
          printf 'Package: p\nVersion: 1\nArchitecture: all\nMaintainer: m\nDescription: d\n' >p/DEBIAN/control
-         dpkg-deb -b p p.deb; dpkg --root . --log dpkg.log -i p.deb
+         mkdir -p repo etc/apt var/lib/dpkg var/lib/apt/lists var/cache/apt/archives var/log/apt
+         dpkg-deb -b p repo/p.deb; (cd repo; dpkg-scanpackages . >Packages); : >var/lib/dpkg/status
+         echo deb [trusted=yes] file:$PWD/repo ./ >etc/apt/sources.list
+         printf 'Dir \"%s\"; APT::Sandbox::User root;' $PWD >apt.conf; export APT_CONFIG=$PWD/apt.conf
+         apt-get update; apt-get -o DPkg::Options::=--root=$PWD -o DPkg::Options::=--log=$PWD/log install -y p
          git init -q p; git -C p add .; git -C p -c user.name=n -c user.email=e commit -qm m
          sqlite3 db 'pragma journal_mode=wal; create table t as select value from generate_series(1, 9999)'
          overply commit edit base",
