@@ -9,11 +9,14 @@ const LOOPBACK_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost
 
 /// Writes the files into the scratch directory and gives their mounts.
 pub(crate) fn generate(spec: &Spec) -> Result<Vec<Mount>> {
-    let from_host = |path| (spec.network == Network::Host).then(|| fs::read_to_string(path).ok()).flatten();
-    let mut hosts = from_host("/etc/hosts").unwrap_or_else(|| LOOPBACK_HOSTS.into());
-    if !hosts.ends_with('\n') {
-        hosts.push('\n');
-    }
+    let from_host = |path| {
+        let bytes = (spec.network == Network::Host).then(|| fs::read(path).ok())??;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    let is_overridden =
+        |name: &str| spec.extra_hosts.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
+    let mut hosts =
+        without_names(from_host("/etc/hosts").as_deref().unwrap_or(LOOPBACK_HOSTS), is_overridden);
     let own = (spec.hostname.clone(), [127, 0, 0, 1].into());
     for (name, address) in spec.extra_hosts.iter().chain([&own]) {
         if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '#') {
@@ -32,4 +35,32 @@ pub(crate) fn generate(spec: &Spec) -> Result<Vec<Mount>> {
         Ok(Mount::Bind { source, target: format!("/etc/{name}").into(), read_only: spec.read_only })
     };
     files.into_iter().map(write).collect()
+}
+
+/// Resolvers give every address that a name has in the file, so coming first would not be enough to override it.
+fn without_names(hosts: &str, is_overridden: impl Fn(&str) -> bool) -> String {
+    let edited = hosts.lines().filter_map(|line| {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        let address = words.next().unwrap_or_default();
+        let (dropped, kept): (Vec<&str>, Vec<&str>) = words.partition(|name| is_overridden(name));
+        if dropped.is_empty() {
+            return Some(format!("{line}\n"));
+        }
+        (!kept.is_empty()).then(|| format!("{address}\t{}\n", kept.join(" ")))
+    });
+    edited.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overridden_name_leaves_its_lines_and_its_neighbours_stay() {
+        let hosts = "# db\n10.0.0.1 db\n10.0.0.2  web db mail # old\n\n10.0.0.3  db2 # db";
+        assert_eq!(
+            without_names(hosts, |name| name == "db"),
+            "# db\n10.0.0.2\tweb mail\n\n10.0.0.3  db2 # db\n"
+        );
+    }
 }
