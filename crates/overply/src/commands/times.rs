@@ -1,6 +1,7 @@
 //! The times in records, which are seconds since 1970.
 
 use jiff::Timestamp;
+use overply_text::counted;
 
 const DAY: i64 = 86_400;
 
@@ -20,8 +21,7 @@ pub fn since(seconds: i64) -> String {
         (60, "minute"),
     ];
     let (length, unit) = units.into_iter().find(|(length, _)| elapsed >= *length).unwrap_or((1, "second"));
-    let count = elapsed / length;
-    format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
+    counted((elapsed / length).unsigned_abs(), unit)
 }
 
 /// For the time in an image's configuration, which may be missing or malformed.

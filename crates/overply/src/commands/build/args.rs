@@ -59,7 +59,7 @@ pub struct Build {
     add_host: Vec<(String, IpAddr)>,
     /// A secret for --mount=type=secret: id=NAME[,src=FILE|,env=VARIABLE]
     #[arg(long, value_parser = values::secret, help_heading = "RUN steps")]
-    secret: Vec<SecretFlag>,
+    pub secret: Vec<SecretFlag>,
     /// An agent for --mount=type=ssh: default, or NAME=SOCKET, or NAME=KEY[,KEY]
     #[arg(long, value_name = "AGENT", value_parser = values::ssh, help_heading = "RUN steps")]
     pub ssh: Vec<SshFlag>,

@@ -12,7 +12,7 @@ mod values;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use overply_build::{BuildError, Builder};
+use overply_build::{BuildError, Builder, Event};
 use overply_runtime::Cancel;
 
 pub use self::args::Build;
@@ -29,7 +29,10 @@ impl Build {
         let store = app.store()?;
         let progress = Arc::new(Progress::new(if self.quiet { Mode::Quiet } else { self.progress }));
         let _ticker = progress.keep_drawing();
-        let listener = |event: overply_build::Event<'_>| progress.show(event);
+        let listener = |event: Event<'_>| progress.show(event);
+        for message in self.secret.iter().filter_map(values::SecretFlag::warning) {
+            listener(Event::Warning { message: &message, span: None });
+        }
         let watcher = progress.clone();
         let registry = app.registry()?.with_progress(move |transfer| watcher.show_transfer(transfer));
         let cancel = Cancel::default();

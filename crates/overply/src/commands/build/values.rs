@@ -148,13 +148,17 @@ pub fn secret(value: &str) -> Parsed<SecretFlag> {
 }
 
 impl SecretFlag {
+    /// As in BuildKit, a variable that is not set gives an empty secret.
+    pub fn warning(&self) -> Option<String> {
+        let name = self.variable.as_ref().filter(|name| std::env::var_os(name).is_none())?;
+        Some(format!("the secret {:?} is empty, because the variable {name} is not set", self.id))
+    }
+
     pub fn read(&self) -> Result<(String, Vec<u8>), Failure> {
         let failure = |problem: String| Failure::new(format!("the secret {:?}: {problem}", self.id));
         let mut bytes = Vec::new();
         if let Some(name) = &self.variable {
-            bytes = std::env::var_os(name)
-                .ok_or_else(|| failure(format!("the variable {name} is not set")))?
-                .into_vec();
+            bytes = std::env::var_os(name).unwrap_or_default().into_vec();
         } else {
             let path = self.file.clone().unwrap_or_else(|| self.id.clone().into());
             let read =

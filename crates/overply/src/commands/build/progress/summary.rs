@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use overply_build::Built;
-use overply_text::{Bytes, Count};
+use overply_text::{Bytes, Count, counted};
 use overply_tree::{Costs, Totals};
 
 use super::{Task, seconds};
@@ -21,12 +21,9 @@ pub(super) fn render<'a>(tasks: impl Iterator<Item = &'a Task>, built: &Built, t
     }
     let mut text = format!("\n{table}\n\n");
     for image in &built.images {
-        let (id, layers, added) = (image.id.short(), image.layers, Bytes(image.added_bytes));
-        let plural = if layers == 1 { "" } else { "s" };
-        text += &format!(
-            "Image {id} ({}): {layers} layer{plural}; this build adds {added} of files",
-            image.platform
-        );
+        let (id, added) = (image.id.short(), Bytes(image.added_bytes));
+        let layers = counted(image.layers as u64, "layer");
+        text += &format!("Image {id} ({}): {layers}; this build adds {added} of files", image.platform);
         text += &match image.saved_bytes {
             0 => ".\n".to_owned(),
             saved => format!(", and left out {} that later steps hide.\n", Bytes(saved)),
