@@ -2,9 +2,12 @@
 
 use overply_disk::DiskError;
 use overply_dockerfile::Span;
+use overply_image::Digest;
 use overply_plan::PlanError;
 use overply_store::StoreError;
 use overply_tree::{TreeError, TreePath};
+
+const WITHOUT_CACHE: &str = "if the cache is damaged, delete it, or build without --cache-from";
 
 pub type Result<T, E = BuildError> = std::result::Result<T, E>;
 
@@ -27,6 +30,8 @@ pub enum BuildError {
     Unpack { name: String, source: StoreError },
     #[error("cannot use the shared cache: {0}")]
     CachedLayer(#[source] StoreError),
+    #[error("cannot read layer {} of the cache {cache}: {source}", layer.short())]
+    DamagedCache { cache: String, layer: Digest, source: std::io::Error },
     #[error("this step needs the {kind} {id:?}, which was not given")]
     Missing { kind: &'static str, id: String },
     #[error("the secret {0:?} has a NUL byte or is not UTF-8, so it cannot be a variable")]
@@ -86,12 +91,8 @@ impl BuildError {
             Self::Missing { kind: "secret", id } => Some(format!("add --secret id={id},src=FILE")),
             Self::Missing { id, .. } => Some(format!("add --ssh {id}")),
             Self::Store(error) | Self::Unpack { source: error, .. } => error.hint().map(str::to_owned),
-            Self::CachedLayer(error) => Some(
-                error
-                    .hint()
-                    .unwrap_or("if the cache is damaged, delete it, or build without --cache-from")
-                    .into(),
-            ),
+            Self::CachedLayer(error) => Some(error.hint().unwrap_or(WITHOUT_CACHE).into()),
+            Self::DamagedCache { .. } => Some(WITHOUT_CACHE.into()),
             Self::Registry(error) => error.hint(),
             _ => None,
         }

@@ -23,11 +23,13 @@ mod sources;
 mod stages;
 mod state;
 mod step;
+mod workdir;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use overply_dockerfile::Dockerfile;
 use overply_image::{Descriptor, Digest, Platform};
+use overply_plan::Plan;
 use overply_registry::Client;
 use overply_runtime::Cancel;
 use overply_store::Store;
@@ -36,6 +38,7 @@ pub use crate::error::{BuildError, Result};
 use crate::events::Reporter;
 pub use crate::events::{Event, Listener, StepPlace};
 pub use crate::options::{BuildOptions, CacheExport, CacheLocation, Layering, Output, Target};
+use crate::shared_cache::SharedCache;
 use crate::sources::Sources;
 pub use crate::sources::{BuildContext, ContextLocation, NamedContext};
 
@@ -88,7 +91,26 @@ impl<'a> Builder<'a> {
         output::check(&options.outputs, options.platforms.len())?;
         let mut sources = Sources::new(self, context, options);
         let plans = sources.plan(dockerfile)?;
-        let shared = shared_cache::SharedCache::import(self, &options.cache_from);
+        let shared = SharedCache::import(self, &options.cache_from);
+        let failure = match self.build_plans(&plans, &sources, options, &shared) {
+            Err(failure) => failure,
+            built => return built,
+        };
+        let damage = shared.damage(self).ok_or(failure)?;
+        if options.outputs.iter().any(output::is_stream) {
+            return Err(damage);
+        }
+        self.reporter.warn(&format!("{damage}; building without --cache-from"), None);
+        self.build_plans(&plans, &sources, options, &SharedCache::default())
+    }
+
+    fn build_plans(
+        &self,
+        plans: &[Plan],
+        sources: &Sources<'_>,
+        options: &BuildOptions,
+        shared: &SharedCache,
+    ) -> Result<Built> {
         let cache = cache::Cache::new(self.store, shared);
         let build = Build {
             builder: self,
@@ -97,7 +119,7 @@ impl<'a> Builder<'a> {
             cache_mounts: Default::default(),
             originals: Default::default(),
         };
-        let finished: Result<Vec<_>> = plans.iter().map(|plan| stages::run(&build, plan, &sources)).collect();
+        let finished: Result<Vec<_>> = plans.iter().map(|plan| stages::run(&build, plan, sources)).collect();
         // Hashes are worth keeping after a failure too.
         let closed = sources.close();
         let finished = finished?;

@@ -1,10 +1,10 @@
-//! The owner that `--chown`, or USER before WORKDIR, names.
+//! The owner that `--chown` or USER names.
 
 use std::io::Read;
 
 use overply_disk::OrDiskError;
 use overply_runtime::Error::{UnknownGroup, UnknownUser};
-use overply_runtime::resolve_owner;
+use overply_runtime::{resolve_owner, resolve_user};
 use overply_tree::{Tree, TreePath};
 
 use crate::Result;
@@ -15,20 +15,7 @@ const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
 
 /// Looks `spec` up in the accounts of `tree`. As in BuildKit, a name that is not there means root.
 pub(crate) fn resolve(job: &Job<'_>, spec: &str, tree: &Tree) -> Result<(u32, u32)> {
-    let reader = Reader::new(job.build.builder, None);
-    let read = |path: &str| -> Result<String> {
-        let node = tree.get(&tree.resolve(&TreePath::new(path))?)?;
-        let mut bytes = Vec::new();
-        if let Some(file) = node.and_then(|node| node.entry.file()) {
-            reader
-                .stream(file)
-                .take(MAX_ACCOUNT_FILE_BYTES)
-                .read_to_end(&mut bytes)
-                .or_cannot("read", path)?;
-        }
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    let (passwd, groups) = (read("/etc/passwd")?, read("/etc/group")?);
+    let (passwd, groups) = accounts(job, tree)?;
     let mut spec = spec.to_owned();
     loop {
         let (user, group) = spec.split_once(':').unwrap_or((&spec, ""));
@@ -42,4 +29,28 @@ pub(crate) fn resolve(job: &Job<'_>, spec: &str, tree: &Tree) -> Result<(u32, u3
         job.warn(&format!("{error}, so root takes its place"));
         spec = known_part;
     }
+}
+
+/// Who a command runs as after `USER spec`.
+pub(crate) fn of_command(job: &Job<'_>, spec: &str, tree: &Tree) -> Result<(u32, u32)> {
+    let (passwd, groups) = accounts(job, tree)?;
+    Ok(resolve_user(spec, &passwd, &groups).map(|user| (user.uid, user.gid))?)
+}
+
+/// The text of `/etc/passwd` and of `/etc/group`.
+fn accounts(job: &Job<'_>, tree: &Tree) -> Result<(String, String)> {
+    let reader = Reader::new(job.build.builder, None);
+    let read = |path: &str| -> Result<String> {
+        let node = tree.get(&tree.resolve(&TreePath::new(path))?)?;
+        let mut bytes = Vec::new();
+        if let Some(file) = node.and_then(|node| node.entry.file()) {
+            reader
+                .stream(file)
+                .take(MAX_ACCOUNT_FILE_BYTES)
+                .read_to_end(&mut bytes)
+                .or_cannot("read", path)?;
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    Ok((read("/etc/passwd")?, read("/etc/group")?))
 }

@@ -37,12 +37,31 @@ struct Stages<'a> {
     sources: &'a Sources<'a>,
     /// `None` once the stage has failed.
     results: Vec<OnceLock<Option<Arc<StageResult>>>>,
-    first_failure: Mutex<Option<BuildError>>,
+    /// The first of the gravest.
+    failure: Mutex<Option<BuildError>>,
+}
+
+#[derive(PartialEq, PartialOrd)]
+enum Gravity {
+    Stopped,
+    SharedCache,
+    Fatal,
+}
+
+impl Gravity {
+    fn of(error: &BuildError) -> Self {
+        match error {
+            BuildError::Step { cause, .. } => Self::of(cause),
+            BuildError::Cancelled => Self::Stopped,
+            BuildError::CachedLayer(_) => Self::SharedCache,
+            _ => Self::Fatal,
+        }
+    }
 }
 
 pub(crate) fn run(build: &Build<'_>, plan: &Plan, sources: &Sources<'_>) -> Result<Finished> {
     let results = plan.stages.iter().map(|_| OnceLock::new()).collect();
-    let stages = Stages { build, sources, results, first_failure: Mutex::default() };
+    let stages = Stages { build, sources, results, failure: Mutex::default() };
     std::thread::scope(|scope| {
         for (stage, slot) in plan.stages.iter().zip(&stages.results) {
             let work =
@@ -54,7 +73,7 @@ pub(crate) fn run(build: &Build<'_>, plan: &Plan, sources: &Sources<'_>) -> Resu
             }
         }
     });
-    if let Some(error) = locked(&stages.first_failure).take() {
+    if let Some(error) = locked(&stages.failure).take() {
         return Err(error);
     }
     let results: Vec<_> = stages.results.into_iter().filter_map(|slot| slot.into_inner()?).collect();
@@ -64,12 +83,15 @@ pub(crate) fn run(build: &Build<'_>, plan: &Plan, sources: &Sources<'_>) -> Resu
 
 impl Stages<'_> {
     fn fail(&self, error: BuildError) {
-        let mut first = locked(&self.first_failure);
-        // A stage that was only stopped may get here before the one that stopped it.
-        if matches!(*first, None | Some(BuildError::Cancelled)) {
-            *first = Some(error);
+        let mut kept = locked(&self.failure);
+        // Cancelling is for good, and a build whose shared cache is damaged starts again without it.
+        if Gravity::of(&error) == Gravity::Fatal {
+            self.build.builder.cancel.cancel();
         }
-        self.build.builder.cancel.cancel();
+        // A stage that was only stopped may get here before the one that stopped it.
+        if kept.as_ref().is_none_or(|kept| Gravity::of(kept) < Gravity::of(&error)) {
+            *kept = Some(error);
+        }
     }
 
     fn wait_for(&self, index: usize) -> Result<Arc<StageResult>> {

@@ -1,21 +1,19 @@
 //! One instruction that changes files: found in the cache, or executed and recorded there.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use overply_image::Digest;
 use overply_plan::{Input, Op, Stage, Step};
 use overply_store::{Engine, EngineChoice, Snapshot};
-use overply_tree::{Costs, TreePath};
 use serde_json::json;
 
 use crate::cache::{LastBuild, Recipe};
 use crate::events::Task;
-use crate::reader::Reader;
 use crate::sources::Files;
 use crate::state::{State, StepResult};
-use crate::{Build, Result, StepPlace, copy, digest_of, locked, owner, run};
+use crate::{Build, Result, StepPlace, copy, digest_of, locked, run, workdir};
 
 pub(crate) struct Job<'a> {
     pub build: &'a Build<'a>,
@@ -45,6 +43,11 @@ impl<'a> Job<'a> {
         let mut definition = json!(step.op);
         if let Op::Run(_) = step.op {
             definition["platform"] = stage.platform.to_string().into();
+            // As in BuildKit, the names count and their addresses do not.
+            let hosts: BTreeSet<&String> = options.extra_hosts.iter().map(|(name, _)| name).collect();
+            if !hosts.is_empty() {
+                definition["hosts"] = json!(hosts);
+            }
             // Whoever asks for Docker's behaviour wants to see it, not the cached result of another engine.
             if build.builder.store.engine_choice() == EngineChoice::Only(Engine::Classic) {
                 definition["engine"] = Engine::Classic.name().into();
@@ -72,8 +75,8 @@ impl<'a> Job<'a> {
         let result = match &self.step.op {
             Op::Copy(op) => copy::perform(&self, op),
             Op::Run(op) => run::perform(&self, op),
-            Op::Workdir { path, user } => self.make_workdir(path, user),
-            Op::Config => self.make_workdir("/", ""),
+            Op::Workdir { path, user } => workdir::perform(&self, path, user),
+            Op::Config => workdir::perform(&self, "/", ""),
         }?;
         self.this_build().save(self.build.builder.store, self.place)?;
         let has_run = self.has_run.get();
@@ -119,23 +122,5 @@ impl<'a> Job<'a> {
             definition: self.recipe.definition.clone(),
             text: self.step.text.clone(),
         }
-    }
-
-    fn make_workdir(&self, path: &str, user: &str) -> Result<Arc<StepResult>> {
-        let (cache, builder) = (&self.build.cache, self.build.builder);
-        let keys = [self.recipe.key(&[])];
-        if let Some(found) = cache.find(&self.recipe, &keys)? {
-            return Ok(found);
-        }
-        self.explain_miss(|| Ok(None))?;
-        let before = self.parent()?;
-        let mut tree = before.tree().clone();
-        let path = tree.resolve(&TreePath::new(path))?;
-        let is_there = tree.get(&path)?.is_some();
-        let owner = if is_there || user.is_empty() { None } else { Some(owner::resolve(self, user, &tree)?) };
-        tree.make_directories(&path, &copy::new_directory(&tree, &path, owner, 0o755)?)?;
-        let written = builder.store.write_snapshot(&before, &tree, &Reader::new(builder, None), false)?;
-        let costs = Costs { added: copy::added_by(&written.changes, before.tree())?, ..Costs::default() };
-        cache.save(&keys, &before, &written.snapshot, costs)
     }
 }

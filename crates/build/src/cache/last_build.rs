@@ -71,6 +71,7 @@ impl LastBuild {
         let field = match field {
             "argv" | "script" => "command",
             "cwd" | "path" => "working directory",
+            "hosts" => "list of added hosts",
             "dest" => "destination",
             "env" => "order of variables",
             other => other,

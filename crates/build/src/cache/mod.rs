@@ -86,14 +86,14 @@ impl Record for Lineage {
 
 pub(crate) struct Cache<'a> {
     store: &'a Store,
-    pub shared: SharedCache,
+    pub shared: &'a SharedCache,
     /// What this build executed or took from the shared cache.
     fresh: Mutex<HashMap<Digest, Arc<StepResult>>>,
     turns: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
 }
 
 impl<'a> Cache<'a> {
-    pub fn new(store: &'a Store, shared: SharedCache) -> Self {
+    pub fn new(store: &'a Store, shared: &'a SharedCache) -> Self {
         Self { store, shared, fresh: Mutex::default(), turns: Mutex::default() }
     }
 

@@ -72,7 +72,7 @@ impl Copy<'_> {
             None => Ok(Snapshot::default()),
         };
         for source in &self.op.sources {
-            let (nodes, unpack) = match source {
+            let (selected, unpack) = match source {
                 CopySource::Path { path, parents_from: None, unpack } => (selector.select(path)?, *unpack),
                 CopySource::Path { path, parents_from: Some(root), .. } => {
                     (selector.select_with_parents(root, path)?, false)
@@ -83,7 +83,7 @@ impl Copy<'_> {
                 CopySource::Url { name, unpack, .. } => {
                     let snapshot = next_fetched()?;
                     let file = snapshot.tree().get(&TreePath::new(DOWNLOAD))?;
-                    let named = file.map(|file| Arc::new(Node::new(name.as_bytes(), file.entry.clone())));
+                    let named = file.map(|file| Item::new(Node::new(name.as_bytes(), file.entry.clone())));
                     (named.into_iter().collect(), *unpack)
                 }
                 CopySource::Heredoc { name, content } => {
@@ -94,10 +94,10 @@ impl Copy<'_> {
                     let data =
                         spool.add(content.len() as u64, &mut content.as_bytes()).or_cannot("store", name)?;
                     let meta = Meta { mtime: Timestamp::now(), ..Meta::with_mode(0o644) };
-                    (vec![Arc::new(Node::new(name.as_bytes(), Entry::new(meta, Kind::File(data))))], false)
+                    (vec![Item::new(Node::new(name.as_bytes(), Entry::new(meta, Kind::File(data))))], false)
                 }
             };
-            items.extend(nodes.into_iter().map(|node| Item { node, unpack }));
+            items.extend(selected.into_iter().map(|item| Item { unpack, ..item }));
         }
         Ok((items, spool))
     }
@@ -116,7 +116,7 @@ impl Copy<'_> {
             return Ok(found);
         }
         let before = job.parent()?;
-        let (target, _spools) = self.place(items, before.tree())?;
+        let (target, archives) = self.place(items, before.tree())?;
         job.explain_miss(|| {
             let Some(&last) = earlier.as_ref().and_then(|lineage| lineage.seen.first()) else {
                 return Ok(None);
@@ -133,7 +133,7 @@ impl Copy<'_> {
             job.build.originals.add(context, items)?;
         }
         // The key is that of the bytes that were copied, even if a file changed on the way.
-        let as_thought = reader.learn_from(&copied.written);
+        let as_thought = reader.learn_from(&copied.written) && archives.is_empty();
         let contents = contents.filter(|_| as_thought).map_or_else(|| digest(items, reader), Ok)?;
         keys.push(recipe.key(&[contents]));
         cache.save_lineage(recipe, &copied.lineage)?;

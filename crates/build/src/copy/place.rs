@@ -1,8 +1,10 @@
 //! Putting what was selected into the destination's tree, by BuildKit's rules. No byte moves yet.
 
 use std::collections::HashMap;
+use std::io::{self, Read};
 use std::sync::Arc;
 
+use overply_disk::OrDiskError;
 use overply_dockerfile::Chmod;
 use overply_image::Digest;
 use overply_image::layer::Dialect;
@@ -36,13 +38,21 @@ impl Destination<'_> {
             if existing == Some(false) {
                 return Err(BuildError::DirectoryOverFile(path));
             }
-            return merge(self.open(tree, &path)?, &node.contents, &path);
+            // The root of a tree has no time of its own.
+            let mtime = if node.name.is_empty() { Timestamp::now() } else { node.entry.meta.mtime };
+            let owners = owners_of_implied(tree, &path, item)?;
+            merge(self.open(tree, &path, mtime)?, &node.contents, &path)?;
+            for (directory, owner) in owners {
+                let meta = &mut tree.make_directories(&directory, &Meta::default())?.entry.meta;
+                (meta.uid, meta.gid) = owner;
+            }
+            return Ok(());
         }
         let (directory, node) = match path.parent().filter(|_| !self.is_directory && existing != Some(true)) {
             Some(parent) => (parent, Arc::new(Node::new(path.name(), node.entry.clone()))),
             None => (path, node),
         };
-        merge(self.open(tree, &directory)?, &Directory::new(vec![node]), &directory)
+        merge(self.open(tree, &directory, Timestamp::now())?, &Directory::new(vec![node]), &directory)
     }
 
     /// Does nothing unless the item is an archive to extract. Its files are in the spool that this gives.
@@ -56,21 +66,28 @@ impl Destination<'_> {
         let is_archive = |file: &&_| item.unpack && overply_image::is_archive(reader.stream(file));
         let Some(file) = item.node.entry.file().filter(is_archive) else { return Ok(None) };
         let (mut spool, path) = (store.spool()?, tree.resolve(&self.path)?);
-        let created = new_directory(tree, &path, self.owner, 0o755)?;
-        tree.make_directories(&path, &created)?;
-        let archive = spool.read_archive(reader.stream(file), Dialect::Archive);
-        archive.and_then(|archive| archive.apply(tree, &path, self.owner, &created)).map_err(|source| {
-            BuildError::Unpack { name: String::from_utf8_lossy(&item.node.name).into_owned(), source }
-        })?;
+        tree.make_directories(&path, &new_directory(tree, &path, self.owner, 0o755)?)?;
+        // Directories that the archive only implies are root's, whatever `--chown` says.
+        let implied = new_directory(tree, &path, Some((0, 0)), 0o755)?;
+        let name = String::from_utf8_lossy(&item.node.name).into_owned();
+        let mut input = Hashing { input: reader.stream(file), hasher: blake3::Hasher::new() };
+        let archive = spool.read_archive(&mut input, Dialect::Archive);
+        archive
+            .and_then(|archive| archive.apply(tree, &path, self.owner, &implied))
+            .map_err(|source| BuildError::Unpack { name: name.clone(), source })?;
+        if let Some(context) = reader.context() {
+            // The key must be that of these very bytes, even if the file is being replaced.
+            io::copy(&mut input, &mut io::sink()).or_cannot("read", name)?;
+            context.learn_hash(file, input.hasher.finalize().into());
+        }
         Ok(Some(spool))
     }
 
     /// The contents of the directory at `path`, which is created if it is missing.
-    fn open<'t>(&self, tree: &'t mut Tree, path: &TreePath) -> Result<&'t mut Directory> {
-        let created =
-            new_directory(tree, path, self.owner, self.chmod.and_then(Chmod::octal).unwrap_or(0o755))?;
-        let directory = tree.make_directories(path, &created)?;
-        directory.entry.meta.mtime = Timestamp::now();
+    fn open<'t>(&self, tree: &'t mut Tree, path: &TreePath, mtime: Timestamp) -> Result<&'t mut Directory> {
+        let mode = self.chmod.and_then(Chmod::octal).map_or(0o755, |mode| mode & 0o777);
+        let directory = tree.make_directories(path, &new_directory(tree, path, self.owner, mode)?)?;
+        directory.entry.meta.mtime = mtime;
         Ok(&mut directory.contents)
     }
 
@@ -115,6 +132,19 @@ impl Destination<'_> {
     }
 }
 
+struct Hashing<R> {
+    input: R,
+    hasher: blake3::Hasher,
+}
+
+impl<R: Read> Read for Hashing<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.hasher.update(&buffer[..count]);
+        Ok(count)
+    }
+}
+
 /// What `mkdir -p`, then `chown` if there is an `owner`, gives the missing directories of `path`.
 pub(crate) fn new_directory(
     tree: &Tree,
@@ -134,6 +164,17 @@ pub(crate) fn new_directory(
     }
     (meta.uid, meta.gid) = owner.unwrap_or((meta.uid, meta.gid));
     Ok(meta)
+}
+
+/// A directory that exists keeps its owner if the item at `path` only passes through it.
+fn owners_of_implied(tree: &Tree, path: &TreePath, item: &Item) -> Result<Vec<(TreePath, (u32, u32))>> {
+    let mut owners = Vec::new();
+    for directory in item.implied.iter().map(|implied| path.join(implied.as_bytes())) {
+        if let Some(found) = tree.get(&directory)?.filter(|found| found.entry.is_directory()) {
+            owners.push((directory, (found.entry.meta.uid, found.entry.meta.gid)));
+        }
+    }
+    Ok(owners)
 }
 
 /// Directories merge and take the source's metadata. Nothing may turn a directory into a file, or back.

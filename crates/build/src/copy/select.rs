@@ -14,6 +14,20 @@ pub(crate) struct Item {
     pub node: Arc<Node>,
     /// Extract it if it is an archive.
     pub unpack: bool,
+    /// The directories in it that were not chosen, and only lead to something that was.
+    pub implied: Vec<TreePath>,
+}
+
+impl Item {
+    pub fn new(node: Node) -> Self {
+        Self { node: Arc::new(node), unpack: false, implied: Vec::new() }
+    }
+
+    fn filter(&mut self, rules: &Ignore) -> Result<()> {
+        let contents = filter(&self.node.contents, &TreePath::root(), rules, &mut self.implied)?;
+        Arc::make_mut(&mut self.node).contents = contents;
+        Ok(())
+    }
 }
 
 pub(crate) struct Selector<'a> {
@@ -24,45 +38,45 @@ pub(crate) struct Selector<'a> {
 
 impl Selector<'_> {
     /// The matches of `path`, in order. Symlinks among them are followed inside the tree.
-    pub fn select(&self, path: &str) -> Result<Vec<Arc<Node>>> {
-        let mut nodes = Vec::new();
+    pub fn select(&self, path: &str) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
         for path in self.expand(path)? {
-            let node = Node { name: path.name().into(), ..(**self.follow(&path)?).clone() };
-            if node.entry.is_directory() {
-                nodes.push(self.without_excludes(node)?);
-            } else if !self.excludes.is_excluded(&node.name) {
-                nodes.push(Arc::new(node));
+            let item = Item::new(Node { name: path.name().into(), ..(**self.follow(&path)?).clone() });
+            if item.node.entry.is_directory() {
+                items.push(self.without_excludes(item)?);
+            } else if !self.excludes.is_excluded(&item.node.name) {
+                items.push(item);
             }
         }
-        Ok(nodes)
+        Ok(items)
     }
 
     /// For `--parents`: the directory `root`, with nothing but the matches of `path` and their ancestors.
-    pub fn select_with_parents(&self, root: &str, path: &str) -> Result<Vec<Arc<Node>>> {
+    pub fn select_with_parents(&self, root: &str, path: &str) -> Result<Vec<Item>> {
         let pattern = path.strip_prefix(root).unwrap_or(path).trim_start_matches('/');
         if pattern.is_empty() {
             return self.select(root);
         }
         let wanted = Ignore::from_patterns(["*", &format!("!{pattern}")])?;
-        let mut nodes = Vec::new();
+        let mut items = Vec::new();
         for root in self.expand(root)? {
-            let mut node = (**self.follow(&root)?).clone();
-            node.contents = filter(&node.contents, &TreePath::root(), &wanted)?;
-            if !node.contents.children()?.is_empty() {
-                nodes.push(self.without_excludes(node)?);
+            let mut item = Item::new((**self.follow(&root)?).clone());
+            item.filter(&wanted)?;
+            if item.node.contents.children()?.is_empty() && !has_wildcard(path) {
+                return Err(self.files.not_found(TreePath::new(path)));
+            }
+            if item.node.entry.is_directory() {
+                items.push(self.without_excludes(item)?);
             }
         }
-        if nodes.is_empty() && !has_wildcard(path) {
-            return Err(self.files.not_found(TreePath::new(path)));
-        }
-        Ok(nodes)
+        Ok(items)
     }
 
     pub fn follow(&self, path: &TreePath) -> Result<&Arc<Node>> {
         self.tree.get(&self.tree.resolve(path)?)?.ok_or_else(|| self.files.not_found(path.clone()))
     }
 
-    /// As in BuildKit, the search follows no symlink once it has met a wildcard.
+    /// As in BuildKit, what precedes the first wildcard must exist, and no symlink after it is followed.
     fn expand(&self, path: &str) -> Result<Vec<TreePath>> {
         let names: Vec<&str> = path.split('/').collect();
         let (literal, patterns) = names.split_at(names.iter().take_while(|name| !has_wildcard(name)).count());
@@ -70,8 +84,7 @@ impl Selector<'_> {
         if patterns.is_empty() {
             return Ok(vec![start]);
         }
-        let start = self.tree.resolve(&start)?;
-        let mut matches: Vec<_> = self.tree.get(&start)?.map(|node| (start, node)).into_iter().collect();
+        let mut matches = vec![(self.tree.resolve(&start)?, self.follow(&start)?)];
         for pattern in patterns {
             let invalid = |cause| BuildError::Refused(format!("`{path}` is not a valid wildcard: {cause}"));
             let wildcard = Wildcard::new(pattern).map_err(invalid)?;
@@ -83,23 +96,29 @@ impl Selector<'_> {
         Ok(matches.into_iter().map(|(path, _)| path).collect())
     }
 
-    fn without_excludes(&self, mut directory: Node) -> Result<Arc<Node>> {
+    fn without_excludes(&self, mut directory: Item) -> Result<Item> {
         if !self.excludes.is_empty() {
-            directory.contents = filter(&directory.contents, &TreePath::root(), self.excludes)?;
+            directory.filter(self.excludes)?;
         }
-        Ok(Arc::new(directory))
+        Ok(directory)
     }
 }
 
-fn filter(directory: &Directory, path: &TreePath, rules: &Ignore) -> Result<Directory> {
+fn filter(
+    directory: &Directory,
+    path: &TreePath,
+    rules: &Ignore,
+    implied: &mut Vec<TreePath>,
+) -> Result<Directory> {
     let mut kept = Vec::new();
     for child in directory.children()? {
         let path = path.join(&child.name);
         match rules.verdict(path.as_bytes()) {
             Verdict::Excluded => {}
             verdict if child.entry.is_directory() => {
-                let contents = filter(&child.contents, &path, rules)?;
+                let contents = filter(&child.contents, &path, rules, implied)?;
                 if verdict == Verdict::Included || !contents.children()?.is_empty() {
+                    implied.extend((verdict != Verdict::Included).then_some(path));
                     kept.push(Arc::new(Node { contents, ..(**child).clone() }));
                 }
             }

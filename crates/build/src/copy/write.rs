@@ -1,7 +1,9 @@
 //! Writing a copy's files into a snapshot: all of them, or only what differs from the last time.
 
+use std::collections::HashMap;
+
 use overply_store::{Snapshot, Store, Written};
-use overply_tree::{Change, Entry, Totals, Tree};
+use overply_tree::{Change, Entry, LinkId, Totals, Tree};
 
 use super::Item;
 use crate::Result;
@@ -42,7 +44,9 @@ pub(crate) fn write(
         let edits = overply_tree::diff(base.tree(), target)?;
         let weight = |change: &Change| ENTRY_WEIGHT + change.entry().map_or(0, Entry::size);
         // Past half, starting afresh costs little more, and makes the next edit cheap again.
-        if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2 {
+        if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2
+            && keeps_links(&edits, before.tree(), target)?
+        {
             return Ok(copied(store.write_changes(&base, edits, reader, true)?, whole, all, true));
         }
     }
@@ -50,6 +54,23 @@ pub(crate) fn write(
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
     let added = added_by(&written.changes, before.tree())?;
     Ok(copied(written, whole, added, false))
+}
+
+/// Names are one inode only if one snapshot writes them all, so `edits` may not write some of a group.
+fn keeps_links(edits: &[Change], before: &Tree, target: &Tree) -> Result<bool> {
+    let count_names = |changes: &[Change]| {
+        let mut names: HashMap<LinkId, usize> = HashMap::new();
+        for link in changes.iter().filter_map(|change| change.entry()?.link) {
+            *names.entry(link).or_default() += 1;
+        }
+        names
+    };
+    let edited = count_names(edits);
+    if edited.is_empty() {
+        return Ok(true);
+    }
+    let all = count_names(&overply_tree::diff(before, target)?);
+    Ok(edited.iter().all(|(link, names)| all.get(link) == Some(names)))
 }
 
 /// Leaves out the directories that `before` has already.

@@ -18,9 +18,7 @@ pub(crate) fn check(outputs: &[Output], platforms: usize) -> Result<()> {
     for output in outputs {
         match &output.target {
             // Opening a pipe would end its reader's wait.
-            Target::Archive(Some(path)) | Target::FilesTar(Some(path))
-                if path.metadata().map_or(true, |found| found.is_file() || found.is_dir()) =>
-            {
+            Target::Archive(Some(path)) | Target::FilesTar(Some(path)) if !is_stream(output) => {
                 AtomicFile::create(path)?;
             }
             Target::Registry if output.names.is_empty() => {
@@ -37,6 +35,12 @@ pub(crate) fn check(outputs: &[Output], platforms: usize) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether it goes to a pipe or a device, where what was written cannot be taken back.
+pub(crate) fn is_stream(output: &Output) -> bool {
+    let (Target::Archive(path) | Target::FilesTar(path)) = &output.target else { return false };
+    path.as_ref().is_none_or(|path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()))
 }
 
 /// Also gives the layers of each image, if an output is one.

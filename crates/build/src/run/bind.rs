@@ -1,4 +1,5 @@
-//! The files that a bind mount shows: their part in the cache key, and a snapshot to mount them from.
+//! The files that a bind mount shows, or that a cache mount starts with: their part in the cache key, and
+//! a snapshot to take them from.
 //!
 //! A context is never mounted as it is. Its files are copied into the store, as COPY would copy them,
 //! so the command sees the ignore rules applied and cannot change the user's files.
@@ -8,7 +9,7 @@ use std::sync::Arc;
 
 use overply_dockerfile::Ignore;
 use overply_image::Digest;
-use overply_plan::{Mount, RunOp};
+use overply_plan::{Input, Mount, RunOp};
 use overply_store::{Snapshot, SnapshotId};
 use overply_tree::{Costs, Directory, Entry, Meta, Node, Tree, TreePath};
 use serde_json::json;
@@ -38,17 +39,26 @@ pub(super) struct Stored {
     pub path: TreePath,
 }
 
-impl<'a> Bind<'a> {
-    pub fn new(job: &'a Job<'a>, files: Files, source: &str) -> Self {
-        Self { job, files, source: TreePath::new(source), selected: OnceCell::new(), digest: Cell::new(None) }
+/// The tree that a mount takes files from, and their path in it.
+pub(super) fn origin(mount: &Mount) -> Option<(Input, &str)> {
+    match mount {
+        Mount::Bind(bind) => Some((bind.from, &bind.source)),
+        Mount::Cache(cache) => Some((cache.from?, &cache.source)),
+        _ => None,
     }
+}
 
+impl<'a> Bind<'a> {
+    /// One for each mount that has an [`origin`], in order.
     pub fn all(job: &'a Job<'a>, op: &RunOp) -> Vec<Self> {
-        let bind = |mount: &Mount| match mount {
-            Mount::Bind(bind) => Some(Self::new(job, job.input(bind.from), &bind.source)),
-            _ => None,
+        let bind = |(input, source): (Input, &str)| Self {
+            job,
+            files: job.input(input),
+            source: TreePath::new(source),
+            selected: OnceCell::new(),
+            digest: Cell::new(None),
         };
-        op.mounts.iter().filter_map(bind).collect()
+        op.mounts.iter().filter_map(origin).map(bind).collect()
     }
 
     pub fn name_by_origin(&self) -> Result<Digest> {
@@ -89,15 +99,19 @@ impl<'a> Bind<'a> {
         let selector = Selector { files: &self.files, tree: &tree, excludes: &Ignore::default() };
         let mounted = Node { name: COPY.as_bytes().into(), ..(**selector.follow(&self.source)?).clone() };
         let contents = Directory::new(vec![Arc::new(mounted)]);
-        let node = Arc::new(Node { contents, ..Node::new(b"", Entry::directory(Meta::default())) });
-        Ok(self.selected.get_or_init(|| (Item { node, unpack: false }, reader)))
+        let node = Node { contents, ..Node::new(b"", Entry::directory(Meta::default())) };
+        Ok(self.selected.get_or_init(|| (Item::new(node), reader)))
     }
 
     fn copy_into_store(&self) -> Result<Snapshot> {
         let (build, (item, reader)) = (self.job.build, self.selected()?);
         let definition = json!({"bind": [build.options.project, self.source.to_string()]});
         let recipe = Recipe::new(State::default().id(), definition, self.job.recipe.may_reuse);
-        if let Some(found) = build.cache.find(&recipe, &[recipe.key(&[self.name_by_contents()?])])? {
+        // Times decide nothing about whether a step runs, but one that does must see today's, as `make` needs.
+        let mut times = Vec::new();
+        add_times(&item.node, &mut times)?;
+        let times = Digest::of(&times);
+        if let Some(found) = build.cache.find(&recipe, &[recipe.key(&[self.name_by_contents()?, times])])? {
             return State { base: None, steps: vec![found] }.snapshot(build.builder);
         }
         let (before, mut target) = (Snapshot::default(), Tree::default());
@@ -116,8 +130,14 @@ impl<'a> Bind<'a> {
             self.digest.set(None);
         }
         build.cache.save_lineage(&recipe, &copied.lineage)?;
-        let keys = [recipe.key(&[self.name_by_contents()?])];
+        let keys = [recipe.key(&[self.name_by_contents()?, times])];
         build.cache.save(&keys, &before, &copied.written.snapshot, Costs::default())?;
         Ok(copied.written.snapshot)
     }
+}
+
+fn add_times(node: &Node, times: &mut Vec<u8>) -> Result<()> {
+    times.extend(node.entry.meta.mtime.seconds.to_le_bytes());
+    times.extend(node.entry.meta.mtime.nanos.to_le_bytes());
+    node.contents.children()?.iter().try_for_each(|child| add_times(child, times))
 }

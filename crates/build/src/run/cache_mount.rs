@@ -11,7 +11,7 @@ use overply_store::{Held, NamedLock, Record, Snapshot, SnapshotId, Store, Writab
 use overply_tree::{Directory, Entry, Meta, Node, Timestamp, Tree};
 use serde::{Deserialize, Serialize};
 
-use super::bind::Bind;
+use super::bind::Stored;
 use crate::step::Job;
 use crate::{BuildError, Result, digest_of, locked};
 
@@ -41,15 +41,15 @@ pub(super) struct OpenCache {
     _turn: Option<NamedLock>,
 }
 
-/// Mounts with one name share a directory.
-pub(super) fn name(job: &Job<'_>, mount: &CacheMount) -> String {
-    let origin = mount.from.map(|input| job.input(input).id());
+/// Mounts with one name share a directory. `seed` has the files of `from=`.
+pub(super) fn name(mount: &CacheMount, seed: Option<&Stored>) -> String {
+    let origin = seed.map(|seed| seed.snapshot.id());
     digest_of(&(&mount.id, mount.owner, origin, &mount.source)).to_string()
 }
 
 impl OpenCache {
-    pub fn open(job: &Job<'_>, mount: &CacheMount) -> Result<Self> {
-        let (store, name) = (job.build.builder.store, name(job, mount));
+    pub fn open(job: &Job<'_>, mount: &CacheMount, seed: Option<&Stored>) -> Result<Self> {
+        let (store, name) = (job.build.builder.store, name(mount, seed));
         let (key, turn) = match mount.sharing {
             Sharing::Shared => (format!("{name} 0"), None),
             Sharing::Locked => (format!("{name} 0"), Some(store.lock(&format!("{name} 0"))?)),
@@ -61,7 +61,7 @@ impl OpenCache {
             return Ok(Self { layer: store.open_writable(record.layer)?, _turn: turn });
         }
         let mut layer = store.create_writable(&Snapshot::default())?;
-        fill(job, mount, &layer.files())?;
+        fill(job, mount, seed, &layer.files())?;
         store.put(&key, &CacheMountRecord { layer: layer.keep(0) })?;
         Ok(Self { layer, _turn: turn })
     }
@@ -90,12 +90,11 @@ fn first_free(store: &Store, name: &str) -> Result<(String, Option<NamedLock>)> 
     }
 }
 
-fn fill(job: &Job<'_>, mount: &CacheMount, parent: &Path) -> Result<()> {
+fn fill(job: &Job<'_>, mount: &CacheMount, seed: Option<&Stored>, parent: &Path) -> Result<()> {
     let (uid, gid) = (mount.owner.uid, mount.owner.gid);
     let meta = Meta { uid, gid, mtime: Timestamp::now(), ..Meta::with_mode(mount.owner.mode) };
     let mut node = Node::new(DIRECTORY.as_bytes(), Entry::directory(meta));
-    if let Some(input) = mount.from {
-        let stored = Bind::new(job, job.input(input), &mount.source).stored()?;
+    if let Some(stored) = seed {
         let found = stored.snapshot.tree().get(&stored.path)?.filter(|found| found.entry.is_directory());
         let found =
             found.ok_or_else(|| BuildError::Refused(format!("{} is not a directory", mount.source)))?;

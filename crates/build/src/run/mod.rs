@@ -24,7 +24,7 @@ use self::mounts::Mounts;
 use crate::cache::Lineage;
 use crate::state::StepResult;
 use crate::step::Job;
-use crate::{BuildError, Event, Result};
+use crate::{BuildError, Event, Result, owner, workdir};
 
 /// BuildKit's, because some programs write the name into what they build.
 const HOSTNAME: &str = "buildkitsandbox";
@@ -69,9 +69,14 @@ fn execute(
     let (builder, options) = (job.build.builder, job.build.options);
     let scratch = builder.store.scratch()?;
     let scratch = tempfile::tempdir_in(&scratch).or_cannot("create a directory in", scratch.display())?;
-    let layer = builder.store.create_writable(before)?;
-    let mounted = layer.mount(Durability::Volatile)?;
     let mounts = Mounts::prepare(job, op, shown, scratch.path())?;
+    let mut start = before.clone();
+    if !mounts.has_target(&op.cwd) {
+        let owner = || owner::of_command(job, &op.user, before.tree()).map(Some);
+        start = workdir::create(job, before, &op.cwd, owner)?.snapshot;
+    }
+    let layer = builder.store.create_writable(&start)?;
+    let mounted = layer.mount(Durability::Volatile)?;
     let spec = Spec {
         env: [&op.proxy_env[..], &op.env, &mounts.secret_variables].concat(),
         cwd: op.cwd.clone().into(),

@@ -7,7 +7,7 @@ use overply_plan::{Mount, MountOwner, RunOp, SecretMount, SshMount};
 use overply_runtime::Mount::{Bind, Tmpfs};
 use overply_store::{Durability, Mounted, Writable};
 
-use super::bind::Stored;
+use super::bind::{self, Stored};
 use super::cache_mount::{self, OpenCache};
 use super::secrets::{MemoryDirectory, hand_over};
 use super::ssh::AgentRelay;
@@ -27,21 +27,23 @@ pub(super) struct Mounts {
 }
 
 impl Mounts {
-    /// `shown` has the files of each bind mount.
+    /// `shown` has the files of each mount that has an origin.
     pub fn prepare(job: &Job<'_>, op: &RunOp, shown: &[Stored], scratch: &Path) -> Result<Self> {
         let (mut mounts, mut shown) = (Self::default(), shown.iter());
-        mounts.open_caches(job, op)?;
-        for mount in &op.mounts {
+        let with_files: Vec<_> =
+            op.mounts.iter().map(|mount| (mount, bind::origin(mount).and_then(|_| shown.next()))).collect();
+        mounts.open_caches(job, &with_files)?;
+        for (mount, files) in with_files {
             match mount {
                 Mount::Bind(bind) => {
-                    let Some(stored) = shown.next() else { continue };
+                    let Some(stored) = files else { continue };
                     let layer = job.build.builder.store.create_writable(&stored.snapshot)?;
                     let mounted = layer.mount(Durability::Volatile)?;
                     mounts.bind(mounted.root().join(stored.path.as_path()), &bind.target, bind.read_only);
                     mounts.layers.push((mounted, layer));
                 }
                 Mount::Cache(cache) => {
-                    let Some(open) = mounts.caches.get(&cache_mount::name(job, cache)) else { continue };
+                    let Some(open) = mounts.caches.get(&cache_mount::name(cache, files)) else { continue };
                     mounts.bind(open.directory(), &cache.target, cache.read_only);
                 }
                 Mount::Tmpfs(tmpfs) => {
@@ -62,6 +64,10 @@ impl Mounts {
         Ok(mounts)
     }
 
+    pub fn has_target(&self, path: &str) -> bool {
+        self.list.iter().any(|(Bind { target, .. } | Tmpfs { target, .. })| target == Path::new(path))
+    }
+
     /// Fails if the command may have seen a bind mount vanish.
     pub fn release(self) -> Result<()> {
         if self.layers.iter().all(|(mounted, _)| mounted.is_alive()) {
@@ -72,15 +78,15 @@ impl Mounts {
     }
 
     /// In the order of their names, so that two steps never wait for each other's locks.
-    fn open_caches(&mut self, job: &Job<'_>, op: &RunOp) -> Result<()> {
+    fn open_caches(&mut self, job: &Job<'_>, mounts: &[(&Mount, Option<&Stored>)]) -> Result<()> {
         let mut wanted = BTreeMap::new();
-        for mount in &op.mounts {
+        for &(mount, seed) in mounts {
             if let Mount::Cache(cache) = mount {
-                wanted.entry(cache_mount::name(job, cache)).or_insert(cache);
+                wanted.entry(cache_mount::name(cache, seed)).or_insert((cache, seed));
             }
         }
-        for (name, cache) in wanted {
-            self.caches.insert(name, OpenCache::open(job, cache)?);
+        for (name, (cache, seed)) in wanted {
+            self.caches.insert(name, OpenCache::open(job, cache, seed)?);
         }
         Ok(())
     }

@@ -65,7 +65,7 @@ impl<'a> Sources<'a> {
         self.named[id.0].clone()
     }
 
-    pub fn close(self) -> Result<()> {
+    pub fn close(&self) -> Result<()> {
         self.named.iter().chain([&self.context]).try_for_each(Files::close)
     }
 

@@ -141,6 +141,34 @@ fn an_edit_writes_only_what_changed_and_gives_what_a_cold_build_gives() {
 }
 
 #[test]
+fn a_hard_link_that_is_no_longer_overwritten_is_whole_again() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir src; for n in $(seq 20); do echo $n > src/$n; done; sleep 0.05");
+    let dockerfile =
+        "FROM base\nRUN mkdir /s; touch /s/1; ln /s/1 /s/twin\nCOPY src /s\nRUN stat -c %h /s/1\n";
+    assert_eq!(sandbox.build_events(dockerfile, &[]).printed(), ["1"]);
+    sandbox.shell("rm src/1");
+    assert_eq!(sandbox.build_events(dockerfile, &[]).printed(), ["2"]);
+}
+
+#[test]
+fn an_archive_is_known_by_the_same_hash_whether_or_not_it_was_extracted() {
+    if !can_build() {
+        return;
+    }
+    let (sandbox, dockerfile) = (Sandbox::new(), "FROM scratch\nADD a.tar /\n");
+    for (edit, steps) in
+        [("echo 1 > f; tar -cf a.tar f", 1), ("touch a.tar", 0), ("echo 2 > f; tar -cf a.tar f", 1)]
+    {
+        sandbox.shell(edit);
+        assert_eq!(sandbox.build_events(dockerfile, &[]).ran().len(), steps, "{edit}");
+    }
+}
+
+#[test]
 fn a_file_that_changes_after_its_copy_reaches_the_image_as_it_was_copied() {
     if !can_build() {
         return;

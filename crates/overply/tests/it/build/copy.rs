@@ -1,5 +1,7 @@
 //! Where COPY and ADD put files, and whose they are.
 
+use std::os::unix::fs::MetadataExt;
+
 use overply_testkit::Kind;
 
 use crate::sandbox::{Sandbox, can_build};
@@ -100,4 +102,51 @@ fn add_extracts_archives_by_their_content() {
     let dockerfile = "FROM scratch\nADD packed.bin text.tar.gz /add/\nADD --unpack=false packed.bin /kept/\nCOPY packed.bin /copy/\n";
     let paths = sandbox.build_files(dockerfile, &[]).paths();
     assert_eq!(paths, ["add/inside", "add/text.tar.gz", "copy/packed.bin", "kept/packed.bin"]);
+}
+
+/// The values are those of BuildKit 0.32.
+#[test]
+fn directories_that_nobody_names_are_made_as_in_buildkit() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir top; touch top/f; tar -cf bare.tar top/f; touch -d @1000 top");
+    let image = sandbox.build_and_unpack(
+        "FROM base
+RUN mkdir -m 2775 /shared && chgrp 50 /shared
+ADD --chown=5:6 bare.tar /owned/
+ADD bare.tar /shared/
+COPY --chmod=4750 top/f /parent/
+COPY --parents none*/x /empty/
+COPY top /dated
+COPY --chown=7:8 . /passed/
+COPY --parents top/f /passed/
+WORKDIR /shared/again
+RUN rmdir /shared/again
+RUN true
+WORKDIR /users
+RUN rmdir /users
+USER 4242
+RUN touch mine
+",
+        &[],
+    );
+    let listing = image.listing();
+    let meta = |path| (listing.node(path).mode, listing.node(path).uid, listing.node(path).gid);
+    assert_eq!(["owned", "owned/top"].map(meta), [(0o755, 5, 6), (0o755, 0, 0)]);
+    assert_eq!(["shared/top", "shared/again"].map(meta), [(0o2755, 0, 0); 2]);
+    assert_eq!(["parent", "empty", "users"].map(meta), [(0o750, 0, 0), (0o755, 0, 0), (0o755, 4242, 0)]);
+    assert_eq!(["passed/top", "passed/top/f"].map(|path| meta(path).1), [7, 0]);
+    assert_eq!(image.rootfs().join("dated").metadata().unwrap().mtime(), 1000);
+}
+
+#[test]
+fn a_wildcard_in_a_missing_directory_is_an_error() {
+    if !can_build() {
+        return;
+    }
+    Sandbox::new()
+        .build("FROM scratch\nCOPY dist/* /\n", &[])
+        .fails_with(&["/dist is not in the build context"]);
 }

@@ -137,3 +137,56 @@ fn network_flags_and_scripts_reach_the_container() {
     let events = Sandbox::new().build_events(dockerfile, &["--add-host", "db:10.1.2.3", "--network", "none"]);
     assert_eq!(events.printed(), ["10.1.2.3\tdb", "lo"]);
 }
+
+#[test]
+fn an_added_host_overrides_the_machines_and_only_its_name_is_part_of_the_key() {
+    if !can_build() {
+        return;
+    }
+    let (sandbox, dockerfile) =
+        (Sandbox::new(), "FROM base\nRUN grep -E '^[^#]*\\slocalhost(\\s|$)' /etc/hosts\n");
+    let build = |host: &str| sandbox.build_events(dockerfile, &["--add-host", host]);
+    assert_eq!(build("localhost:10.1.2.3").printed(), ["10.1.2.3\tlocalhost"]);
+    assert!(build("localhost:10.4.5.6").ran().is_empty());
+    assert_eq!(build("db:10.4.5.6").misses(), ["the instruction's list of added hosts changed"]);
+}
+
+#[test]
+fn a_secret_from_an_unset_variable_is_empty_with_a_warning() {
+    if !can_build() {
+        return;
+    }
+    let dockerfile = "FROM base\nRUN --mount=type=secret,id=x,required wc -c < /run/secrets/x\n";
+    let events = Sandbox::new().build_events(dockerfile, &["--secret", "id=x,env=UNSET"]);
+    assert_eq!((events.printed(), events.named("warning").count()), (vec!["0"], 1));
+}
+
+#[test]
+fn what_a_cache_mount_starts_with_is_part_of_the_key() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let dockerfile = "FROM scratch AS stage\nCOPY a /\nFROM base\n\
+                      RUN --mount=type=cache,from=stage,target=/s --mount=type=cache,from=named,target=/n cat /s/a /n/b\n";
+    for (a, b) in [("1", "1"), ("2", "1"), ("2", "3")] {
+        sandbox.shell(&format!("mkdir -p named; echo {a} > a; echo {b} > named/b"));
+        assert_eq!(sandbox.build_events(dockerfile, &["--build-context", "named=named"]).printed(), [a, b]);
+    }
+}
+
+#[test]
+fn a_step_that_runs_sees_the_present_times_of_a_bind_mount() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let dockerfile = "FROM base\nARG N\nRUN --mount=target=/s stat -c %Y /s/a\n";
+    for time in ["1000", "2000"] {
+        sandbox.shell(&format!("touch -d @{time} a"));
+        assert_eq!(
+            sandbox.build_events(dockerfile, &["--build-arg", &format!("N={time}")]).printed(),
+            [time]
+        );
+    }
+}

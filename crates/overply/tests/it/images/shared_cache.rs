@@ -3,7 +3,7 @@
 use overply_image::Digest;
 use overply_testkit::{BaseImage, Need, Registry, Unpacked, require};
 
-use super::fixture::{listed, open_sandbox};
+use super::fixture::open_sandbox;
 use crate::sandbox::{Outcome, Sandbox, can_build};
 
 /// Each RUN leaves a random mark, so equal marks prove that it did not run again.
@@ -151,7 +151,7 @@ fn a_cache_that_cannot_be_read_is_a_warning_and_one_that_cannot_be_written_an_er
 }
 
 #[test]
-fn a_damaged_cached_layer_is_never_used_and_the_way_out_is_named() {
+fn a_damaged_cached_layer_is_a_warning_and_its_steps_run_again() {
     if !can_build() {
         return;
     }
@@ -162,9 +162,13 @@ fn a_damaged_cached_layer_is_never_used_and_the_way_out_is_named() {
     fleet
         .shared
         .shell("for blob in ../cache/blobs/sha256/*; do if gzip -t $blob; then printf xx 1<>$blob; fi; done");
-    let (sandbox, outcome) = fleet.build("two", &["--cache-from", &from, "-t", "app"]);
-    outcome.fails_with(&["cannot unpack layer", "--cache-from"]);
-    assert_eq!(listed(&sandbox, &[]).len(), 0);
+    // An edit makes a step read the layers. Without one, only the output does.
+    for source in ["two", "one"] {
+        let (sandbox, outcome) = fleet.build(source, &["--cache-from", &from, "-t", "app"]);
+        assert!(outcome.succeeds().stderr.contains("building without --cache-from"));
+        assert_eq!(sandbox.run(&["run", "--rm", "app", "cat", "/source"]).succeeds().stdout, source);
+    }
+    fleet.build("two", &["--cache-from", &from, "-o", "-"]).1.fails_with(&["of the cache", "delete it"]);
 }
 
 #[test]

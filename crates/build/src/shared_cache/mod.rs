@@ -3,6 +3,8 @@
 //! Its manifest lists the layer of every step, and those of the finished image. Its configuration is a
 //! [`Catalogue`]. Reading it fetches no layer.
 
+mod watched;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -13,6 +15,7 @@ use overply_image::{
 use overply_store::{Layer, LayerForm};
 use serde::{Deserialize, Serialize};
 
+use self::watched::Watched;
 use crate::export::{OwnLayers, step_layer};
 use crate::stages::Finished;
 use crate::state::Execution;
@@ -20,7 +23,7 @@ use crate::{BuildError, Builder, CacheExport, CacheLocation, Result};
 
 const CATALOGUE_TYPE: &str = "application/vnd.overply.cache.v1+json";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Catalogue {
     steps: Vec<SharedStep>,
     images: Vec<OwnLayers>,
@@ -37,6 +40,7 @@ pub(crate) struct SharedStep {
 pub(crate) struct SharedCache {
     steps: HashMap<Digest, SharedStep>,
     images: HashMap<Digest, OwnLayers>,
+    sources: Vec<Arc<Watched>>,
 }
 
 impl SharedCache {
@@ -47,10 +51,11 @@ impl SharedCache {
             let read = || {
                 let warn =
                     |error| builder.reporter.warn(&format!("cannot use the cache {location}: {error}"), None);
-                Ok::<_, BuildError>(read(builder, location).map_err(warn).unwrap_or_default())
+                Ok::<_, BuildError>(read(builder, location).map_err(warn).ok())
             };
-            let catalogue =
-                builder.reporter.task(&format!("read the cache {location}"), read).unwrap_or_default();
+            let found = builder.reporter.task(&format!("read the cache {location}"), read);
+            let Ok(Some((catalogue, source))) = found else { continue };
+            cache.sources.push(source);
             for step in catalogue.steps {
                 for key in &step.keys {
                     cache.steps.entry(*key).or_insert_with(|| step.clone());
@@ -61,6 +66,11 @@ impl SharedCache {
             }
         }
         cache
+    }
+
+    /// After a failure: what is wrong with a layer that the build tried to read, if anything is.
+    pub fn damage(&self, builder: &Builder<'_>) -> Option<BuildError> {
+        self.sources.iter().find_map(|source| source.damage(builder))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -83,7 +93,7 @@ impl Catalogue {
     }
 }
 
-fn read(builder: &Builder<'_>, location: &CacheLocation) -> Result<Catalogue> {
+fn read(builder: &Builder<'_>, location: &CacheLocation) -> Result<(Catalogue, Arc<Watched>)> {
     let foreign = || BuildError::Refused("it is not a cache that Overply wrote".into());
     let (bytes, source) = match location {
         CacheLocation::Registry(reference) => {
@@ -102,6 +112,7 @@ fn read(builder: &Builder<'_>, location: &CacheLocation) -> Result<Catalogue> {
     let manifest = manifest.ok_or_else(foreign)?;
     let bytes = read_document(&*source, &manifest.config, "cache", limits::CONFIG_BYTES)?;
     let mut catalogue: Catalogue = serde_json::from_slice(&bytes).map_err(|_| foreign())?;
+    let source = Arc::new(Watched::new(location, source));
     for layer in catalogue.layers() {
         // Any other form would point into this store.
         let LayerForm::Blob(_) = layer.form else { return Err(foreign()) };
@@ -110,7 +121,7 @@ fn read(builder: &Builder<'_>, location: &CacheLocation) -> Result<Catalogue> {
     if let CacheLocation::Registry(reference) = location {
         builder.registry.note_origin(reference, &manifest.layers);
     }
-    Ok(catalogue)
+    Ok((catalogue, source))
 }
 
 pub(crate) fn export(
