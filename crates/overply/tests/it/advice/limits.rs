@@ -79,7 +79,7 @@ fn the_worst_within_the_limits_still_finishes() {
     assert_eq!(run_capped(&sandbox, &["context", "--json"]).succeeds().json()["files"], 2);
 
     sandbox.write("Dockerfile", format!("FROM base\n{}", "RUN apk add a\n".repeat(3_000)));
-    assert!(run_capped(&sandbox, &["lint"]).succeeds().stdout.ends_with("3000 notes\n"));
+    assert!(run_capped(&sandbox, &["lint"]).succeeds().stdout.ends_with("3,000 notes\n"));
     sandbox.write("Dockerfile", format!("FROM base\nRUN {}", "(".repeat(20_000)));
     assert!(run_capped(&sandbox, &["lint"]).succeeds().stdout.contains("not-checked"));
 }
