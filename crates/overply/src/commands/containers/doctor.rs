@@ -89,7 +89,7 @@ fn engine(checkup: &Checkup) -> Finding {
     let fixes = missed.map(|(engine, _)| match engine {
         Engine::Overlay => "for overlay, run as the host's root, with the store on ext4, XFS or Btrfs",
         Engine::Fuse => "for fuse, load the fuse module and let this user read and write /dev/fuse",
-        Engine::Classic => "for classic, use Linux 5.11 or later, with the store on ext4, XFS or Btrfs",
+        Engine::Classic => "for classic, use Linux 5.12 or later, with the store on ext4, XFS or Btrfs",
     });
     Finding {
         topic: "engine",
