@@ -82,12 +82,12 @@ fn check_space(directory: &Path, size: u64) -> Result<()> {
 fn over_image(store: &Store, size: u64) -> Result<Timings> {
     let base = store.create_writable(&Default::default())?;
     let mounted = base.mount(Durability::Volatile)?;
-    write_files(mounted.root(), size).or_cannot("write to", mounted.root().display())?;
+    mounted.visit(|root| write_files(root, size)).or_cannot("write to", mounted.root().display())?;
     let (image, _) = base.seal(mounted)?;
     store.flush()?;
     let timings = store.create_writable(&image).map_err(Error::from).and_then(|container| {
         let mounted = container.mount(Durability::Durable)?;
-        Ok(experiments(mounted.root(), size).or_cannot("measure in", mounted.root().display())?)
+        Ok(mounted.visit(|root| experiments(root, size)).or_cannot("measure in", mounted.root().display())?)
     });
     store.delete(image.id().map(Held::Snapshot).as_slice())?;
     timings

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod byte_lock;
+pub mod descriptors;
 pub mod extents;
 pub mod isolation;
 pub mod loop_device;

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use overply_sys::mount_namespace;
 use overply_sys::user_namespace::{self, IdKind};
+use overply_sys::{descriptors, mount_namespace};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -103,23 +103,10 @@ impl Connection {
 
     /// Has the kernel write out the pages of shared mappings, each write of which raises `writes`.
     pub(crate) fn flush(&self, writes: &AtomicU64) -> io::Result<()> {
-        let root = match self.place {
-            Some(Place::Private) if self.is_connected() => File::open(&self.target)?,
-            Some(Place::Private) => return Err(io::ErrorKind::NotConnected.into()),
-            _ => return Ok(()),
-        };
-        rustix::fs::syncfs(&root)?;
-        // On FUSE that does not wait, nor does `munmap` before Linux 6.16, and unmounting drops what is
-        // queued. Requests come in order, and the reply to a write queues the next one: so none is left
-        // once two round trips have passed without any.
-        loop {
-            let before = writes.load(Ordering::SeqCst);
-            for _ in 0..2 {
-                rustix::fs::fstatvfs(&root)?;
-            }
-            if writes.load(Ordering::SeqCst) == before {
-                return Ok(());
-            }
+        match self.place {
+            Some(Place::Private) if self.is_connected() => descriptors::apart(|| drain(&self.target, writes)),
+            Some(Place::Private) => Err(io::ErrorKind::NotConnected.into()),
+            _ => Ok(()),
         }
     }
 
@@ -151,6 +138,23 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         let _ = self.unmount();
+    }
+}
+
+fn drain(target: &Path, writes: &AtomicU64) -> io::Result<()> {
+    let root = File::open(target)?;
+    rustix::fs::syncfs(&root)?;
+    // On FUSE that does not wait, nor does `munmap` before Linux 6.16, and unmounting drops what is
+    // queued. Requests come in order, and the reply to a write queues the next one: so none is left
+    // once two round trips have passed without any.
+    loop {
+        let before = writes.load(Ordering::SeqCst);
+        for _ in 0..2 {
+            rustix::fs::fstatvfs(&root)?;
+        }
+        if writes.load(Ordering::SeqCst) == before {
+            return Ok(());
+        }
     }
 }
 

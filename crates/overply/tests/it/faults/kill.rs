@@ -148,6 +148,25 @@ fn ctrl_c_or_a_kill_ends_a_running_step() {
     }
 }
 
+/// `doctor --measure` spends its time waiting for a filesystem that it serves itself.
+#[test]
+fn a_kill_ends_a_process_that_uses_its_own_mount() {
+    if !can_build() || !can_watch() {
+        return;
+    }
+    let sandbox = Sandbox::new().with_env("OVERPLY_ENGINE", "fuse");
+    for seed in seeds(5) {
+        let mut watched =
+            Watched::start(&sandbox, sandbox.command().args(["doctor", "--measure", "--size", "8MiB"]));
+        // The probe of the engine, which comes before the report, has a mount too.
+        wait_until("it measures", || watched.log().contains("ids") && watched.has_mounted("fuse.overply"));
+        std::thread::sleep(Duration::from_millis(Random(!seed).below(20)));
+        watched.signal(Signal::KILL);
+        assert_eq!(watched.wait().code(), None, "{}", watched.log());
+        watched.assert_nothing_is_left();
+    }
+}
+
 #[test]
 fn ctrl_c_at_any_moment_leaves_a_whole_output_or_none() {
     if !can_build() || !can_watch() {

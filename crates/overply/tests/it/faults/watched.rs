@@ -40,11 +40,18 @@ pub fn after_script(script: &str, command: &Command) -> Command {
 
 #[track_caller]
 pub fn wait_until(what: &str, is_done: impl Fn() -> bool) {
+    assert!(comes_true(is_done), "gave up waiting until {what}");
+}
+
+fn comes_true(mut is_done: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !is_done() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        if start.elapsed() > PATIENCE {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(2));
     }
+    true
 }
 
 pub struct Watched {
@@ -71,13 +78,25 @@ impl Watched {
         String::from_utf8_lossy(&fs::read(self.home.join("log")).unwrap()).into_owned()
     }
 
+    /// Whether it has a mount of this type.
+    pub fn has_mounted(&self, kind: &str) -> bool {
+        let mounts = fs::read_to_string(format!("/proc/{}/mountinfo", self.child.id()));
+        mounts.unwrap_or_default().contains(&format!(" - {kind} "))
+    }
+
     /// To the whole process group, as a terminal or a CI system sends it.
     pub fn signal(&self, signal: Signal) {
         rustix::process::kill_process_group(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
+        assert!(self.ends(), "the command does not end: {}", self.log());
         self.child.wait().unwrap()
+    }
+
+    fn ends(&mut self) -> bool {
+        comes_true(|| self.child.try_wait().unwrap().is_some())
     }
 
     #[track_caller]
@@ -103,7 +122,7 @@ impl Watched {
 impl Drop for Watched {
     fn drop(&mut self) {
         let _ = fs::write(self.cgroup.join("cgroup.kill"), "1");
-        let _ = self.child.wait();
+        self.ends();
         for cgroup in self.inner_cgroups().iter().chain([&self.cgroup]) {
             let _ = fs::remove_dir(cgroup);
         }
