@@ -131,7 +131,8 @@ fn format(path: &Path) -> Result<()> {
 
 fn run_mkfs(path: &Path) -> Result<()> {
     // The smallest log that mkfs.xfs allows. It allocates the log, so a full host cannot fail a commit.
-    let options = format!("-q -K -s size={BLOCK_SIZE} -l size=64m -m reflink=1");
+    // A new file locks its allocation group, and with the usual four the threads of a COPY wait for each other.
+    let options = format!("-q -K -s size={BLOCK_SIZE} -l size=64m -d agcount=16 -m reflink=1");
     for program in ["mkfs.xfs", "/usr/sbin/mkfs.xfs", "/sbin/mkfs.xfs"] {
         let run =
             Command::new(program).args(options.split(' ')).arg("--").arg(path).stdin(Stdio::null()).output();
