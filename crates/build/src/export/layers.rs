@@ -56,6 +56,7 @@ impl OwnLayers {
             return Ok(known);
         }
 
+        overply_sys::memory::release_freed();
         let trees = |position| {
             let (before, after) = state.around(position, builder)?;
             Ok((before.tree().clone(), after.tree().clone()))

@@ -9,8 +9,10 @@ use super::{Durability, Engine};
 use crate::layout::make_directory;
 use crate::{Result, Store, StoreError, Writable};
 
-fn layer(writable: &Writable) -> Layer {
-    Layer { parent: writable.parent().tree().clone(), id: writable.id().layer(), directory: writable.files() }
+/// A tree keeps every directory that was looked into, so the layer gets its own, which is freed with it.
+fn layer(writable: &Writable) -> Result<Layer> {
+    let parent = writable.store.snapshot(writable.parent().id())?.tree().clone();
+    Ok(Layer { parent, id: writable.id().layer(), directory: writable.files() })
 }
 
 pub(super) fn mount(writable: &Writable, root: &Path, durability: Durability) -> Result<Mount> {
@@ -22,17 +24,17 @@ pub(crate) fn serve(writable: &Writable, connection: Connection, durability: Dur
         Durability::Volatile => overply_unionfs::Durability::Volatile,
         Durability::Durable => overply_unionfs::Durability::Durable,
     };
-    Ok(Mount::new(layer(writable), writable.store.content()?, connection, durability)?)
+    Ok(Mount::new(layer(writable)?, writable.store.content()?, connection, durability)?)
 }
 
 pub(super) fn changes(writable: &Writable) -> Result<(Tree, Vec<Effect>)> {
-    let outcome = layer(writable).read()?;
+    let outcome = layer(writable)?.read()?;
     Ok((outcome.tree, outcome.effects))
 }
 
 /// Drops what only a writable layer needs.
 pub(super) fn seal(writable: &Writable) -> Result<()> {
-    Ok(layer(writable).discard_journal()?)
+    Ok(layer(writable)?.discard_journal()?)
 }
 
 pub(super) fn probe(store: &Store) -> Result<()> {
