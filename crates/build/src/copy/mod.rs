@@ -128,7 +128,7 @@ impl Copy<'_> {
                 reader,
             )
         })?;
-        let copied = write(store, &before, &target, items, earlier.as_ref(), reader)?;
+        let copied = write(store, &before, target, items, earlier.as_ref(), reader)?;
         if let Some(context) = reader.context().filter(|_| copied.is_delta) {
             job.build.originals.add(context, items)?;
         }

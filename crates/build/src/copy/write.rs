@@ -26,7 +26,7 @@ pub(crate) struct Copied {
 pub(crate) fn write(
     store: &Store,
     before: &Snapshot,
-    target: &Tree,
+    target: Tree,
     items: &[Item],
     earlier: Option<&Lineage>,
     reader: &Reader<'_>,
@@ -41,16 +41,19 @@ pub(crate) fn write(
         for Item { node, .. } in items {
             all += if node.entry.is_directory() { node.contents.totals() } else { node.totals() };
         }
-        let edits = overply_tree::diff(base.tree(), target)?;
+        let edits = overply_tree::diff(base.tree(), &target)?;
         let weight = |change: &Change| ENTRY_WEIGHT + change.entry().map_or(0, Entry::size);
         // Past half, starting afresh costs little more, and makes the next edit cheap again.
         if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2
-            && keeps_links(&edits, before.tree(), target)?
+            && keeps_links(&edits, before.tree(), &target)?
         {
             return Ok(copied(store.write_changes(&base, edits, reader, true)?, whole, all, true));
         }
     }
-    let written = store.write_snapshot(before, target, reader, true)?;
+    let changes = overply_tree::diff(before.tree(), &target)?;
+    // A large COPY is a build's peak in memory.
+    drop(target);
+    let written = store.write_changes(before, changes, reader, true)?;
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
     let added = added_by(&written.changes, before.tree())?;
     Ok(copied(written, whole, added, false))

@@ -125,7 +125,7 @@ impl<'a> Bind<'a> {
         destination.place(&mut target, item, 0)?;
         let earlier = build.cache.lineage(&recipe)?.filter(|_| recipe.may_reuse);
         let items = std::slice::from_ref(item);
-        let copied = copy::write(build.builder.store, &before, &target, items, earlier.as_ref(), reader)?;
+        let copied = copy::write(build.builder.store, &before, target, items, earlier.as_ref(), reader)?;
         if !reader.learn_from(&copied.written) {
             self.digest.set(None);
         }
