@@ -1,7 +1,7 @@
 //! The commands, in groups that share code.
 
 mod advice;
-mod build;
+mod building;
 mod check;
 mod containers;
 mod explain;
@@ -17,7 +17,7 @@ use crate::failure::Failure;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    Build(Box<build::Build>),
+    Build(Box<building::Build>),
     #[command(flatten)]
     Containers(containers::Command),
     Mount(mount::Args),

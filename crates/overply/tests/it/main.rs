@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod advice;
-mod build;
+mod building;
 mod containers;
 mod explain;
 mod faults;

@@ -9,7 +9,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use overply_build::{Built, Event};
+use overply_builder::{Built, Event};
 use overply_registry::Transfer;
 use overply_tree::Costs;
 

@@ -1,6 +1,6 @@
 //! `--iidfile` and `--metadata-file`.
 
-use overply_build::{BuildOptions, Built};
+use overply_builder::{BuildOptions, Built};
 use overply_image::{AtomicFile, Digest};
 use serde_json::json;
 

@@ -12,7 +12,7 @@ mod values;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use overply_build::{BuildError, Builder, Event};
+use overply_builder::{BuildError, Builder, Event};
 use overply_runtime::Cancel;
 
 pub use self::args::Build;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use overply_build::Event;
+use overply_builder::Event;
 use overply_registry::Transfer;
 use overply_text::Printable;
 

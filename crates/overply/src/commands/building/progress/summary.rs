@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use overply_build::Built;
+use overply_builder::Built;
 use overply_text::{Bytes, Count, counted};
 use overply_tree::{Costs, Totals};
 

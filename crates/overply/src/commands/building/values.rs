@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use overply_build::{CacheExport, CacheLocation, ContextLocation, NamedContext};
+use overply_builder::{CacheExport, CacheLocation, ContextLocation, NamedContext};
 use overply_image::{Compression, Reference};
 use overply_plan::GitUrl;
 

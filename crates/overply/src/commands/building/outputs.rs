@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use overply_build::{Output, Target};
+use overply_builder::{Output, Target};
 use overply_image::{Compression, Reference};
 
 use super::Build;

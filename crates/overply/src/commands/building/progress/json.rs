@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use overply_build::{Built, BuiltImage, Event};
+use overply_builder::{Built, BuiltImage, Event};
 use overply_registry::{Transfer, TransferState};
 use overply_runtime::Stream;
 use overply_tree::{Costs, Totals};

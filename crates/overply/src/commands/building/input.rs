@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use overply_build::{BuildContext, Builder, ContextLocation};
+use overply_builder::{BuildContext, Builder, ContextLocation};
 use overply_dockerfile::limits::MAX_FILE_BYTES;
 use overply_store::Store;
 

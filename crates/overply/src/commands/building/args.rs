@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use overply_build::{BuildOptions, CacheExport, CacheLocation, Layering, NamedContext};
+use overply_builder::{BuildOptions, CacheExport, CacheLocation, Layering, NamedContext};
 use overply_image::{Platform, Reference};
 use overply_plan::Network;
 use overply_text::Bytes;
