@@ -16,6 +16,7 @@ mod create;
 mod diff;
 mod environment;
 mod error;
+mod experiments;
 pub mod measure;
 mod mounts;
 mod names;

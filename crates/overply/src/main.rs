@@ -20,6 +20,7 @@ use crate::app::App;
 
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
+    overply_containers::measure::enter_if_experiment();
     let cli = match cli::Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return cli::report_usage(&error),

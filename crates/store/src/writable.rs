@@ -1,9 +1,7 @@
 //! A writable layer over a snapshot: made, mounted, and then sealed, kept or thrown away.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use overply_sys::descriptors;
 use overply_tree::{Cause, Effect, MAX_PATH_DEPTH, Tree};
 
 use crate::data::Draft;
@@ -28,15 +26,9 @@ pub struct Mounted {
 }
 
 impl Mounted {
-    /// For other processes. This one may be serving the mount, and so goes through [`Mounted::visit`].
+    /// For other processes. This one may be serving the mount, and must keep off it: see `sys::own_mount`.
     pub fn root(&self) -> &Path {
         &self.root
-    }
-
-    /// Calls `work` with the root, under the rules of [`descriptors::apart`].
-    pub fn visit<T: Send>(&self, work: impl FnOnce(&Path) -> io::Result<T> + Send) -> io::Result<T> {
-        let root = self.root();
-        descriptors::apart(|| work(root))
     }
 
     /// False once someone else has unmounted it.

@@ -2,13 +2,13 @@
 #![allow(unsafe_code)]
 
 pub mod byte_lock;
-pub mod descriptors;
 pub mod extents;
 pub mod isolation;
 pub mod loop_device;
 pub mod mapping;
 pub mod memory;
 pub mod mount_namespace;
+pub mod own_mount;
 pub mod process;
 pub mod user_namespace;
 pub mod xattr;

@@ -9,10 +9,10 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use overply_sys::user_namespace::{self, IdKind};
-use overply_sys::{descriptors, mount_namespace};
+use overply_sys::{mount_namespace, own_mount};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -104,7 +104,7 @@ impl Connection {
     /// Has the kernel write out the pages of shared mappings, each write of which raises `writes`.
     pub(crate) fn flush(&self, writes: &AtomicU64) -> io::Result<()> {
         match self.place {
-            Some(Place::Private) if self.is_connected() => descriptors::apart(|| drain(&self.target, writes)),
+            Some(Place::Private) if self.is_connected() => own_mount::drain(&self.target, writes),
             Some(Place::Private) => Err(io::ErrorKind::NotConnected.into()),
             _ => Ok(()),
         }
@@ -138,23 +138,6 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         let _ = self.unmount();
-    }
-}
-
-fn drain(target: &Path, writes: &AtomicU64) -> io::Result<()> {
-    let root = File::open(target)?;
-    rustix::fs::syncfs(&root)?;
-    // On FUSE that does not wait, nor does `munmap` before Linux 6.16, and unmounting drops what is
-    // queued. Requests come in order, and the reply to a write queues the next one: so none is left
-    // once two round trips have passed without any.
-    loop {
-        let before = writes.load(Ordering::SeqCst);
-        for _ in 0..2 {
-            rustix::fs::fstatvfs(&root)?;
-        }
-        if writes.load(Ordering::SeqCst) == before {
-            return Ok(());
-        }
     }
 }
 
