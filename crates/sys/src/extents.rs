@@ -5,12 +5,11 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
-const FS_IOC_FIEMAP: u32 = 0xc020_660b;
-const FIEMAP_FLAG_SYNC: u32 = 1;
-const FIEMAP_EXTENT_SHARED: u32 = 0x2000;
+use linux_raw_sys::ioctl::{FIEMAP_EXTENT_SHARED, FIEMAP_FLAG_SYNC, FS_IOC_FIEMAP};
+
 const BATCH: usize = 32;
 
-/// `struct fiemap_extent`.
+/// `struct fiemap_extent`. Neither linux-raw-sys nor libc has these two.
 #[repr(C)]
 #[derive(Default)]
 struct Extent {

@@ -6,35 +6,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-const LOOP_GET_STATUS64: u32 = 0x4c05;
-const LOOP_CONFIGURE: u32 = 0x4c0a;
-const LOOP_CTL_GET_FREE: u32 = 0x4c82;
-const LO_FLAGS_AUTOCLEAR: u32 = 4;
-const FITRIM: u32 = 0xc018_5879;
+use linux_raw_sys::general::fstrim_range;
+use linux_raw_sys::ioctl::FITRIM;
+use linux_raw_sys::loop_device::{
+    LO_FLAGS_AUTOCLEAR, LOOP_CONFIGURE, LOOP_CTL_GET_FREE, LOOP_GET_STATUS64, loop_config, loop_info64,
+};
+
+// The kernel does not export XFS's header, so linux-raw-sys lacks these.
 const XFS_IOC_SET_RESBLKS: u32 = 0xc010_5872;
 const XFS_IOC_GET_RESBLKS: u32 = 0x8010_5873;
-
-/// `struct loop_info64`.
-#[repr(C)]
-#[derive(Default)]
-struct Info {
-    device: u64,
-    inode: u64,
-    geometry: [u64; 3],
-    number_and_encryption: [u32; 3],
-    flags: u32,
-    names_and_keys: [u64; 22],
-}
-
-/// `struct loop_config`.
-#[repr(C)]
-#[derive(Default)]
-struct Config {
-    fd: u32,
-    block_size: u32,
-    info: Info,
-    reserved: [u64; 8],
-}
 
 /// # Safety
 /// `T` must have the layout that `request` reads and writes.
@@ -60,10 +40,11 @@ impl LoopDevice {
             // SAFETY: this request has no argument.
             let number = unsafe { ioctl(&control, LOOP_CTL_GET_FREE, &mut ()) }?;
             let attached = Self::open(format!("loop{number}"), true).and_then(|device| {
-                let info = Info { flags: LO_FLAGS_AUTOCLEAR, ..Info::default() };
-                let mut config =
-                    Config { fd: backing.as_raw_fd() as u32, block_size, info, ..Config::default() };
-                // SAFETY: `Config` is this request's structure.
+                // SAFETY: it holds only integers.
+                let mut config: loop_config = unsafe { std::mem::zeroed() };
+                (config.fd, config.block_size) = (backing.as_raw_fd() as u32, block_size);
+                config.info.lo_flags = LO_FLAGS_AUTOCLEAR as u32;
+                // SAFETY: `loop_config` is this request's structure.
                 unsafe { ioctl(&device.file, LOOP_CONFIGURE, &mut config) }.map(|_| device)
             });
             // Another process may have taken the same device first.
@@ -83,10 +64,11 @@ impl LoopDevice {
         let mut devices =
             attached.filter_map(|entry| Self::open(entry.file_name().into_string().ok()?, false).ok());
         Ok(devices.find(|device| {
-            let mut info = Info::default();
-            // SAFETY: `Info` is this request's structure.
+            // SAFETY: it holds only integers.
+            let mut info: loop_info64 = unsafe { std::mem::zeroed() };
+            // SAFETY: `loop_info64` is this request's structure.
             unsafe { ioctl(&device.file, LOOP_GET_STATUS64, &mut info) }.is_ok()
-                && (info.device, info.inode) == (wanted.dev(), wanted.ino())
+                && (info.lo_device, info.lo_inode) == (wanted.dev(), wanted.ino())
         }))
     }
 
@@ -107,8 +89,8 @@ impl LoopDevice {
 
 /// Discards every free block of the filesystem that holds `directory`.
 pub fn trim(directory: &File) -> io::Result<()> {
-    // SAFETY: struct fstrim_range is a start, a length and a minimum, of 64 bits each.
-    unsafe { ioctl(directory, FITRIM, &mut [0, u64::MAX, 0]) }.map(drop)
+    // SAFETY: `fstrim_range` is this request's structure.
+    unsafe { ioctl(directory, FITRIM, &mut fstrim_range { start: 0, len: u64::MAX, minlen: 0 }) }.map(drop)
 }
 
 /// How many free blocks a mounted XFS filesystem keeps from its users.

@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use linux_raw_sys::general::{CLONE_INTO_CGROUP, clone_args};
 use rustix::process::Pid;
 
 fn check(result: libc::c_long) -> io::Result<libc::c_long> {
@@ -13,18 +14,17 @@ fn check(result: libc::c_long) -> io::Result<libc::c_long> {
 /// Forks the first process of a new PID namespace, inside the version 2 `cgroup` if one is given.
 /// Gives `None` in the child. Refuses to fork a process that has several threads.
 pub fn fork_into_pid_namespace(cgroup: Option<BorrowedFd<'_>>) -> io::Result<Option<Pid>> {
-    const CLONE_INTO_CGROUP: u64 = 1 << 33;
     if std::fs::read_dir("/proc/self/task")?.count() != 1 {
         return Err(io::Error::other("cannot fork a process that has several threads"));
     }
     let pid = if let Some(cgroup) = cgroup {
-        // struct clone_args: flags come first, exit_signal fifth and cgroup last.
-        let mut args = [0u64; 11];
-        args[0] = libc::CLONE_NEWPID as u64 | CLONE_INTO_CGROUP;
-        args[4] = libc::SIGCHLD as u64;
-        args[10] = cgroup.as_raw_fd() as u64;
+        // SAFETY: it holds only integers.
+        let mut args: clone_args = unsafe { std::mem::zeroed() };
+        args.flags = libc::CLONE_NEWPID as u64 | CLONE_INTO_CGROUP;
+        args.exit_signal = libc::SIGCHLD as u64;
+        args.cgroup = cgroup.as_raw_fd() as u64;
         // SAFETY: no memory is shared, and no other thread can hold a lock that the child inherits.
-        unsafe { libc::syscall(libc::SYS_clone3, args.as_ptr(), size_of_val(&args)) }
+        unsafe { libc::syscall(libc::SYS_clone3, &raw const args, size_of_val(&args)) }
     } else {
         // Outer containers often refuse clone3, so the older call serves wherever it can.
         let flags = (libc::CLONE_NEWPID | libc::SIGCHLD) as usize;

@@ -186,6 +186,7 @@ impl Mapper {
                 if wait.read_exact(&mut [0]).is_ok()
                     && let Err(reason) = commands.into_iter().try_for_each(run_map_command)
                 {
+                    // This fails only if the parent, who would read it, is gone.
                     let _ = complain.write_all(reason.as_bytes());
                 }
                 // SAFETY: leaving at once keeps the parent's buffers and exit handlers from running twice.
@@ -207,6 +208,7 @@ impl Mapper {
 impl Drop for Mapper {
     fn drop(&mut self) {
         self.go = None;
+        // Only reaps it: what went wrong came through the pipe.
         let _ = waitpid(self.pid, WaitOptions::empty());
     }
 }

@@ -4,14 +4,14 @@ use std::ffi::CStr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use linux_raw_sys::general::__NR_listxattrat;
 use rustix::fs::XattrFlags;
 use rustix::io::{Errno, Result};
 
 /// The kernel's limit for a value, and for the list of names.
 const MAX_BYTES: usize = 65_536;
-/// `listxattrat`, from Linux 6.13. New calls have one number on all architectures but MIPS and Alpha.
-const SYS_LISTXATTRAT: libc::c_long = 465;
 
+/// The call came with Linux 6.13.
 static HAS_LISTXATTRAT: AtomicBool = AtomicBool::new(true);
 
 /// The attribute names; none on a filesystem without attributes.
@@ -38,7 +38,7 @@ fn list_into(directory: BorrowedFd<'_>, name: &CStr, buffer: &mut [u8]) -> Resul
         // SAFETY: the descriptor is open, `name` ends in NUL, and the kernel stays within the length.
         let length = unsafe {
             libc::syscall(
-                SYS_LISTXATTRAT,
+                __NR_listxattrat.into(),
                 descriptor,
                 name.as_ptr(),
                 flags,
