@@ -32,12 +32,12 @@ impl DeviceCgroup {
         remove_abandoned(&parent, now);
         let path = parent.join(format!("{PREFIX}{}", now.as_nanos()));
         fs::create_dir(&path).ok()?;
-        let filtered = File::open(&path)
-            .and_then(|directory| attach_device_filter(directory.as_fd(), &program()).map(|()| directory));
-        if filtered.is_err() {
-            let _ = fs::remove_dir(&path);
+        let cgroup = Self { directory: File::open(&path).ok()?, path };
+        if attach_device_filter(cgroup.directory.as_fd(), &program()).is_err() {
+            cgroup.remove();
+            return None;
         }
-        Some(Self { path, directory: filtered.ok()? })
+        Some(cgroup)
     }
 
     /// Being born in a cgroup is free, while moving into one waits for every processor.
@@ -46,6 +46,7 @@ impl DeviceCgroup {
     }
 
     pub(crate) fn remove(self) {
+        // If it stays, a later container removes it as abandoned.
         let _ = fs::remove_dir(self.path);
     }
 }

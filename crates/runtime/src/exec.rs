@@ -7,7 +7,9 @@ use std::path::Path;
 
 use rustix::io::Errno;
 
-use crate::{Error, Spec, User};
+use crate::error::Error;
+use crate::spec::Spec;
+use crate::user::User;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -60,6 +62,7 @@ fn find(command: &str, path: &str) -> Option<String> {
 fn explain(command: String, error: &io::Error) -> Error {
     let mut head = Vec::new();
     if Path::new(&command).is_file() {
+        // Without its first bytes, the message is only less exact.
         let _ = File::open(&command).and_then(|file| file.take(256).read_to_end(&mut head));
     }
     let errno = Errno::from_io_error(error);

@@ -10,9 +10,9 @@ use libcontainer::syscall::linux::LinuxSyscall;
 use rustix::fs::{AtFlags, CWD, OFlags, StatVfsMountFlags, StatxAttributes, StatxFlags};
 use rustix::mount::MountFlags;
 
-use crate::error::{Context, root_cause};
+use crate::error::{Context, Error, Result, root_cause};
 use crate::in_root::Root;
-use crate::{Error, Mount, Network, Result, Spec};
+use crate::spec::{Mount, Network, Spec};
 
 pub(crate) const SYSTEM_DIRECTORIES: [&str; 3] = ["/dev", "/proc", "/sys"];
 

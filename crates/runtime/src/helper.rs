@@ -13,12 +13,14 @@ use rustix::fs::Mode;
 use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions};
 
 use crate::devices::DeviceCgroup;
-use crate::error::Context;
+use crate::error::{Context, Error, Result};
 use crate::in_root::Root;
 use crate::init::Init;
 use crate::protocol::{self, HELPER_NAME};
+use crate::spec::Exit;
 use crate::stubs::Stubs;
-use crate::{Error, Exit, Result, filesystem, network_files, resolve_user};
+use crate::user::resolve_user;
+use crate::{filesystem, network_files};
 
 /// Call this first in `main`, before any thread starts. If `Runtime::run` started this process,
 /// it runs the container and never returns.
@@ -112,6 +114,7 @@ fn watch(mut socket: &UnixStream, child: Pid) -> Result<Exit> {
         let mut number = [0];
         let asked =
             socket.read_exact(&mut number).ok().and_then(|()| Signal::from_named_raw(number[0].into()));
+        // If the container has just ended, the next round sees that.
         let _ = rustix::process::kill_process(child, asked.unwrap_or(Signal::KILL));
         if asked.is_none() {
             return wait(child);

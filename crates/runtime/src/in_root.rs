@@ -10,8 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
-use crate::error::Context;
-use crate::{Error, Result};
+use crate::error::{Context, Error, Result};
 
 const MAX_LINKS: u32 = 40;
 const MAX_TEXT_BYTES: u64 = 16 << 20;

@@ -12,9 +12,11 @@ use libcontainer::syscall::linux::LinuxSyscall;
 use nix::unistd::{Gid, Uid};
 use overply_sys::process;
 
-use crate::error::Context;
+use crate::error::{Context, Error, Result};
 use crate::protocol::Request;
-use crate::{Error, Network, Result, User, exec, filesystem, seccomp, terminal};
+use crate::spec::Network;
+use crate::user::User;
+use crate::{exec, filesystem, seccomp, terminal};
 
 /// Docker's default set.
 const CAPABILITIES: [Capability; 14] = [

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::error::Context;
-use crate::{Error, Mount, Network, Result, Spec};
+use crate::error::{Context, Error, Result};
+use crate::spec::{Mount, Network, Spec};
 
 const LOOPBACK_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
 

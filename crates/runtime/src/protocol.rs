@@ -14,7 +14,8 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Exit, Result, Spec};
+use crate::error::Result;
+use crate::spec::{Exit, Spec};
 
 /// The `argv[0]` that makes our binary a helper.
 pub(crate) const HELPER_NAME: &str = "overply-container";

@@ -13,10 +13,11 @@ use rustix::event::{PollFd, PollFlags};
 use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
 use signal_hook::iterator::Signals;
 
-use crate::cancel::hang_up;
-use crate::error::Context;
+use crate::cancel::{Cancel, hang_up};
+use crate::error::{Context, Error, Result};
 use crate::protocol::{self, HELPER_NAME, Request};
-use crate::{Cancel, Error, Exit, Result, Spec, terminal};
+use crate::spec::{Exit, Spec};
+use crate::terminal;
 
 const FORWARDED_SIGNALS: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
 const BUFFER_SIZE: usize = 64 * 1024;
@@ -189,7 +190,11 @@ impl Link {
             match (signal, self.terminal.get()) {
                 (SIGWINCH, Some(master)) => terminal::resize(master, terminal::size()),
                 _ if requests >= REQUESTS_BEFORE_KILL => hang_up(&self.socket),
-                _ => drop((&*self.socket).write_all(&[signal as u8])),
+                _ => {
+                    if let Err(error) = (&*self.socket).write_all(&[signal as u8]) {
+                        tracing::debug!(%error, signal, "cannot pass a signal to the container");
+                    }
+                }
             }
         }
     }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use crate::error::Context;
+use crate::error::{Context, Result};
 use crate::filesystem::SYSTEM_DIRECTORIES;
 use crate::in_root::Root;
-use crate::{Mount, Result};
+use crate::spec::Mount;
 
 /// Where a container may have mounts that its `Spec` does not list.
 pub fn own_mount_points<'a>() -> impl Iterator<Item = &'a str> {

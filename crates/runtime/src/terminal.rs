@@ -12,7 +12,11 @@ pub(crate) fn size() -> (u16, u16) {
 }
 
 pub(crate) fn resize(terminal: impl AsFd, (ws_row, ws_col): (u16, u16)) {
-    let _ = termios::tcsetwinsize(terminal, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 });
+    if let Err(error) =
+        termios::tcsetwinsize(terminal, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })
+    {
+        tracing::debug!(%error, "cannot resize the container's terminal");
+    }
 }
 
 /// Passes every key on untouched, until dropped.
@@ -31,6 +35,8 @@ impl RawMode {
 
 impl Drop for RawMode {
     fn drop(&mut self) {
-        let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+        if let Err(error) = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0) {
+            tracing::warn!(%error, "cannot restore the terminal");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Docker's rules for `user[:group]`, from the text of `/etc/passwd` and `/etc/group`.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The identity of a process.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -52,10 +52,10 @@ impl Fixture {
     }
 
     fn write(&self, inside: &str, bytes: &[u8], mode: u32) {
-        let draft = self.dir.path().join("draft");
-        fs::write(&draft, bytes).unwrap();
-        fs::set_permissions(&draft, fs::Permissions::from_mode(mode)).unwrap();
-        stdout_of(Command::new("cp").arg("-p").arg(draft).arg(self.path(inside)));
+        let staged = self.dir.path().join("staged");
+        fs::write(&staged, bytes).unwrap();
+        fs::set_permissions(&staged, fs::Permissions::from_mode(mode)).unwrap();
+        stdout_of(Command::new("cp").arg("-p").arg(staged).arg(self.path(inside)));
     }
 
     fn run(&self, argv: &[&str]) -> Result<(Exit, String)> {
