@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use overply_context::Context;
 use overply_disk::OrDiskError;
 use overply_store::Written;
-use overply_tree::{Content, ContentHash, ContentReader, Entry, FileData, OpenContent};
+use overply_tree::{ContentId, ContentReader, Entry, FileData, OpenContent, Placement};
 
 use crate::{Builder, Result, locked};
 
@@ -18,7 +18,7 @@ pub(crate) struct Reader<'a> {
     /// Opened on first use, which may mount the pool.
     store: OnceLock<Arc<dyn ContentReader + Send>>,
     /// Of files in the store. A context keeps those of its own.
-    hashes: Mutex<HashMap<(u64, Content), ContentHash>>,
+    hashes: Mutex<HashMap<(u64, Placement), ContentId>>,
     context_changed: AtomicBool,
 }
 
@@ -42,20 +42,20 @@ impl<'a> Reader<'a> {
         self.context_changed.load(Ordering::Relaxed)
     }
 
-    pub fn known_hash(&self, file: &FileData) -> Option<ContentHash> {
+    pub fn known_hash(&self, file: &FileData) -> Option<ContentId> {
         match self.context_of(file) {
             Some(context) => context.known_hash(file),
             None => {
-                file.hash.or_else(|| locked(&self.hashes).get(&(file.size, file.content.clone())).copied())
+                file.id.or_else(|| locked(&self.hashes).get(&(file.size, file.placement.clone())).copied())
             }
         }
     }
 
-    pub fn hash(&self, file: &FileData) -> Result<ContentHash> {
+    pub fn hash(&self, file: &FileData) -> Result<ContentId> {
         if let Some(hash) = self.known_hash(file) {
             return Ok(hash);
         }
-        let hash = overply_disk::hash_content(self, file).or_cannot("hash", "a file")?;
+        let hash = file.hash(self).or_cannot("hash", "a file")?;
         self.learn(file, hash);
         Ok(hash)
     }
@@ -80,22 +80,22 @@ impl<'a> Reader<'a> {
         Stream { reader: self, file, position: 0 }
     }
 
-    fn learn(&self, file: &FileData, hash: ContentHash) {
+    fn learn(&self, file: &FileData, hash: ContentId) {
         match self.context_of(file) {
             Some(context) => context.learn_hash(file, hash),
-            None => drop(locked(&self.hashes).insert((file.size, file.content.clone()), hash)),
+            None => drop(locked(&self.hashes).insert((file.size, file.placement.clone()), hash)),
         }
     }
 
     fn context_of(&self, file: &FileData) -> Option<&Context> {
-        self.context().filter(|_| matches!(file.content, Content::Host { .. }))
+        self.context().filter(|_| matches!(file.placement, Placement::Host { .. }))
     }
 
     fn store(&self) -> io::Result<&dyn ContentReader> {
         if let Some(content) = self.store.get() {
             return Ok(&**content);
         }
-        let content = self.builder.store.content().map_err(io::Error::other)?;
+        let content = self.builder.store.snapshots().content().map_err(io::Error::other)?;
         Ok(&**self.store.get_or_init(|| content))
     }
 }

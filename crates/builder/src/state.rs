@@ -79,7 +79,7 @@ impl State {
     pub fn around(&self, position: usize, builder: &Builder<'_>) -> Result<(Snapshot, Snapshot)> {
         let after = self.snapshot_after(position + 1, builder)?;
         let before = locked(&self.steps[position].snapshots).and_then(|snapshots| snapshots.before);
-        Ok((builder.store.snapshot(before)?, after))
+        Ok((builder.store.snapshots().open(before)?, after))
     }
 
     fn snapshot_after(&self, count: usize, builder: &Builder<'_>) -> Result<Snapshot> {
@@ -87,7 +87,7 @@ impl State {
         let at_hand =
             |(position, step): (usize, &Arc<StepResult>)| Some((position + 1, (*locked(&step.snapshots))?));
         let (done, mut snapshot) = match (steps.iter().enumerate().rev().find_map(at_hand), &self.base) {
-            (Some((done, snapshots)), _) => (done, store.snapshot(snapshots.after)?),
+            (Some((done, snapshots)), _) => (done, store.snapshots().open(snapshots.after)?),
             (None, Some(base)) => (0, base.snapshot(builder)?),
             (None, None) => (0, Snapshot::default()),
         };
@@ -96,12 +96,12 @@ impl State {
             if let (None, Some(layer)) = (*slot, &step.shared) {
                 builder.check_cancelled()?;
                 let text = format!("fetch cached layer {}", layer.diff_id.short());
-                let unpack = || store.unpack_layer(&snapshot, layer).map_err(BuildError::CachedLayer);
+                let unpack = || store.unpacker().unpack(&snapshot, layer).map_err(BuildError::CachedLayer);
                 let after = builder.reporter.task(&text, unpack)?;
                 let snapshots = *slot.insert(Snapshots { before: snapshot.id(), after: after.id() });
                 StepRecord { execution: step.execution.clone(), snapshots }.save(store, &step.keys)?;
             }
-            snapshot = store.snapshot(slot.and_then(|snapshots| snapshots.after))?;
+            snapshot = store.snapshots().open(slot.and_then(|snapshots| snapshots.after))?;
         }
         Ok(snapshot)
     }

@@ -49,7 +49,7 @@ impl<'a> Job<'a> {
                 definition["hosts"] = json!(hosts);
             }
             // Whoever asks for Docker's behaviour wants to see it, not the cached result of another engine.
-            if build.builder.store.engine_choice() == EngineChoice::Only(Engine::Classic) {
+            if build.builder.store.engines().choice() == EngineChoice::Only(Engine::Classic) {
                 definition["engine"] = Engine::Classic.name().into();
             }
         }

@@ -34,5 +34,5 @@ pub(crate) fn create(
     let path = tree.resolve(&TreePath::new(path))?;
     let owner = if tree.get(&path)?.is_some() { None } else { owner()? };
     tree.make_directories(&path, &copy::new_directory(&tree, &path, owner, 0o755)?)?;
-    Ok(builder.store.write_snapshot(before, &tree, &Reader::new(builder, None), false)?)
+    Ok(builder.store.snapshots().write(before, &tree, &Reader::new(builder, None), false)?)
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use overply_pool::{Pool, Unavailable};
-use overply_store::{Engine, EngineChoice, Filesystem, Store, StoreError};
+use overply_store::{Engine, Filesystem, Store, StoreError};
 
 use crate::Result;
 
@@ -18,14 +18,16 @@ pub struct Checkup {
     pub has_pool: bool,
     /// What would keep a new store from the pool that this one lacks.
     pub pool_obstacle: Option<Unavailable>,
+    /// Why this process may not mount, if it may not.
+    pub mount_refusal: Option<String>,
 }
 
 impl Checkup {
     pub fn of(store: &Store) -> Result<Self> {
-        let has_pool = store.filesystem()? == Filesystem::Pool;
-        let (engine, passed_over) = match store.engine() {
+        let has_pool = store.snapshots().filesystem()? == Filesystem::Pool;
+        let (engine, passed_over) = match store.engines().decide() {
             Ok(decision) => (Some(decision.engine), decision.passed_over),
-            Err(StoreError::EngineUnavailable { .. }) => (None, refusals(store)),
+            Err(StoreError::EngineUnavailable { .. }) => (None, refusals(store)?),
             Err(error) => return Err(error.into()),
         };
         let scratch = store.scratch()?;
@@ -37,20 +39,22 @@ impl Checkup {
             _ => None,
         };
         let host_filesystem = filesystem_name(&scratch);
-        Ok(Self { engine, passed_over, host_filesystem, has_reflink, has_pool, pool_obstacle })
+        Ok(Self {
+            engine,
+            passed_over,
+            host_filesystem,
+            has_reflink,
+            has_pool,
+            pool_obstacle,
+            mount_refusal: store.isolation().refusal().map(str::to_owned),
+        })
     }
 }
 
-fn refusals(store: &Store) -> Vec<(Engine, String)> {
-    let tried = match store.engine_choice() {
-        EngineChoice::Auto => vec![Engine::Overlay, Engine::Fuse, Engine::Classic],
-        EngineChoice::Only(engine) => vec![engine],
-    };
-    let refusal = |engine| match store.probe(engine) {
-        Err(StoreError::EngineUnavailable { reason, .. }) => Some((engine, reason)),
-        _ => None,
-    };
-    tried.into_iter().filter_map(refusal).collect()
+fn refusals(store: &Store) -> Result<Vec<(Engine, String)>> {
+    let engines = store.engines();
+    let refusal = |&engine| engines.obstacle(engine).map(|reason| Some((engine, reason?))).transpose();
+    Ok(engines.choice().candidates().iter().filter_map(refusal).collect::<overply_store::Result<_>>()?)
 }
 
 fn filesystem_name(path: &Path) -> &'static str {

@@ -19,22 +19,29 @@ impl Containers<'_> {
     /// The container stays as it is. Volumes are not part of the image. The caller adds it to the store.
     pub fn commit(&self, container: &Container, commit: Commit) -> Result<StoreImage> {
         let StoreImage { mut config, mut layers, .. } =
-            self.store.image(container.image_id)?.ok_or_else(|| Error::ImageRemoved {
+            self.store.images().get(container.image_id)?.ok_or_else(|| Error::ImageRemoved {
                 container: container.name.clone(),
                 image: container.image.clone(),
             })?;
         adopt_settings(&mut config.config, container);
         commit.changes.iter().try_for_each(|change| crate::changes::apply(&mut config, change))?;
-        let writable = self.store.open_writable(container.layer)?;
+        let writable = self.store.writables().open(container.layer)?;
         let (tree, _) = diff::changes(container, &writable)?;
         let parent = writable.parent();
-        let snapshot = self.store.write_snapshot(parent, &tree, &*self.store.content()?, false)?.snapshot;
+        let snapshot =
+            self.store.snapshots().write(parent, &tree, &*self.store.snapshots().content()?, false)?.snapshot;
         let changes = overply_tree::diff(parent.tree(), snapshot.tree())?;
         // Tools pair history with layers, so an image that has none gets one entry for each.
         let unexplained = layers.len().saturating_sub(config.layer_history().count());
         config.history.extend(std::iter::repeat_n(History::default(), unexplained));
         if !changes.is_empty() {
-            let layer = self.store.build_layer(&changes, &snapshot, &*self.store.content()?, None, None)?;
+            let layer = self.store.layers().build(
+                &changes,
+                &snapshot,
+                &*self.store.snapshots().content()?,
+                None,
+                None,
+            )?;
             config.rootfs.diff_ids.push(layer.diff_id);
             layers.push(layer);
         }

@@ -107,7 +107,7 @@ impl Containers<'_> {
     /// Also finishes the work of processes that were killed.
     pub(crate) fn list_locked(&self, records: &NamedLock) -> Result<Vec<Container>> {
         let mut containers = Vec::new();
-        for (_, mut container) in self.store.list::<Container>()? {
+        for (_, mut container) in self.store.records().list::<Container>()? {
             if container.state == State::Running && self.try_claim(&container.id, records)?.is_some() {
                 if container.auto_remove {
                     self.erase(&container, true, records)?;

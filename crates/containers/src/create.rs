@@ -51,7 +51,7 @@ impl Containers<'_> {
             && options.mounts.iter().all(|mount| mount.volume_name().is_none())
             && image.config.config.volumes.is_empty();
         let stdin = options.interactive;
-        let layer = self.store.create_writable(&self.store.image_snapshot(image)?)?;
+        let layer = self.store.writables().create(&self.store.images().snapshot(image)?)?;
         let container = describe(image_name, image, options, layer.id())?;
         if container.argv().is_empty() {
             return Err(Error::NoCommand(image_name.to_owned()));

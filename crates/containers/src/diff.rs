@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::os::fd::OwnedFd;
 
-use overply_store::{Engine, Writable};
-use overply_tree::{Cause, Content, Effect, Extent, FileData, LayerId, Node, Tree, TreePath};
+use overply_store::{Format, Writable};
+use overply_tree::{Cause, Effect, Extent, FileData, LayerId, Node, Placement, Tree, TreePath};
 
 use crate::{Container, Containers, Result};
 
@@ -18,7 +18,7 @@ pub struct Difference {
 impl Containers<'_> {
     /// Sorted by path.
     pub fn diff(&self, container: &Container) -> Result<Vec<Difference>> {
-        let layer = self.store.open_writable(container.layer)?;
+        let layer = self.store.writables().open(container.layer)?;
         let (tree, effects) = changes(container, &layer)?;
         let mut meter = Meter {
             layer: &layer,
@@ -84,8 +84,8 @@ impl Meter<'_> {
         let is_first_name = node.entry.link.is_none_or(|link| self.links.insert(link));
         let Some(file) = node.entry.file().filter(|_| is_first_name) else { return 0 };
         let own = self.layer.id().layer();
-        match (&file.content, self.layer.engine()) {
-            (Content::Whole(location), Engine::Overlay | Engine::Classic) if location.layer == own => {
+        match (&file.placement, self.layer.format()) {
+            (Placement::Whole(location), Format::Plain | Format::Redirect) if location.layer == own => {
                 // A running container may have removed it meanwhile.
                 let opened = overply_disk::open_file_beneath(&self.files, location.path.as_path());
                 opened.and_then(|file| overply_sys::extents::unshared_bytes(&file)).unwrap_or(0)
@@ -97,9 +97,9 @@ impl Meter<'_> {
 
 fn bytes_in_layer(file: &FileData, layer: LayerId) -> u64 {
     let length = |extent: &Extent| if extent.location.layer == layer { extent.length } else { 0 };
-    match &file.content {
-        Content::Whole(location) if location.layer == layer => file.size,
-        Content::Extents(extents) => extents.iter().map(length).sum(),
+    match &file.placement {
+        Placement::Whole(location) if location.layer == layer => file.size,
+        Placement::Extents(extents) => extents.iter().map(length).sum(),
         _ => 0,
     }
 }

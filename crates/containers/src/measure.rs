@@ -30,7 +30,7 @@ pub fn measure(store: &Store, subject: Subject, size: u64) -> Result<Timings> {
     let timings = check_space(&directory, size).and_then(|()| match subject {
         Subject::Classic => {
             let options = StoreOptions { engine: EngineChoice::Only(Engine::Classic), without_pool: true };
-            over_image(&Store::open(&directory, options)?, size)
+            over_image(&Store::open(&directory, options, store.isolation().clone())?, size)
         }
         Subject::Store => over_image(store, size),
         Subject::Volume => {
@@ -49,15 +49,15 @@ fn check_space(directory: &Path, size: u64) -> Result<()> {
 }
 
 fn over_image(store: &Store, size: u64) -> Result<Timings> {
-    let base = store.create_writable(&Default::default())?;
+    let base = store.writables().create(&Default::default())?;
     let mounted = base.mount(Durability::Volatile)?;
     prepare(mounted.root(), size).or_cannot("write to", mounted.root().display())?;
     let (image, _) = base.seal(mounted)?;
     store.flush()?;
-    let timings = store.create_writable(&image).map_err(Error::from).and_then(|container| {
+    let timings = store.writables().create(&image).map_err(Error::from).and_then(|container| {
         let mounted = container.mount(Durability::Durable)?;
         Ok(take_timings(mounted.root(), size).or_cannot("measure in", mounted.root().display())?)
     });
-    store.delete(image.id().map(Held::Snapshot).as_slice())?;
+    store.collector().delete(image.id().map(Held::Snapshot).as_slice())?;
     timings
 }

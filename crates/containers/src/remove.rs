@@ -56,13 +56,13 @@ impl Containers<'_> {
     pub(crate) fn erase(&self, container: &Container, volumes: bool, records: &NamedLock) -> Result<()> {
         let directory = self.directory(&container.id);
         overply_runtime::wait_until_ended(&directory)?;
-        self.store.remove::<Container>(&container.id)?;
+        self.store.records().remove::<Container>(&container.id)?;
         remove_directory(&directory)?;
         let anonymous = container.mounts.iter().filter_map(|mount| match &mount.source {
             Source::Volume { name, anonymous: true, .. } if volumes => Some(name.as_str()),
             _ => None,
         });
         self.remove_unused_volumes(anonymous, records)?;
-        Ok(self.store.delete(&container.holds())?)
+        Ok(self.store.collector().delete(&container.holds())?)
     }
 }

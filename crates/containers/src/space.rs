@@ -38,8 +38,8 @@ pub struct Pruned {
 
 impl Containers<'_> {
     pub fn space(&self) -> Result<Space> {
-        let (containers, volumes, usage) = (self.list()?, self.volumes()?, self.store.usage()?);
-        let images = self.store.list::<ImageRecord>()?;
+        let (containers, volumes, usage) = (self.list()?, self.volumes()?, self.store.collector().usage()?);
+        let images = self.store.records().list::<ImageRecord>()?;
         let used_images: HashSet<Digest> = containers.iter().map(|container| container.image_id).collect();
         let is_used = |name: &str| containers.iter().any(|container| container.uses_volume(name));
         Ok(Space {
@@ -75,8 +75,8 @@ impl Containers<'_> {
             }
         }
         let images = self.remove_unused_images(pruning.named_images)?;
-        bytes += self.store.collect(Retention::Nothing)?.bytes;
-        self.store.trim()?;
+        bytes += self.store.collector().collect(Retention::Nothing)?.bytes;
+        self.store.collector().trim()?;
         Ok(Pruned { containers, images, volumes, bytes })
     }
 
@@ -84,21 +84,21 @@ impl Containers<'_> {
     fn layer_size(&self, container: &Container) -> u64 {
         let differences = self.diff(container).unwrap_or_default();
         // Looking at the layer must not keep it, or its image's files, from being deleted.
-        let parent = self.store.open_writable(container.layer).ok().and_then(|layer| layer.parent().id());
+        let parent = self.store.writables().open(container.layer).ok().and_then(|layer| layer.parent().id());
         let seen: Vec<Held> = parent.into_iter().chain([container.layer]).map(Held::Snapshot).collect();
         let _ = self.store.release(&seen);
         differences.iter().map(|difference| difference.disk_bytes).sum()
     }
 
     fn remove_unused_images(&self, named: bool) -> Result<Vec<Digest>> {
-        let _naming = self.store.lock_names()?;
+        let _naming = self.store.images().lock_names()?;
         let used: HashSet<Digest> = self.list()?.iter().map(|container| container.image_id).collect();
         let mut removed = Vec::new();
-        for ListedImage { record, names } in self.store.images()? {
+        for ListedImage { record, names } in self.store.images().list()? {
             // As in Docker, a digest is not a name.
             if !used.contains(&record.id) && (named || names.iter().all(|name| name.tag().is_none())) {
-                names.iter().try_for_each(|name| self.store.untag(name, record.id))?;
-                self.store.remove::<ImageRecord>(&record.id.to_string())?;
+                names.iter().try_for_each(|name| self.store.images().untag(name, record.id))?;
+                self.store.records().remove::<ImageRecord>(&record.id.to_string())?;
                 removed.push(record.id);
             }
         }

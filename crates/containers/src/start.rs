@@ -49,8 +49,8 @@ impl Containers<'_> {
         let claim =
             self.try_claim(&container.id, &records)?.ok_or_else(|| Error::Running(name.to_owned()))?;
         (container.state, container.started) = (State::Running, Timestamp::now().seconds);
-        let layer = self.store.open_writable(container.layer)?;
-        self.store.put(&container.id, &container)?;
+        let layer = self.store.writables().open(container.layer)?;
+        self.store.records().put(&container.id, &container)?;
         drop(records);
         let mut session = Session { container, layer, is_recorded: true, _claim: claim };
         let stdin = interactive && session.container.interactive;
@@ -66,7 +66,7 @@ impl Containers<'_> {
             // `df` measures a container's layer itself, so here it counts as nothing.
             session.layer.keep(0);
         }
-        Ok(self.store.put(&session.container.id, &session.container)?)
+        Ok(self.store.records().put(&session.container.id, &session.container)?)
     }
 
     /// Fails only if the command did not start.

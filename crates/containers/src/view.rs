@@ -32,7 +32,7 @@ impl<'a> Containers<'a> {
         options: RunOptions,
         connection: Connection,
     ) -> Result<View<'a>> {
-        let layer = self.store.create_writable_for(Engine::Fuse, &self.store.image_snapshot(image)?)?;
+        let layer = self.store.writables().create_for(Engine::Fuse, &self.store.images().snapshot(image)?)?;
         let container = Container { mounts: Vec::new(), ..describe(image_name, image, options, layer.id())? };
         let records = self.lock_records()?;
         let claim = self.claim_new(&container, &records)?;

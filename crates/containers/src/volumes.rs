@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use overply_disk::{OrDiskError, WriteOptions};
-use overply_store::{Held, NamedLock, Record, Store, remove_directory};
+use overply_store::{Held, NamedLock, Record, remove_directory};
 use overply_tree::{Directory, Meta, Node, Timestamp, Tree, TreePath};
 use serde::{Deserialize, Serialize};
 
@@ -36,13 +36,14 @@ impl Record for Volume {
 impl Containers<'_> {
     /// Sorted by name.
     pub fn volumes(&self) -> Result<Vec<Volume>> {
-        let mut volumes: Vec<Volume> = self.store.list()?.into_iter().map(|(_, volume)| volume).collect();
+        let mut volumes: Vec<Volume> =
+            self.store.records().list()?.into_iter().map(|(_, volume)| volume).collect();
         volumes.sort_by(|left, right| left.name.cmp(&right.name));
         Ok(volumes)
     }
 
     pub fn volume(&self, name: &str) -> Result<Volume> {
-        self.store.peek(name)?.ok_or_else(|| Error::NoSuchVolume(name.to_owned()))
+        self.store.records().peek(name)?.ok_or_else(|| Error::NoSuchVolume(name.to_owned()))
     }
 
     /// Where the volume's files are on the host.
@@ -52,7 +53,7 @@ impl Containers<'_> {
 
     /// The disk space that the volume takes.
     pub fn volume_size(&self, name: &str) -> u64 {
-        Store::disk_usage(&self.volume_path(name))
+        overply_store::disk_usage(&self.volume_path(name))
     }
 
     /// Gives the name. A volume that exists stays as it is; one without a name is anonymous.
@@ -86,7 +87,7 @@ impl Containers<'_> {
         names: impl IntoIterator<Item = &'n str>,
         _records: &NamedLock,
     ) -> Result<Vec<(String, u64)>> {
-        let containers = self.store.list::<Container>()?;
+        let containers = self.store.records().list::<Container>()?;
         let mut removed = Vec::new();
         for name in
             names.into_iter().filter(|name| !containers.iter().any(|(_, user)| user.uses_volume(name)))
@@ -94,7 +95,7 @@ impl Containers<'_> {
             let size = self.volume_size(name);
             // Files first: on a full disk the database needs the space that they free.
             remove_directory(&self.volume_directory(name))?;
-            self.store.remove::<Volume>(name)?;
+            self.store.records().remove::<Volume>(name)?;
             removed.push((name.to_owned(), size));
         }
         Ok(removed)
@@ -106,9 +107,10 @@ impl Containers<'_> {
         if !path.exists() {
             create_durably(&path).or_cannot("create", path.display())?;
         }
-        let is_new = self.store.peek::<Volume>(name)?.is_none();
+        let is_new = self.store.records().peek::<Volume>(name)?.is_none();
         if is_new {
             self.store
+                .records()
                 .put(name, &Volume { name: name.to_owned(), anonymous, created: Timestamp::now().seconds })?;
         }
         Ok(is_new)
@@ -132,7 +134,7 @@ impl Containers<'_> {
         let changes = overply_tree::diff(&Tree::default(), &tree)?;
         let root = overply_disk::open_directory(&draft)?;
         let options = WriteOptions { keep_owners: true, hash_all: false };
-        overply_disk::write_changes(root.as_fd(), &changes, &*self.store.content()?, options)?;
+        overply_disk::write_changes(root.as_fd(), &changes, &*self.store.snapshots().content()?, options)?;
         if source.contents.totals().bytes > 0 {
             // A database takes the files that it finds to be on disk already.
             rustix::fs::syncfs(&root).or_cannot("sync", draft.display())?;

@@ -13,11 +13,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use overply_disk::{DiskError, OrDiskError};
-use overply_tree::{ContentHash, Stamp, Timestamp};
+use overply_tree::{ContentId, Stamp, Timestamp};
 use rustix::fs::Statx;
 
 const MAGIC: &[u8] = b"overply hashes 1\n";
-const RECORD_BYTES: usize = size_of::<Stamp>() + size_of::<ContentHash>();
+const RECORD_BYTES: usize = size_of::<Stamp>() + size_of::<ContentId>();
 const PASSING_BIT: u8 = 1;
 
 /// Hashes of files that this build did not look at are kept up to this many, for other targets.
@@ -29,8 +29,8 @@ pub(crate) struct KnownHashes {
     file: Option<PathBuf>,
     opened: Timestamp,
     /// With whether this build has met the file.
-    saved: ByStamp<(ContentHash, AtomicBool)>,
-    learned: Mutex<ByStamp<ContentHash>>,
+    saved: ByStamp<(ContentId, AtomicBool)>,
+    learned: Mutex<ByStamp<ContentId>>,
 }
 
 impl KnownHashes {
@@ -43,9 +43,9 @@ impl KnownHashes {
             .filter(|(records, checksum)| blake3::hash(records) == **checksum)
             .map_or(&[][..], |(records, _)| records);
         let saved = records.as_chunks::<RECORD_BYTES>().0.iter().map(|record| {
-            let (mut stamp, mut hash) = (Stamp::default(), ContentHash::default());
+            let (mut stamp, mut hash) = (Stamp::default(), ContentId([0; 32]));
             stamp.copy_from_slice(&record[..size_of::<Stamp>()]);
-            hash.copy_from_slice(&record[size_of::<Stamp>()..]);
+            hash.0.copy_from_slice(&record[size_of::<Stamp>()..]);
             (stamp, (hash, AtomicBool::new(false)))
         });
         Self { file, opened: Timestamp::now(), saved: saved.collect(), learned: Mutex::default() }
@@ -78,13 +78,13 @@ impl KnownHashes {
     }
 
     /// What earlier builds knew.
-    pub fn recall(&self, stamp: &Stamp) -> Option<ContentHash> {
+    pub fn recall(&self, stamp: &Stamp) -> Option<ContentId> {
         let (hash, met) = self.saved.get(stamp)?;
         met.store(true, Ordering::Relaxed);
         Some(*hash)
     }
 
-    pub fn get(&self, stamp: &Stamp) -> Option<ContentHash> {
+    pub fn get(&self, stamp: &Stamp) -> Option<ContentId> {
         self.learned().get(stamp).copied().or_else(|| self.recall(stamp))
     }
 
@@ -92,7 +92,7 @@ impl KnownHashes {
         self.learned().reserve(count);
     }
 
-    pub fn learn(&self, stamp: &Stamp, hash: ContentHash) {
+    pub fn learn(&self, stamp: &Stamp, hash: ContentId) {
         if self.recall(stamp) != Some(hash) {
             self.learned().insert(*stamp, hash);
         }
@@ -109,12 +109,12 @@ impl KnownHashes {
         let mut records = Vec::new();
         for (stamp, hash) in saved(false).take(MAX_UNUSED).chain(saved(true)).chain(lasting()) {
             records.extend_from_slice(stamp);
-            records.extend_from_slice(hash);
+            records.extend_from_slice(&hash.0);
         }
         replace_file(path, &records).or_cannot("write", path.display())
     }
 
-    fn learned(&self) -> MutexGuard<'_, ByStamp<ContentHash>> {
+    fn learned(&self) -> MutexGuard<'_, ByStamp<ContentId>> {
         self.learned.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use overply_disk::DiskError;
 use overply_dockerfile::Ignore;
 use overply_tree::{
-    Content, ContentHash, ContentReader, Directory, FileData, Meta, OpenContent, Tree, TreeError,
+    ContentId, ContentReader, Directory, FileData, Meta, OpenContent, Placement, Tree, TreeError,
 };
 use rayon::prelude::*;
 
@@ -58,10 +58,10 @@ impl Context {
     }
 
     /// The hash of a file's bytes, if an earlier build or [`Context::learn_hash`] told it.
-    pub fn known_hash(&self, file: &FileData) -> Option<ContentHash> {
-        match &file.content {
-            Content::Host { stamp, .. } => self.scanner.hashes.get(stamp),
-            _ => file.hash,
+    pub fn known_hash(&self, file: &FileData) -> Option<ContentId> {
+        match &file.placement {
+            Placement::Host { stamp, .. } => self.scanner.hashes.get(stamp),
+            _ => file.id,
         }
     }
 
@@ -70,8 +70,8 @@ impl Context {
         self.scanner.hashes.reserve(count);
     }
 
-    pub fn learn_hash(&self, file: &FileData, hash: ContentHash) {
-        if let Content::Host { stamp, .. } = &file.content {
+    pub fn learn_hash(&self, file: &FileData, hash: ContentId) {
+        if let Placement::Host { stamp, .. } = &file.placement {
             self.scanner.hashes.learn(stamp, hash);
         }
     }
@@ -82,13 +82,15 @@ impl Context {
     }
 
     fn open_file(&self, file: &FileData) -> io::Result<File> {
-        let Content::Host { path, .. } = &file.content else { return Err(io::ErrorKind::NotFound.into()) };
+        let Placement::Host { path, .. } = &file.placement else {
+            return Err(io::ErrorKind::NotFound.into());
+        };
         overply_disk::open_file_beneath(&self.scanner.root, path.as_path())
             .map_err(|error| self.name(file, error))
     }
 
     fn name(&self, file: &FileData, error: io::Error) -> io::Error {
-        let Content::Host { path, .. } = &file.content else { return error };
+        let Placement::Host { path, .. } = &file.placement else { return error };
         let path = self.scanner.describe(path);
         match error.kind() {
             io::ErrorKind::UnexpectedEof | io::ErrorKind::NotFound => {

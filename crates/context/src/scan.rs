@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use overply_disk::{DiskError, HostEntry, OrDiskError};
 use overply_dockerfile::{Ignore, Verdict};
-use overply_tree::{Content, Directory, DirectoryLoader, Kind, Node, TreeError, TreePath, Xattrs};
+use overply_tree::{Directory, DirectoryLoader, Kind, Node, Placement, TreeError, TreePath, Xattrs};
 
 use crate::hashes::KnownHashes;
 
@@ -94,12 +94,12 @@ impl Scanner {
         let known = self.hashes.recall(&stamp);
         let xattrs = if known.is_some() { Xattrs::new() } else { host.carried_xattrs(&host.xattr_names()?)? };
         let stamp = if xattrs.is_empty() { stamp } else { self.hashes.passing(stamp) };
-        let Some(mut entry) = host.to_entry(xattrs, || Content::Host { path: path.clone(), stamp })? else {
+        let Some(mut entry) = host.to_entry(xattrs, || Placement::Host { path: path.clone(), stamp })? else {
             return Ok(None);
         };
         (entry.meta.uid, entry.meta.gid) = (0, 0);
         if let Kind::File(file) = &mut entry.kind {
-            file.hash = known;
+            file.id = known;
         }
         let contents = if entry.is_directory() { self.directory(path.clone()) } else { Directory::default() };
         Ok(Some(Node { name: path.name().into(), entry, contents }))

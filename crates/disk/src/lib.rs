@@ -10,7 +10,7 @@ mod open;
 mod read;
 mod write;
 
-pub use copy::{CHUNK_BYTES, copy_content, hash_content, write_sparse_at};
+pub use copy::{copy_content, write_sparse_at};
 pub use error::{DiskError, OrDiskError};
 pub use flush::{Flushing, keep_flushing};
 pub use open::{open_directory, open_directory_beneath, open_file_beneath};

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 
 use overply_sys::xattr;
-use overply_tree::{Content, Device, Entry, FileData, Kind, LinkId, Meta, Timestamp, Xattrs};
+use overply_tree::{Device, Entry, FileData, Kind, LinkId, Meta, Placement, Timestamp, Xattrs};
 use rustix::fs::{AtFlags, FileType, RawDir, Statx, StatxFlags};
 use rustix::io::Errno;
 
@@ -71,13 +71,17 @@ impl<'a> HostEntry<'a> {
     }
 
     /// `None` for a socket, which images cannot hold. `content` is called for a regular file.
-    pub fn to_entry(&self, xattrs: Xattrs, content: impl FnOnce() -> Content) -> io::Result<Option<Entry>> {
+    pub fn to_entry(
+        &self,
+        xattrs: Xattrs,
+        placement: impl FnOnce() -> Placement,
+    ) -> io::Result<Option<Entry>> {
         let stat = &self.stat;
         let device = Device { major: stat.stx_rdev_major, minor: stat.stx_rdev_minor };
         let kind = match self.file_type() {
             FileType::Directory => Kind::Directory,
             FileType::RegularFile => {
-                Kind::File(FileData { size: stat.stx_size, content: content(), hash: None })
+                Kind::File(FileData { size: stat.stx_size, placement: placement(), id: None })
             }
             FileType::Symlink => Kind::Symlink(
                 rustix::fs::readlinkat(self.directory, &self.name, Vec::new())?.into_bytes().into(),

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use overply_tree::{
-    Change, Content, ContentHash, ContentReader, Device, Entry, Kind, LinkId, Meta, TreePath,
+    Change, ContentId, ContentReader, Device, Entry, Kind, LinkId, Meta, Placement, TreePath,
 };
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
@@ -33,7 +33,7 @@ pub fn write_changes(
     changes: &[Change],
     reader: &dyn ContentReader,
     options: WriteOptions,
-) -> Result<Vec<Option<ContentHash>>, DiskError> {
+) -> Result<Vec<Option<ContentId>>, DiskError> {
     let mut first_names = HashMap::new();
     for (position, change) in changes.iter().enumerate() {
         if let Some(link) = change.entry().and_then(|entry| entry.link) {
@@ -56,7 +56,7 @@ struct Writer<'a> {
     umask: u32,
     /// For each group of hard links, the position of the name that gets the data.
     first_names: HashMap<LinkId, usize>,
-    hashes: Vec<OnceLock<ContentHash>>,
+    hashes: Vec<OnceLock<ContentId>>,
 }
 
 impl Writer<'_> {
@@ -118,8 +118,8 @@ impl Writer<'_> {
                 let mode = Mode::from_raw_mode(entry.meta.mode & 0o777);
                 let file =
                     File::from(replacing(parent, name, || rustix::fs::openat(parent, name, flags, mode))?);
-                let is_outside = matches!(data.content, Content::Host { .. });
-                let must_hash = is_outside || (self.options.hash_all && data.hash.is_none());
+                let is_outside = matches!(data.placement, Placement::Host { .. });
+                let must_hash = is_outside || (self.options.hash_all && data.id.is_none());
                 if let Some(hash) = copy_content(self.reader, data, &file, 0, must_hash)? {
                     self.hashes[position].get_or_init(|| hash);
                 }

@@ -53,19 +53,19 @@ impl App {
 
     pub fn store_isolated_by(
         &self,
-        isolate: impl FnOnce() -> Result<(), Failure>,
+        isolate: impl FnOnce() -> Result<overply_sys::isolation::Isolation, Failure>,
     ) -> Result<&Store, Failure> {
         if let Some(store) = self.store.get() {
             return Ok(store);
         }
         let path = self.store_path()?;
-        isolate()?;
+        let isolation = isolate()?;
         raise_descriptor_limit();
         start_workers();
         if self.may_use_reserve {
-            Store::draw_on_reserve(path)?;
+            overply_store::draw_on_reserve(path)?;
         }
-        let store = Store::open(path, self.options)?;
+        let store = Store::open(path, self.options, isolation)?;
         if !self.may_use_reserve {
             store.fill_reserve();
         }
@@ -86,10 +86,10 @@ impl App {
             output::status(format_args!("warning: {}", overply_text::Printable(&warning)));
         }
         let Some(store) = self.store.into_inner() else { return Ok(()) };
-        if let Some(Filesystem::Host { missing_pool: Some(reason) }) = store.filesystem_in_use() {
+        if let Some(Filesystem::Host { missing_pool: Some(reason) }) = store.snapshots().filesystem_in_use() {
             output::hint(format_args!("first writes to large files will be slow in this store: {reason}"));
         }
-        if let Some(decision) = store.engine_in_use() {
+        if let Some(decision) = store.engines().in_use() {
             state_rootless_limits(&decision);
         }
         Ok(store.close()?)

@@ -1,4 +1,4 @@
-//! A tar that has been read into a spool, and how it changes a tree.
+//! A tar that has been read into a staging file, and how it changes a tree.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hasher, RandomState};
@@ -8,7 +8,7 @@ use overply_image::layer::{self, Dialect, Item, Plain};
 use overply_image::limits;
 use overply_tree::{Directory, Entry, Kind, LinkId, Meta, Tree, TreeError, TreePath, Xattrs};
 
-use crate::{Result, Spool, StoreError};
+use crate::{Result, StagingFile, StoreError};
 
 enum Member {
     Entry(Entry),
@@ -17,7 +17,7 @@ enum Member {
     Opaque,
 }
 
-/// Its files are readable for as long as its spool is.
+/// Its files are readable for as long as its staging file is.
 pub struct Archive {
     members: Vec<(TreePath, Member)>,
     /// Keeps its hard links apart from those of other archives.
@@ -25,8 +25,8 @@ pub struct Archive {
     pub plain: Plain,
 }
 
-impl Spool {
-    pub fn read_archive(&mut self, input: impl Read + Send, dialect: Dialect) -> Result<Archive> {
+impl Archive {
+    pub fn read(staging: &mut StagingFile, input: impl Read + Send, dialect: Dialect) -> Result<Self> {
         let mut members = Vec::new();
         let carried = |mut entry: Entry| {
             entry.meta.xattrs.retain(|name, _| overply_disk::is_carried_xattr(name));
@@ -37,7 +37,7 @@ impl Spool {
             budget.spend(&item, members.last().map(|(path, _)| path))?;
             members.push(match item {
                 Item::File { path, meta, size, .. } => {
-                    (path, carried(Entry::new(meta, Kind::File(self.add(size, bytes)?))))
+                    (path, carried(Entry::new(meta, Kind::File(staging.add(size, bytes)?))))
                 }
                 Item::Other { path, entry } => (path, carried(entry)),
                 Item::HardLink { path, target, meta } => {
@@ -48,7 +48,7 @@ impl Spool {
             });
             Ok::<_, overply_image::Error>(())
         })?;
-        Ok(Archive { members, link_scope: crate::lease::fresh_id()?, plain })
+        Ok(Self { members, link_scope: crate::id::fresh_id()?, plain })
     }
 }
 

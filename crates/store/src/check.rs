@@ -2,15 +2,19 @@
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
+use std::sync::Arc;
 
 use overply_image::{Digest, VerifyingReader};
-use overply_tree::{Change, Content, ContentReader, FileData, LayerId, Location, Tree};
+use overply_tree::{Change, ContentReader, FileData, LayerId, Location, Placement, Tree};
 use rayon::prelude::*;
 
 use crate::database::RecordSummary;
-use crate::lease::Leases;
-use crate::snapshot::{Format, SnapshotRow};
-use crate::{Held, ImageRecord, LayerForm, Record, Result, Retention, SnapshotId, Store};
+use crate::handle::Handle;
+use crate::lease::Lease;
+use crate::row::SnapshotRow;
+use crate::{
+    Blobs, Collector, Format, Held, ImageRecord, LayerForm, Record, Records, Result, Retention, SnapshotId,
+};
 
 /// The error says what is wrong with the thing that was looked at.
 type Verdict = Result<(), Box<dyn Error + Send + Sync>>;
@@ -51,28 +55,30 @@ impl Findings {
     }
 }
 
-impl Store {
+pub struct Checker(pub(crate) Arc<Handle>);
+
+impl Checker {
     /// Reads everything that is published.
     pub fn check(&self) -> Result<Findings> {
-        self.flush()?;
+        self.0.flush()?;
         let mut findings = Findings::default();
-        let complaints = self.database().complaints()?;
+        let complaints = self.0.database().complaints()?;
         if !complaints.is_empty() {
             complaints.into_iter().for_each(|complaint| findings.report("database", "overply.db", complaint));
             return Ok(findings);
         }
-        // Leases of its own, which end with the check, so that a repair can delete what it looked at.
-        let leases = Leases::open(&self.0.layout)?;
-        let records = self.database().summaries()?;
-        let objects = self.objects()?;
+        // A lease of its own, which ends with the check, so that a repair can delete what it looked at.
+        let lease = Lease::new(self.0.layout().leases())?;
+        let records = self.0.database().summaries()?;
+        let objects = Collector(self.0.clone()).objects()?;
         let held = records.iter().flat_map(|record| record.holds.iter().copied());
         let wanted: HashSet<Held> = objects.all().chain(held).collect();
-        wanted.iter().try_for_each(|object| leases.take(object.lease()))?;
+        wanted.iter().try_for_each(|object| lease.add(*object))?;
         self.check_objects(&wanted, &mut findings)?;
         self.check_built_layers(&wanted, &mut findings)?;
 
         for record in records {
-            let Some((kind, key, is_json)) = self.database().describe_record(&record)? else { continue };
+            let Some((kind, key, is_json)) = self.0.database().describe_record(&record)? else { continue };
             findings.records += 1;
             let (reached, _) = objects.reach(&record.holds, &HashSet::new());
             let is_damaged = !reached.is_disjoint(&findings.damaged);
@@ -95,28 +101,29 @@ impl Store {
         if findings.damaged.is_empty() && findings.unsafe_cache.is_empty() {
             return Ok(());
         }
-        self.database().evict(&findings.unsafe_cache.iter().collect::<Vec<_>>())?;
-        let objects = self.objects()?;
+        self.0.database().evict(&findings.unsafe_cache.iter().collect::<Vec<_>>())?;
+        let objects = Collector(self.0.clone()).objects()?;
         let is_whole =
             |holds: &[Held]| objects.reach(holds, &HashSet::new()).0.is_disjoint(&findings.damaged);
-        for (key, image) in self.list::<ImageRecord>()? {
+        for (key, image) in Records(self.0.clone()).list::<ImageRecord>()? {
             let packed = ImageRecord { snapshot: None, ..image.clone() };
             if !is_whole(&image.holds()) && is_whole(&packed.holds()) {
-                self.put(&key, &packed)?;
+                Records(self.0.clone()).put(&key, &packed)?;
             }
         }
-        self.collect(Retention::Everything).map(drop)
+        Collector(self.0.clone()).collect(Retention::Everything).map(drop)
     }
 
     /// An object that was collected before it was leased is no problem, because nothing holds it.
     fn check_objects(&self, objects: &HashSet<Held>, findings: &mut Findings) -> Result<()> {
-        let rows: HashMap<_, _> = self.database().snapshots()?.into_iter().map(|row| (row.id, row)).collect();
+        let rows: HashMap<_, _> =
+            self.0.database().snapshots()?.into_iter().map(|row| (row.id, row)).collect();
         if !rows.is_empty() {
-            self.data()?;
+            self.0.data()?;
         }
         let verify = |&object: &Held| match object {
             Held::Snapshot(id) => rows.get(&id).map(|row| self.verify_snapshot(row, &rows)),
-            Held::Blob(digest) => self.blob_path(digest).exists().then(|| self.verify_blob(digest)),
+            Held::Blob(digest) => self.0.layout().blob(digest).exists().then(|| self.verify_blob(digest)),
         };
         let verdicts: Vec<_> = objects.par_iter().map(|object| (*object, verify(object))).collect();
         for (object, verdict) in verdicts {
@@ -133,16 +140,16 @@ impl Store {
 
     /// In this order, because an object is published no later than the record that holds it.
     fn is_lost(&self, object: Held) -> Result<bool> {
-        let is_held = self.database().is_held(object)?;
+        let is_held = self.0.database().is_held(object)?;
         Ok(is_held
             && match object {
-                Held::Snapshot(id) => self.database().snapshot(id)?.is_none(),
-                Held::Blob(digest) => !self.blob_path(digest).exists(),
+                Held::Snapshot(id) => self.0.database().snapshot(id)?.is_none(),
+                Held::Blob(digest) => !self.0.layout().blob(digest).exists(),
             })
     }
 
     fn verify_blob(&self, digest: Digest) -> Verdict {
-        Ok(VerifyingReader::new(self.open_blob(digest)?, digest, None).finish()?)
+        Ok(VerifyingReader::new(Blobs(self.0.clone()).file(digest)?, digest, None).finish()?)
     }
 
     /// Looks at what the snapshot adds. Those beneath it have their own turn.
@@ -152,9 +159,9 @@ impl Store {
         {
             return Err(format!("its parent {lost} is missing").into());
         }
-        let data = self.data()?;
+        let data = self.0.data()?;
         overply_disk::open_directory(&data.directory(row.id).join("fs"))?;
-        if matches!(row.format, Format::Writable(_)) {
+        if row.is_writable {
             return Ok(());
         }
         let read = |id: SnapshotId| overply_tree::read_index(data.layers.clone(), id.layer());
@@ -166,7 +173,7 @@ impl Store {
             if row.format == Format::Plain {
                 // A mount shows this copy, wherever the index points.
                 let (layer, path) = (row.id.layer(), change.path().clone());
-                file.content = Content::Whole(Location { layer, path, offset: 0 });
+                file.placement = Placement::Whole(Location { layer, path, offset: 0 });
             } else if !layers_of(&file).contains(&row.id.layer()) {
                 return Ok(());
             }
@@ -178,15 +185,16 @@ impl Store {
     fn check_built_layers(&self, leased: &HashSet<Held>, findings: &mut Findings) -> Result<()> {
         let mut matches: HashMap<Digest, bool> = HashMap::new();
         // A record that cannot be read is reported with the others.
-        for (key, image) in self.list::<ImageRecord>().unwrap_or_default() {
+        for (key, image) in Records(self.0.clone()).list::<ImageRecord>().unwrap_or_default() {
             if !image.holds().iter().all(|held| leased.contains(held) && !findings.damaged.contains(held)) {
                 continue;
             }
             for layer in &image.layers {
                 let LayerForm::Deferred { changes: listing, clamp_mtime, .. } = layer.form else { continue };
                 // The image may have been removed and collected before it was leased.
-                let Ok(bytes) = self.read_blob(listing) else { continue };
-                let (changes, content) = (overply_tree::decode_changes(&bytes)?, self.content()?);
+                let Ok(bytes) = Blobs(self.0.clone()).read(listing) else { continue };
+                let (changes, content) =
+                    (overply_tree::decode_changes(&bytes)?, self.0.data()?.layers.clone());
                 let is_same = || {
                     overply_image::layer::diff_id(&changes, &*content, clamp_mtime)
                         .is_ok_and(|plain| plain.diff_id == layer.diff_id)
@@ -206,17 +214,17 @@ impl Store {
 }
 
 fn verify_file(content: &dyn ContentReader, file: &FileData) -> Verdict {
-    let found = overply_disk::hash_content(content, file)?;
-    if file.hash.is_some_and(|expected| expected != found) {
+    let found = file.hash(content)?;
+    if file.id.is_some_and(|expected| expected != found) {
         return Err("its bytes have changed".into());
     }
     Ok(())
 }
 
 fn layers_of(file: &FileData) -> Vec<LayerId> {
-    match &file.content {
-        Content::Whole(location) => vec![location.layer],
-        Content::Extents(extents) => extents.iter().map(|extent| extent.location.layer).collect(),
-        Content::Host { .. } => Vec::new(),
+    match &file.placement {
+        Placement::Whole(location) => vec![location.layer],
+        Placement::Extents(extents) => extents.iter().map(|extent| extent.location.layer).collect(),
+        Placement::Host { .. } => Vec::new(),
     }
 }

@@ -4,16 +4,18 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::time::Duration;
 
 use overply_disk::OrDiskError;
 use overply_image::Digest;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::database::{RecordSummary, now_in_milliseconds};
+use crate::handle::Handle;
 use crate::layout::remove_directory;
-use crate::{Held, Result, SnapshotId, Store, locked};
+use crate::{Held, Result, SnapshotId};
 
 /// Records that hold nothing, and the hashes of contexts, are dropped after this long without use.
 const MEMO_LIFETIME: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -84,19 +86,16 @@ impl Objects {
     }
 }
 
-impl Store {
+pub struct Collector(pub(crate) Arc<Handle>);
+
+impl Collector {
     pub fn usage(&self) -> Result<Usage> {
-        let (objects, records) = (self.objects()?, self.database().summaries()?);
+        let (objects, records) = (self.objects()?, self.0.database().summaries()?);
         let mut live = HashSet::new();
         let kept = objects.reach_all(&records, true, &mut live);
         let cache = objects.reach_all(&records, false, &mut live);
         let all: u64 = objects.0.values().map(|(bytes, _)| bytes).sum();
         Ok(Usage { kept, cache, garbage: all - kept - cache })
-    }
-
-    /// What a volume or a cache mount takes, as `du` counts it. What vanishes meanwhile counts as nothing.
-    pub fn disk_usage(directory: &Path) -> u64 {
-        usage_beneath(directory, &Mutex::default())
     }
 
     /// Keeps the cache within `limit`. Below it, this only clears what crashed processes left,
@@ -112,12 +111,12 @@ impl Store {
 
     /// What any process has leased is left for a later collection.
     pub fn collect(&self, retention: Retention) -> Result<Collected> {
-        self.flush()?;
-        let (objects, records) = (self.objects()?, self.database().summaries()?);
+        self.0.flush()?;
+        let (objects, records) = (self.objects()?, self.0.database().summaries()?);
         let mut live = HashSet::new();
         objects.reach_all(&records, true, &mut live);
         let evicted = choose_evictions(&objects, &records, retention, &mut live);
-        self.database().evict(&evicted)?;
+        self.0.database().evict(&evicted)?;
         let mut collected = Collected { records: evicted.len() as u64, ..Collected::default() };
         let mut dead: Vec<Held> = objects.all().filter(|object| !live.contains(object)).collect();
         dead.sort_by_cached_key(|&object| std::cmp::Reverse(objects.depth(object)));
@@ -127,8 +126,8 @@ impl Store {
                 collected.bytes += objects.0.get(&object).map_or(0, |(bytes, _)| *bytes);
             }
         }
-        if self.has_data() {
-            self.data()?;
+        if self.0.layout().has_data() {
+            self.0.data()?;
         }
         self.sweep()?;
         self.drop_context_hashes(if retention == Retention::Nothing {
@@ -141,20 +140,20 @@ impl Store {
 
     /// Deletes those of `objects` that nothing holds and no other process has leased, without a collection.
     pub fn delete(&self, objects: &[Held]) -> Result<()> {
-        self.release(objects)?;
+        self.0.lease.release(objects)?;
         self.delete_unheld(objects).map(drop)
     }
 
     /// The disk space that the pool takes on the host, if there is one.
     pub fn pool_size(&self) -> Result<Option<u64>> {
-        let pool = overply_pool::Pool::new(self.0.layout.pool());
+        let pool = overply_pool::Pool::new(self.0.layout().pool());
         Ok(pool.exists().then(|| pool.disk_usage()).transpose()?)
     }
 
     /// Gives the pool's free space back to the host at once, if there is a pool.
     pub fn trim(&self) -> Result<()> {
-        if self.has_data()
-            && let Some(pool) = &self.data()?.pool
+        if self.0.layout().has_data()
+            && let Some(pool) = &self.0.data()?.filesystem.pool
         {
             pool.trim()?;
         }
@@ -163,11 +162,11 @@ impl Store {
 
     pub(crate) fn objects(&self) -> Result<Objects> {
         let mut objects = HashMap::new();
-        let snapshots = self.database().snapshots()?;
+        let snapshots = self.0.database().snapshots()?;
         for row in snapshots {
             objects.insert(Held::Snapshot(row.id), (row.bytes, row.parent.map(Held::Snapshot)));
         }
-        for (name, entry) in entries(&self.0.layout.blobs())? {
+        for (name, entry) in entries(&self.0.layout().blobs())? {
             if let (Ok(digest), Ok(metadata)) = (Digest::from_hex(&name), entry.metadata()) {
                 objects.insert(Held::Blob(digest), (metadata.len(), None));
             }
@@ -179,16 +178,16 @@ impl Store {
     fn delete_unheld(&self, candidates: &[Held]) -> Result<Vec<Held>> {
         let (mut unleased, mut locks) = (Vec::new(), Vec::new());
         for &object in candidates {
-            if let Some(lock) = self.0.leases.try_exclusive(object.lease())? {
+            if let Some(lock) = self.0.lease.try_exclude(object)? {
                 unleased.push(object);
                 locks.push(lock);
             }
         }
-        let forgotten = self.database().forget_unheld(&unleased)?;
+        let forgotten = self.0.database().forget_unheld(&unleased)?;
         for object in &forgotten {
             match *object {
-                Held::Snapshot(id) => remove_directory(&self.data()?.directory(id))?,
-                Held::Blob(digest) => remove_file(&self.blob_path(digest))?,
+                Held::Snapshot(id) => remove_directory(&self.0.data()?.directory(id))?,
+                Held::Blob(digest) => remove_file(&self.0.layout().blob(digest))?,
             }
         }
         Ok(forgotten)
@@ -196,18 +195,18 @@ impl Store {
 
     /// Removes the temporary directories and unpublished snapshots of processes that have ended.
     fn sweep(&self) -> Result<()> {
-        let mut strays = entries(&self.0.layout.tmp())?;
-        if self.filesystem_in_use().is_some() {
+        let mut strays = entries(&self.0.layout().tmp())?;
+        if self.0.filesystem_in_use().is_some() {
             let known: HashSet<String> =
-                self.database().snapshots()?.iter().map(|row| row.id.to_string()).collect();
+                self.0.database().snapshots()?.iter().map(|row| row.id.to_string()).collect();
             strays.extend(
-                entries(self.data()?.snapshots())?.into_iter().filter(|(name, _)| !known.contains(name)),
+                entries(&self.0.layout().snapshots())?.into_iter().filter(|(name, _)| !known.contains(name)),
             );
         }
         for (name, entry) in strays {
             let Some(id) = SnapshotId::parse(&name) else { continue };
-            let Some(_unused) = self.0.leases.try_exclusive(id.0)? else { continue };
-            if self.database().snapshot(id)?.is_none() {
+            let Some(_unused) = self.0.lease.try_exclude(Held::Snapshot(id))? else { continue };
+            if self.0.database().snapshot(id)?.is_none() {
                 remove_directory(&entry.path())?;
             }
         }
@@ -215,7 +214,7 @@ impl Store {
     }
 
     fn drop_context_hashes(&self, lifetime: Duration) -> Result<()> {
-        for (_, entry) in entries(&self.0.layout.contexts())? {
+        for (_, entry) in entries(&self.0.layout().contexts())? {
             let age = entry
                 .metadata()
                 .and_then(|metadata| metadata.modified())
@@ -258,12 +257,17 @@ fn choose_evictions<'a>(
     evicted
 }
 
+/// What a volume or a cache mount takes, as `du` counts it. What vanishes meanwhile counts as nothing.
+pub fn disk_usage(directory: &Path) -> u64 {
+    usage_beneath(directory, &Mutex::default())
+}
+
 /// `linked` has the inodes with several names that have been counted.
 fn usage_beneath(directory: &Path, linked: &Mutex<HashSet<u64>>) -> u64 {
     let usage = |(_, entry): &(String, fs::DirEntry)| {
         let found = entry.metadata().ok()?;
         let beneath = if found.is_dir() { usage_beneath(&entry.path(), linked) } else { 0 };
-        let is_new = found.is_dir() || found.nlink() == 1 || locked(linked).insert(found.ino());
+        let is_new = found.is_dir() || found.nlink() == 1 || linked.lock().insert(found.ino());
         is_new.then(|| found.blocks() * 512 + beneath)
     };
     entries(directory).unwrap_or_default().par_iter().filter_map(usage).sum()

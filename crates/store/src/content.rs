@@ -6,13 +6,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use overply_tree::{
-    Content, ContentReader, FileData, IndexBytes, IndexSource, LayerId, Location, OpenContent,
+    ContentReader, FileData, IndexBytes, IndexSource, LayerId, Location, OpenContent, Placement,
 };
-
-use crate::{Result, Store, locked};
+use parking_lot::Mutex;
 
 /// The one file that holds all data of a packed snapshot.
 pub(crate) const PACK: &str = overply_unionfs::DATA_FILE;
@@ -32,8 +31,8 @@ impl OpenLayers {
 
     /// Lets go of a layer's files, so that removing them frees their space.
     pub fn close(&self, layer: LayerId) {
-        locked(&self.directories).remove(&layer);
-        locked(&self.packs).remove(&layer);
+        self.directories.lock().remove(&layer);
+        self.packs.lock().remove(&layer);
     }
 
     fn open(&self, location: &Location) -> io::Result<Arc<File>> {
@@ -69,7 +68,7 @@ fn cached<T: Clone>(
     layer: LayerId,
     open: impl FnOnce() -> io::Result<T>,
 ) -> io::Result<T> {
-    let mut cache = locked(cache);
+    let mut cache = cache.lock();
     if let Some(value) = cache.get(&layer) {
         return Ok(value.clone());
     }
@@ -87,10 +86,10 @@ impl IndexSource for OpenLayers {
 
 impl ContentReader for OpenLayers {
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        match &file.content {
+        match &file.placement {
             _ if buffer.is_empty() => Ok(()),
-            Content::Whole(location) => self.read(location, offset, buffer),
-            Content::Extents(extents) => {
+            Placement::Whole(location) => self.read(location, offset, buffer),
+            Placement::Extents(extents) => {
                 buffer.fill(0);
                 let end = offset + buffer.len() as u64;
                 let first = extents.partition_point(|extent| extent.start + extent.length <= offset);
@@ -101,19 +100,12 @@ impl ContentReader for OpenLayers {
                 }
                 Ok(())
             }
-            Content::Host { path, .. } => Err(io::Error::other(format!("{path} is not in the store"))),
+            Placement::Host { path, .. } => Err(io::Error::other(format!("{path} is not in the store"))),
         }
     }
 
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {
-        let Content::Whole(location) = &file.content else { return Ok(None) };
+        let Placement::Whole(location) = &file.placement else { return Ok(None) };
         Ok(Some((self.open(location).map_err(|error| named(location, &error))?, location.offset)))
-    }
-}
-
-impl Store {
-    /// Reads the files of any snapshot, writable layer or spool of this store.
-    pub fn content(&self) -> Result<Arc<dyn ContentReader + Send>> {
-        Ok(self.data()?.layers.clone())
     }
 }

@@ -8,8 +8,8 @@ use overply_image::Digest;
 use overply_tree::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
-use crate::snapshot::{Format, SnapshotRow};
-use crate::{Held, Result, SnapshotId};
+use crate::row::SnapshotRow;
+use crate::{Format, Held, Result, SnapshotId};
 
 const SCHEMA: &str = "
     CREATE TABLE snapshots (
@@ -23,7 +23,16 @@ const SCHEMA: &str = "
     CREATE INDEX holds_by_object ON holds (object);
     PRAGMA user_version = 1;";
 
-#[derive(Clone)]
+/// The names of each format, sealed and writable.
+const FORMATS: [(&str, Format, bool); 6] = [
+    ("plain", Format::Plain, false),
+    ("redirect", Format::Redirect, false),
+    ("packed", Format::Packed, false),
+    ("writable-classic", Format::Plain, true),
+    ("writable-overlay", Format::Redirect, true),
+    ("writable-fuse", Format::Packed, true),
+];
+
 pub(crate) struct NewRecord {
     pub kind: &'static str,
     pub key: String,
@@ -87,9 +96,9 @@ impl Database {
             .collect::<Result<_, _>>()?)
     }
 
-    pub fn commit(
+    pub fn commit<'a>(
         &mut self,
-        snapshots: &[SnapshotRow],
+        snapshots: impl Iterator<Item = &'a SnapshotRow>,
         records: &[NewRecord],
         used: &[(&'static str, String)],
     ) -> Result<()> {
@@ -97,9 +106,10 @@ impl Database {
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for row in snapshots {
             let (parent, stacks_on) = (row.parent.map(|id| id.0), row.stacks_on.map(|id| id.0));
+            let format = FORMATS.iter().find(|known| (known.1, known.2) == (row.format, row.is_writable));
             transaction
                 .prepare_cached("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?)")?
-                .execute(params![row.id.0, parent, stacks_on, row.format.name(), row.bytes])?;
+                .execute(params![row.id.0, parent, stacks_on, format.map(|known| known.0), row.bytes])?;
         }
         for record in records {
             transaction
@@ -206,13 +216,15 @@ fn is_held(connection: &Connection, object: Held) -> Result<bool> {
 
 fn snapshot_row(row: &Row<'_>) -> rusqlite::Result<SnapshotRow> {
     let id = |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<u64>>(column)?.map(SnapshotId));
-    let format =
-        Format::from_name(row.get_ref(3)?.as_str()?).ok_or(rusqlite::Error::InvalidColumnIndex(3))?;
+    let name = row.get_ref(3)?.as_str()?;
+    let (_, format, is_writable) =
+        FORMATS.into_iter().find(|known| known.0 == name).ok_or(rusqlite::Error::InvalidColumnIndex(3))?;
     Ok(SnapshotRow {
         id: SnapshotId(row.get(0)?),
         parent: id(1)?,
         stacks_on: id(2)?,
         format,
+        is_writable,
         bytes: row.get(4)?,
     })
 }

@@ -7,7 +7,10 @@ use overply_disk::DiskError;
 use overply_image::Digest;
 use overply_tree::{TreeError, TreePath};
 
-use crate::{Engine, FORMAT_VERSION, SnapshotId};
+use crate::{Engine, SnapshotId};
+
+/// Of the store as this version writes it.
+pub const FORMAT_VERSION: u32 = 1;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

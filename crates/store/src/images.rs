@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use overply_image::{
     BlobReader, BlobSource, Compression, Descriptor, Digest, FileRange, Image, ImageConfig, Platform,
-    Reference,
+    Reference, chain_ids,
 };
 use overply_tree::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Held, Layer, LayerForm, NamedLock, Record, Result, SnapshotId, Store, StoreError};
+use crate::{
+    Blobs, Collector, Held, Layer, LayerForm, Layers, NamedLock, Record, Records, Result, Snapshot,
+    SnapshotId, StoreError, Unpacker,
+};
 
 /// Docker's shortest prefix is one digit, which would take many a name for an ID.
 const MIN_ID_DIGITS: usize = 4;
@@ -102,46 +105,70 @@ pub struct ListedImage {
     pub names: Vec<Reference>,
 }
 
-impl Store {
+pub struct StoredImages {
+    pub(crate) blobs: Blobs,
+    pub(crate) records: Records,
+    pub(crate) layers: Layers,
+    pub(crate) unpacker: Unpacker,
+    pub(crate) collector: Collector,
+}
+
+impl StoredImages {
+    /// The image's filesystem, fetched and unpacked if it is not at hand.
+    pub fn snapshot(&self, image: &StoreImage) -> Result<Snapshot> {
+        match image.snapshot {
+            Some(id) => self.layers.snapshots.open(Some(id)),
+            None => self.unpacker.unpack_all(&image.layers),
+        }
+    }
+
+    /// `image`, fetched and unpacked, ready for [`StoredImages::add`]. One that the store has already keeps its blobs.
+    pub fn import(&self, image: &Image) -> Result<StoreImage> {
+        let mut imported = self.get(image.id())?.unwrap_or_else(|| image.into());
+        imported.snapshot = self.snapshot(&imported)?.id();
+        imported.layers.iter().try_for_each(|layer| self.layers.fetch(layer))?;
+        Ok(imported)
+    }
+
     /// Adds images for one or more platforms, fetching the blobs that the store lacks, and points
     /// `names` at them. Set `snapshot` first for an image whose filesystem should stay unpacked.
-    pub fn add_images(&self, images: &[StoreImage], names: &[Reference]) -> Result<()> {
+    pub fn add(&self, images: &[StoreImage], names: &[Reference]) -> Result<()> {
         // All fetching comes first: an image that waited for its name could be pruned, or left by a failure.
-        images.iter().flat_map(|image| &image.layers).try_for_each(|layer| self.fetch_layer(layer))?;
+        images.iter().flat_map(|image| &image.layers).try_for_each(|layer| self.layers.fetch(layer))?;
         for image in images {
             let record = ImageRecord {
-                id: self.add_blob(&image.config_bytes)?,
-                manifest: image.manifest_bytes.as_deref().map(|bytes| self.add_blob(bytes)).transpose()?,
+                id: self.blobs.add(&image.config_bytes)?,
+                manifest: image.manifest_bytes.as_deref().map(|bytes| self.blobs.add(bytes)).transpose()?,
                 platform: image.config.platform(),
                 layers: image.layers.clone(),
                 snapshot: image.snapshot,
                 stored: Timestamp::now().seconds,
             };
-            self.put_later(&record.id.to_string(), &record)?;
+            self.records.put_later(&record.id.to_string(), &record)?;
         }
         let tag = Tag { images: images.iter().map(StoreImage::id).collect() };
-        names.iter().try_for_each(|name| self.put_later(&tag_key(name), &tag))
+        names.iter().try_for_each(|name| self.records.put_later(&tag_key(name), &tag))
     }
 
     /// Adds an image under `name`, and under the `digest` that the name had in its registry. The platforms
     /// of one index gather under both. Gives whether the name is new to the image.
-    pub fn add_pulled_image(&self, image: &StoreImage, name: &Reference, digest: Digest) -> Result<bool> {
-        image.layers.iter().try_for_each(|layer| self.fetch_layer(layer))?;
+    pub fn add_pulled(&self, image: &StoreImage, name: &Reference, digest: Digest) -> Result<bool> {
+        image.layers.iter().try_for_each(|layer| self.layers.fetch(layer))?;
         let _naming = self.lock_names()?;
-        let is_new = self.named_images(name)?.iter().all(|known| known.id() != image.id());
+        let is_new = self.named(name)?.iter().all(|known| known.id() != image.id());
         let pinned = name.with_digest(digest);
-        let mut images = self.named_images(&pinned)?;
+        let mut images = self.named(&pinned)?;
         images.retain(|known| known.config.platform() != image.config.platform());
         images.push(image.clone());
         images.sort_by_cached_key(|image| image.config.platform().to_string());
-        self.add_images(&images, &[name.clone(), pinned])?;
+        self.add(&images, &[name.clone(), pinned])?;
         Ok(is_new)
     }
 
     /// The repositories that images came from or went to, with the blobs that each should have.
     pub fn blob_origins(&self) -> Result<Vec<(Reference, Vec<Descriptor>)>> {
         let mut origins = Vec::new();
-        for ListedImage { record, names } in self.images()? {
+        for ListedImage { record, names } in self.list()? {
             let blobs = record.layers.into_iter().filter_map(|layer| match layer.form {
                 LayerForm::Blob(blob) => Some(*blob),
                 LayerForm::Deferred { .. } => None,
@@ -155,70 +182,81 @@ impl Store {
 
     /// Held by whoever changes names on the strength of what they stood for.
     pub fn lock_names(&self) -> Result<NamedLock> {
-        self.lock("image names")
+        self.records.0.lease.lock("image names")
     }
 
     /// Takes `name` from the image `id`. Other platforms' images keep it.
     pub fn untag(&self, name: &Reference, id: Digest) -> Result<()> {
         let key = tag_key(name);
-        let Some(mut tag) = self.peek::<Tag>(&key)? else { return Ok(()) };
+        let Some(mut tag) = self.records.peek::<Tag>(&key)? else { return Ok(()) };
         tag.images.retain(|other| *other != id);
-        if tag.images.is_empty() { self.remove::<Tag>(&key).map(drop) } else { self.put(&key, &tag) }
+        if tag.images.is_empty() {
+            self.records.remove::<Tag>(&key).map(drop)
+        } else {
+            self.records.put(&key, &tag)
+        }
     }
 
     /// Removes an image that has no name, and frees what neither others nor the build cache hold.
-    pub fn remove_image(&self, id: Digest) -> Result<()> {
-        let Some(record) = self.peek::<ImageRecord>(&id.to_string())? else { return Ok(()) };
-        self.remove::<ImageRecord>(&id.to_string())?;
-        let mut held = self.forget_unpacked(&record)?;
+    pub fn remove(&self, id: Digest) -> Result<()> {
+        let Some(record) = self.records.peek::<ImageRecord>(&id.to_string())? else { return Ok(()) };
+        self.records.remove::<ImageRecord>(&id.to_string())?;
+        let chain_of = |record: &ImageRecord| {
+            chain_ids(&Vec::from_iter(record.layers.iter().map(|layer| layer.diff_id)))
+        };
+        let shared: HashSet<Digest> =
+            self.records.list::<ImageRecord>()?.iter().flat_map(|(_, other)| chain_of(other)).collect();
+        // The topmost first, because a snapshot keeps its parent.
+        let mut held =
+            self.unpacker.forget(chain_of(&record).into_iter().rev().filter(|id| !shared.contains(id)))?;
         held.extend(record.holds());
         let mut seen = HashSet::new();
         held.retain(|object| seen.insert(*object));
-        self.delete(&held)
+        self.collector.delete(&held)
     }
 
-    pub fn image(&self, id: Digest) -> Result<Option<StoreImage>> {
-        let Some(record) = self.get::<ImageRecord>(&id.to_string())? else { return Ok(None) };
-        let config_bytes = self.read_blob(record.id)?;
+    pub fn get(&self, id: Digest) -> Result<Option<StoreImage>> {
+        let Some(record) = self.records.get::<ImageRecord>(&id.to_string())? else { return Ok(None) };
+        let config_bytes = self.blobs.read(record.id)?;
         Ok(Some(StoreImage {
             config: ImageConfig::parse(&config_bytes)?,
             config_bytes,
-            manifest_bytes: record.manifest.map(|digest| self.read_blob(digest)).transpose()?,
+            manifest_bytes: record.manifest.map(|digest| self.blobs.read(digest)).transpose()?,
             layers: record.layers,
             snapshot: record.snapshot,
         }))
     }
 
     /// The images that `name` stands for, one per platform; none if it is unknown.
-    pub fn named_images(&self, name: &Reference) -> Result<Vec<StoreImage>> {
-        let ids = self.get::<Tag>(&tag_key(name))?.map(|tag| tag.images).unwrap_or_default();
-        ids.into_iter().filter_map(|id| self.image(id).transpose()).collect()
+    pub fn named(&self, name: &Reference) -> Result<Vec<StoreImage>> {
+        let ids = self.records.get::<Tag>(&tag_key(name))?.map(|tag| tag.images).unwrap_or_default();
+        ids.into_iter().filter_map(|id| self.get(id).transpose()).collect()
     }
 
-    /// As [`Store::named_images`], for what a user typed: a name, an image ID or the start of one.
-    pub fn find_images(&self, text: &str) -> Result<Vec<StoreImage>> {
+    /// As [`StoredImages::named`], for what a user typed: a name, an image ID or the start of one.
+    pub fn find(&self, text: &str) -> Result<Vec<StoreImage>> {
         let named =
-            Reference::parse(text).ok().map(|name| self.named_images(&name)).transpose()?.unwrap_or_default();
+            Reference::parse(text).ok().map(|name| self.named(&name)).transpose()?.unwrap_or_default();
         let digits = text.strip_prefix("sha256:").unwrap_or(text);
         if !named.is_empty() || digits.len() < MIN_ID_DIGITS {
             return Ok(named);
         }
-        let records = self.list::<ImageRecord>()?;
+        let records = self.records.list::<ImageRecord>()?;
         let mut matching =
             records.iter().map(|(_, record)| record.id).filter(|id| id.hex().starts_with(digits));
         match (matching.next(), matching.next()) {
-            (Some(id), None) => Ok(self.image(id)?.into_iter().collect()),
+            (Some(id), None) => Ok(self.get(id)?.into_iter().collect()),
             (None, _) => Ok(Vec::new()),
             (Some(_), Some(_)) => Err(StoreError::AmbiguousImage(text.to_owned())),
         }
     }
 
     /// Every image with its names, the most recently stored first.
-    pub fn images(&self) -> Result<Vec<ListedImage>> {
+    pub fn list(&self) -> Result<Vec<ListedImage>> {
         // Before the names, so that an image that arrives meanwhile is not seen without them.
-        let records = self.list::<ImageRecord>()?;
+        let records = self.records.list::<ImageRecord>()?;
         let mut names: HashMap<Digest, Vec<Reference>> = HashMap::new();
-        for (key, tag) in self.list::<Tag>()? {
+        for (key, tag) in self.records.list::<Tag>()? {
             for id in tag.images {
                 names.entry(id).or_default().push(Reference::parse(&key)?);
             }
@@ -233,17 +271,17 @@ impl Store {
 
     /// The image with a blob for every layer. Layers that were built here get `compression`.
     /// Blobs that are elsewhere stay there until they are read.
-    pub fn encode_image(&self, image: &StoreImage, compression: Compression) -> Result<Image> {
+    pub fn encode(&self, image: &StoreImage, compression: Compression) -> Result<Image> {
         let (mut blobs, mut elsewhere) = (Vec::new(), HashMap::new());
         for layer in &image.layers {
-            let blob = self.encode_layer(layer, compression)?;
-            if let (false, Some(source)) = (self.has_blob(blob.digest)?, &layer.source) {
+            let blob = self.layers.encode(layer, compression)?;
+            if let (false, Some(source)) = (self.blobs.has(blob.digest)?, &layer.source) {
                 elsewhere.insert(blob.digest, source.clone());
             }
             blobs.push(blob);
         }
         let (config, source) =
-            (image.config_bytes.clone(), Arc::new(MixedBlobs { store: self.clone(), elsewhere }));
+            (image.config_bytes.clone(), Arc::new(MixedBlobs { store: self.blobs.clone(), elsewhere }));
         Ok(match &image.manifest_bytes {
             Some(manifest) => Image::from_bytes(manifest.clone(), config, source)?,
             None => Image::from_config_bytes(config, blobs, source)?,
@@ -257,7 +295,7 @@ pub fn tag_key(name: &Reference) -> String {
 }
 
 struct MixedBlobs {
-    store: Store,
+    store: Blobs,
     elsewhere: HashMap<Digest, Arc<dyn BlobSource>>,
 }
 

@@ -10,7 +10,7 @@ use overply_tree::{Change, ContentReader};
 use serde::{Deserialize, Serialize};
 
 use crate::pieces::{Encoding, KnownPieces};
-use crate::{Held, Record, Result, Snapshot, SnapshotId, Store, StoreError};
+use crate::{Blobs, Held, Record, Records, Result, Snapshot, SnapshotId, Snapshots, StoreError};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layer {
@@ -76,10 +76,16 @@ impl Record for TarDigest {
     }
 }
 
-impl Store {
+pub struct Layers {
+    pub(crate) blobs: Blobs,
+    pub(crate) records: Records,
+    pub(crate) snapshots: Snapshots,
+}
+
+impl Layers {
     /// The layer with `changes`, whose files lie in `snapshot` or beneath it and are read through
     /// `reader`. With `compression`, its blob is made in the same pass as its digest.
-    pub fn build_layer(
+    pub fn build(
         &self,
         changes: &[Change],
         snapshot: &Snapshot,
@@ -87,16 +93,16 @@ impl Store {
         clamp_mtime: Option<i64>,
         compression: Option<Compression>,
     ) -> Result<Layer> {
-        let listing = self.add_blob_in_parts(overply_tree::encode_changes(changes))?;
+        let listing = self.blobs.add_in_parts(overply_tree::encode_changes(changes))?;
         let key = format!("{listing} {}", clamp_mtime.map(|time| time.to_string()).unwrap_or_default());
-        let TarDigest { diff_id, size } = match self.get(&key)? {
+        let TarDigest { diff_id, size } = match self.records.get(&key)? {
             Some(known) => known,
             None => {
                 let Plain { diff_id, size } = match compression {
                     Some(compression) => self.write_blob(changes, reader, clamp_mtime, compression)?.0,
                     None => layer::diff_id(changes, reader, clamp_mtime).map_err(write_error)?,
                 };
-                self.put_later(&key, &TarDigest { diff_id, size })?;
+                self.records.put_later(&key, &TarDigest { diff_id, size })?;
                 TarDigest { diff_id, size }
             }
         };
@@ -105,16 +111,17 @@ impl Store {
     }
 
     /// The layer's blob. One that has to be written gets `compression`; an existing one stays as it is.
-    pub fn encode_layer(&self, layer: &Layer, compression: Compression) -> Result<Descriptor> {
+    pub fn encode(&self, layer: &Layer, compression: Compression) -> Result<Descriptor> {
         let (changes, clamp_mtime) = match &layer.form {
             LayerForm::Blob(blob) => return Ok((**blob).clone()),
             LayerForm::Deferred { changes, clamp_mtime, .. } => (*changes, *clamp_mtime),
         };
-        if let Some(known) = self.get::<Encoding>(&Encoding::key(layer.diff_id, compression))? {
+        if let Some(known) = self.records.get::<Encoding>(&Encoding::key(layer.diff_id, compression))? {
             return Ok(known.blob);
         }
-        let changes = overply_tree::decode_changes(&self.read_blob(changes)?)?;
-        let (plain, blob) = self.write_blob(&changes, &*self.content()?, clamp_mtime, compression)?;
+        let changes = overply_tree::decode_changes(&self.blobs.read(changes)?)?;
+        let (plain, blob) =
+            self.write_blob(&changes, &*self.snapshots.content()?, clamp_mtime, compression)?;
         if plain.diff_id != layer.diff_id {
             return Err(write_error(overply_image::Error::DigestMismatch {
                 expected: layer.diff_id,
@@ -125,16 +132,16 @@ impl Store {
     }
 
     /// Copies the layer's blob into the store, if it is elsewhere.
-    pub fn fetch_layer(&self, layer: &Layer) -> Result<()> {
+    pub fn fetch(&self, layer: &Layer) -> Result<()> {
         let LayerForm::Blob(blob) = &layer.form else { return Ok(()) };
-        if self.has_blob(blob.digest)? {
+        if self.blobs.has(blob.digest)? {
             return Ok(());
         }
-        let mut writer = self.blob_writer()?;
+        let mut writer = self.blobs.writer()?;
         let mut copy = || {
             let reader = layer.source.as_ref().ok_or(io::ErrorKind::NotFound)?.open(blob)?;
             let verified = VerifyingReader::new(reader, blob.digest, Some(blob.size));
-            io::copy(&mut io::BufReader::with_capacity(overply_disk::CHUNK_BYTES, verified), &mut writer)?;
+            io::copy(&mut io::BufReader::with_capacity(overply_tree::CHUNK_BYTES, verified), &mut writer)?;
             writer.flush()
         };
         copy().or_cannot("fetch layer", blob.digest.short())?;
@@ -148,13 +155,14 @@ impl Store {
         clamp_mtime: Option<i64>,
         compression: Compression,
     ) -> Result<(Plain, Descriptor)> {
-        let pieces = KnownPieces::load(self)?;
+        let pieces = KnownPieces::load(&self.records, &self.blobs)?;
         let options =
             WriteOptions { compression, clamp_mtime, cache: Some(&pieces), ..WriteOptions::default() };
-        let mut writer = self.blob_writer()?;
+        let mut writer = self.blobs.writer()?;
         let written = layer::write(changes, reader, &options, &mut writer).map_err(write_error)?;
         writer.commit(written.blob.digest)?;
-        self.put_later(&Encoding::key(written.plain.diff_id, compression), &Encoding::new(&written))?;
+        self.records
+            .put_later(&Encoding::key(written.plain.diff_id, compression), &Encoding::new(&written))?;
         Ok((written.plain, written.blob))
     }
 }

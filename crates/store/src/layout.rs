@@ -6,11 +6,11 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use overply_disk::OrDiskError;
+use overply_image::Digest;
 use rustix::fs::FallocateFlags;
 
-use crate::{Result, Store, StoreError, lease, locked};
+use crate::{FORMAT_VERSION, Result, StoreError};
 
-pub const FORMAT_VERSION: u32 = 1;
 const FORMAT_FILE: &str = "format";
 /// Opening the database and deleting from it take space, which a full disk gets from this reserve.
 const RESERVE_BYTES: u64 = 8 << 20;
@@ -56,7 +56,7 @@ impl Layout {
         let write = || {
             // Snapshots hold set-id programs and devices from strangers.
             fs::set_permissions(root, fs::Permissions::from_mode(0o700))?;
-            // New files would inherit a default ACL.
+            // New files would inherit a default ACL. Mostly there is none to remove.
             let _ = rustix::fs::removexattr(root, "system.posix_acl_default");
             let mut file = tempfile::Builder::new().prefix(".format").tempfile_in(root)?;
             writeln!(file, "{FORMAT_VERSION}")?;
@@ -83,8 +83,17 @@ impl Layout {
         self.root.join("blobs/sha256")
     }
 
+    pub fn blob(&self, digest: Digest) -> PathBuf {
+        self.blobs().join(digest.hex())
+    }
+
     pub fn contexts(&self) -> PathBuf {
         self.root.join("contexts")
+    }
+
+    pub fn context_hash_file(&self, directory: &Path) -> PathBuf {
+        let absolute = directory.canonicalize().unwrap_or_else(|_| directory.to_owned());
+        self.contexts().join(&blake3::hash(absolute.as_os_str().as_encoded_bytes()).to_hex()[..32])
     }
 
     pub fn tmp(&self) -> PathBuf {
@@ -97,6 +106,28 @@ impl Layout {
 
     pub fn data(&self) -> PathBuf {
         self.root.join("data")
+    }
+
+    pub fn snapshots(&self) -> PathBuf {
+        self.data().join("snapshots")
+    }
+
+    /// Whether it has been decided where the snapshots lie.
+    pub fn has_data(&self) -> bool {
+        self.pool().exists() || self.snapshots().exists()
+    }
+
+    pub fn fill_reserve(&self) {
+        let filled = self.open_reserve().and_then(|reserve| {
+            for start in (reserve.metadata()?.len()..RESERVE_BYTES).step_by(RESERVE_PART_BYTES as usize) {
+                let length = RESERVE_PART_BYTES.min(RESERVE_BYTES - start);
+                rustix::fs::fallocate(&reserve, FallocateFlags::empty(), start, length)?;
+            }
+            Ok(())
+        });
+        if let Err(error) = filled {
+            tracing::debug!(%error, "the reserve stays short");
+        }
     }
 
     fn open_reserve(&self) -> io::Result<File> {
@@ -117,61 +148,54 @@ pub fn remove_directory(path: &Path) -> Result<()> {
     }
 }
 
-pub(crate) struct ScratchDirectory(PathBuf);
+/// Removed when dropped, unless it is kept.
+pub(crate) struct TemporaryDirectory {
+    path: PathBuf,
+    is_kept: bool,
+}
 
-impl Drop for ScratchDirectory {
-    fn drop(&mut self) {
-        // What is left is swept by the next collection.
-        let _ = remove_directory(&self.0);
+impl TemporaryDirectory {
+    pub fn create(path: PathBuf) -> Result<Self> {
+        make_directory(&path).map(|()| Self { path, is_kept: false })
+    }
+
+    pub fn kept(path: PathBuf) -> Self {
+        Self { path, is_kept: true }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn keep(&mut self) {
+        self.is_kept = true;
     }
 }
 
-impl Store {
-    /// Makes room on a full disk to open the store at `root` and remove things from it. Half of the
-    /// reserve stays for the next command, because whatever filled the disk may take this half too.
-    pub fn draw_on_reserve(root: &Path) -> Result<()> {
-        // Where this fails, the command tries without.
-        let _ = Layout::open(root)?.open_reserve().and_then(|reserve| {
-            let disk = rustix::fs::fstatvfs(&reserve)?;
-            if disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE_BYTES {
-                return Ok(());
-            }
-            reserve.set_len(reserve.metadata()?.len() / 2)?;
-            // Some filesystems hand out freed blocks only after their next commit.
-            reserve.sync_all()
-        });
-        Ok(())
-    }
-
-    /// Sets space aside for [`Store::draw_on_reserve`], as far as the filesystem can.
-    pub fn fill_reserve(&self) {
-        let _ = self.0.layout.open_reserve().and_then(|reserve| {
-            for start in (reserve.metadata()?.len()..RESERVE_BYTES).step_by(RESERVE_PART_BYTES as usize) {
-                let length = RESERVE_PART_BYTES.min(RESERVE_BYTES - start);
-                rustix::fs::fallocate(&reserve, FallocateFlags::empty(), start, length)?;
-            }
-            Ok(())
-        });
-    }
-
-    /// A directory for this process's temporary files, removed when the store is closed or, after
-    /// a crash, by the next collection.
-    pub fn scratch(&self) -> Result<PathBuf> {
-        let mut scratch = locked(&self.0.scratch);
-        if let Some(directory) = &*scratch {
-            return Ok(directory.0.clone());
+impl Drop for TemporaryDirectory {
+    fn drop(&mut self) {
+        if !self.is_kept
+            && let Err(error) = remove_directory(&self.path)
+        {
+            tracing::warn!(%error, "left for the next collection");
         }
-        let id = lease::fresh_id()?;
-        self.0.leases.take(id)?;
-        let path = self.0.layout.tmp().join(format!("{id:016x}"));
-        make_directory(&path)?;
-        *scratch = Some(ScratchDirectory(path.clone()));
-        Ok(path)
     }
+}
 
-    /// The file that keeps the content hashes of the context at `directory`.
-    pub fn context_hash_file(&self, directory: &Path) -> PathBuf {
-        let absolute = directory.canonicalize().unwrap_or_else(|_| directory.to_owned());
-        self.0.layout.contexts().join(&blake3::hash(absolute.as_os_str().as_encoded_bytes()).to_hex()[..32])
+/// Makes room on a full disk to open the store at `root` and remove things from it. Half of the
+/// reserve stays for the next command, because whatever filled the disk may take this half too.
+pub fn draw_on_reserve(root: &Path) -> Result<()> {
+    let drawn = Layout::open(root)?.open_reserve().and_then(|reserve| {
+        let disk = rustix::fs::fstatvfs(&reserve)?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE_BYTES {
+            return Ok(());
+        }
+        reserve.set_len(reserve.metadata()?.len() / 2)?;
+        // Some filesystems hand out freed blocks only after their next commit.
+        reserve.sync_all()
+    });
+    if let Err(error) = drawn {
+        tracing::debug!(%error, "going on without the reserve");
     }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use overply_image::layer::{Piece, PieceCache, PieceKey, Written};
 use overply_image::{Compression, Descriptor, Digest};
 use serde::{Deserialize, Serialize};
 
-use crate::{Held, Record, Result, Store};
+use crate::{Blobs, Held, Record, Records, Result};
 
 /// About 50 GB of tars, taken from the most recently used blobs.
 const MAX_KNOWN_PIECES: usize = 50_000;
@@ -41,14 +41,14 @@ impl Record for Encoding {
 
 /// A blob that is collected meanwhile only means that its pieces are compressed again.
 pub(crate) struct KnownPieces<'a> {
-    store: &'a Store,
+    blobs: &'a Blobs,
     pieces: HashMap<PieceKey, (Digest, Piece)>,
 }
 
 impl<'a> KnownPieces<'a> {
-    pub fn load(store: &'a Store) -> Result<Self> {
+    pub fn load(records: &Records, blobs: &'a Blobs) -> Result<Self> {
         let mut pieces = HashMap::new();
-        for (_, encoding) in store.list::<Encoding>()? {
+        for (_, encoding) in records.list::<Encoding>()? {
             for (hex_key, offset, len, checksum) in encoding.pieces {
                 let mut key = PieceKey::default();
                 if pieces.len() < MAX_KNOWN_PIECES && hex::decode_to_slice(hex_key, &mut key).is_ok() {
@@ -56,13 +56,13 @@ impl<'a> KnownPieces<'a> {
                 }
             }
         }
-        Ok(Self { store, pieces })
+        Ok(Self { blobs, pieces })
     }
 }
 
 impl PieceCache for KnownPieces<'_> {
     fn get(&self, key: &PieceKey) -> Option<Vec<u8>> {
         let (blob, piece) = self.pieces.get(key)?;
-        piece.read_from(&self.store.open_blob(*blob).ok()?)
+        piece.read_from(&self.blobs.file(*blob).ok()?)
     }
 }

@@ -1,140 +1,142 @@
-//! Making new objects and records durable and visible, in batches, while the build goes on.
+//! Making new objects and records durable and visible, in batches, while the work goes on.
 //!
 //! The order of a batch is: sync the snapshots' filesystem; sync and rename the blobs; commit to
 //! the database. A crash at any point leaves only files that nothing refers to.
 
+use std::collections::HashMap;
 use std::fs::File;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use overply_disk::OrDiskError;
 use overply_image::Digest;
+use parking_lot::Mutex;
 
-use crate::database::NewRecord;
-use crate::snapshot::SnapshotRow;
-use crate::{Result, SnapshotId, Store, StoreError, locked};
+use crate::database::{Database, NewRecord};
+use crate::layout::Layout;
+use crate::row::SnapshotRow;
+use crate::{Result, SnapshotId, StoreError};
 
-/// Lets quick steps share one sync.
-const BATCH_DELAY: Duration = Duration::from_millis(100);
 /// Syncs that wait at the same time share a flush of the disk.
 const PARALLEL_SYNCS: usize = 32;
 
 #[derive(Default)]
-pub(crate) struct Publisher {
-    pending: Mutex<Pending>,
-    /// Held during a batch. A failed sync is reported only once, so its error is kept for good.
+pub(crate) struct Queue {
+    batches: Mutex<Batches>,
+    /// Held during a batch. A failed sync does not say what was lost, so nothing else of the same work
+    /// may be published after it. Other work has a queue of its own.
     failure: Mutex<Option<String>>,
 }
 
-/// Entries stay here until they are committed, so that this process sees them throughout.
-#[derive(Clone, Default)]
-struct Pending {
-    snapshots: Vec<SnapshotRow>,
-    /// Those of the snapshots whose files a crash may lose.
-    volatile: Vec<SnapshotId>,
-    blobs: Vec<(Digest, PathBuf)>,
-    records: Vec<NewRecord>,
-    used: Vec<(&'static str, String)>,
-    is_scheduled: bool,
+#[derive(Default)]
+struct Batches {
+    next: Batch,
+    /// Stays here until it is committed, so that its owner sees it throughout.
+    under_way: Arc<Batch>,
 }
 
-impl Publisher {
-    pub fn pending_record(&self, kind: &str, key: &str) -> Option<String> {
-        let pending = locked(&self.pending);
-        let newest = pending.records.iter().rev().find(|record| record.kind == kind && record.key == key);
-        newest.map(|record| record.value.clone())
+#[derive(Default)]
+struct Batch {
+    snapshots: HashMap<SnapshotId, SnapshotRow>,
+    needs_sync: bool,
+    blobs: HashMap<Digest, PathBuf>,
+    records: Vec<NewRecord>,
+    /// The position of the newest record under each kind and key.
+    newest: HashMap<(&'static str, String), usize>,
+    used: Vec<(&'static str, String)>,
+}
+
+impl Queue {
+    pub fn record(&self, kind: &'static str, key: &str) -> Option<String> {
+        let name = (kind, key.to_owned());
+        self.find(|batch| Some(batch.records[*batch.newest.get(&name)?].value.clone()))
     }
 
-    pub fn pending_snapshot(&self, id: SnapshotId) -> Option<SnapshotRow> {
-        locked(&self.pending).snapshots.iter().find(|row| row.id == id).copied()
+    pub fn snapshot(&self, id: SnapshotId) -> Option<SnapshotRow> {
+        self.find(|batch| batch.snapshots.get(&id).copied())
     }
 
-    pub fn pending_blob(&self, digest: Digest) -> Option<PathBuf> {
-        locked(&self.pending).blobs.iter().find(|(other, _)| *other == digest).map(|(_, path)| path.clone())
+    pub fn blob(&self, digest: Digest) -> Option<PathBuf> {
+        self.find(|batch| batch.blobs.get(&digest).cloned())
     }
 
-    pub fn add_snapshot(&self, row: SnapshotRow) {
-        locked(&self.pending).snapshots.push(row);
+    fn find<T>(&self, look: impl Fn(&Batch) -> Option<T>) -> Option<T> {
+        let batches = self.batches.lock();
+        look(&batches.next).or_else(|| look(&batches.under_way))
     }
 
-    pub fn add_volatile_snapshot(&self, row: SnapshotRow) {
-        let mut pending = locked(&self.pending);
-        pending.volatile.push(row.id);
-        pending.snapshots.push(row);
+    /// Without `needs_sync`, a crash may lose its files.
+    pub fn add_snapshot(&self, row: SnapshotRow, needs_sync: bool) {
+        let batch = &mut self.batches.lock().next;
+        batch.snapshots.insert(row.id, row);
+        batch.needs_sync |= needs_sync;
     }
 
     pub fn add_blob(&self, digest: Digest, file: PathBuf) {
-        locked(&self.pending).blobs.push((digest, file));
+        self.batches.lock().next.blobs.insert(digest, file);
+    }
+
+    /// Gives whether it is the first record of its batch.
+    pub fn add_record(&self, record: NewRecord) -> bool {
+        let batch = &mut self.batches.lock().next;
+        batch.newest.insert((record.kind, record.key.clone()), batch.records.len());
+        batch.records.push(record);
+        batch.records.len() == 1
     }
 
     pub fn note_use(&self, kind: &'static str, key: &str) {
-        locked(&self.pending).used.push((kind, key.to_owned()));
-    }
-}
-
-impl Store {
-    pub(crate) fn enqueue_record(&self, record: NewRecord) {
-        let mut pending = locked(&self.0.publisher.pending);
-        pending.records.push(record);
-        if std::mem::replace(&mut pending.is_scheduled, true) {
-            return;
-        }
-        let store = Arc::downgrade(&self.0);
-        // Whatever fails here, the next explicit flush reports it or does the work.
-        let _ = std::thread::Builder::new().name("publish".into()).spawn(move || {
-            std::thread::sleep(BATCH_DELAY);
-            store.upgrade().map(|shared| Store(shared).flush())
-        });
+        self.batches.lock().next.used.push((kind, key.to_owned()));
     }
 
-    /// Publishes everything that this process has added so far.
-    pub fn flush(&self) -> Result<()> {
-        let publisher = &self.0.publisher;
-        let mut failure = locked(&publisher.failure);
+    pub fn flush(
+        &self,
+        layout: &Layout,
+        database: &Mutex<Database>,
+        sync_snapshots: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let mut failure = self.failure.lock();
         if let Some(cause) = &*failure {
             return Err(StoreError::NotPublished(cause.clone()));
         }
         let batch = {
-            let mut pending = locked(&publisher.pending);
-            pending.is_scheduled = false;
-            pending.clone()
+            let mut batches = self.batches.lock();
+            batches.under_way = Arc::new(std::mem::take(&mut batches.next));
+            batches.under_way.clone()
         };
-        self.publish(&batch).inspect_err(|error| *failure = Some(error.to_string()))?;
-        let mut pending = locked(&publisher.pending);
-        pending.snapshots.drain(..batch.snapshots.len());
-        pending.volatile.drain(..batch.volatile.len());
-        pending.blobs.drain(..batch.blobs.len());
-        pending.records.drain(..batch.records.len());
-        pending.used.drain(..batch.used.len());
+        let publish = || {
+            if batch.needs_sync {
+                sync_snapshots()?;
+            }
+            place_blobs(&batch.blobs, layout)?;
+            if batch.snapshots.is_empty() && batch.records.is_empty() && batch.used.is_empty() {
+                return Ok(());
+            }
+            database.lock().commit(batch.snapshots.values(), &batch.records, &batch.used)
+        };
+        publish().inspect_err(|error| *failure = Some(error.to_string()))?;
+        self.batches.lock().under_way = Arc::default();
         Ok(())
     }
+}
 
-    fn publish(&self, batch: &Pending) -> Result<()> {
-        if batch.snapshots.iter().any(|row| !batch.volatile.contains(&row.id)) {
-            self.data()?.sync()?;
-        }
-        let sync = |path: &std::path::Path| File::open(path)?.sync_all();
-        let place = |(digest, file): &(Digest, PathBuf)| {
-            sync(file)
-                .and_then(|()| std::fs::rename(file, self.blob_path(*digest)))
-                .or_cannot("store", digest)
-        };
-        for group in batch.blobs.chunks(PARALLEL_SYNCS) {
-            std::thread::scope(|scope| {
-                let syncs: Vec<_> = group.iter().map(|blob| scope.spawn(|| place(blob))).collect();
-                syncs
-                    .into_iter()
-                    .try_for_each(|sync| sync.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            })?;
-        }
-        if !batch.blobs.is_empty() {
-            let directory = self.0.layout.blobs();
-            sync(&directory).or_cannot("sync", directory.display())?;
-        }
-        if batch.snapshots.is_empty() && batch.records.is_empty() && batch.used.is_empty() {
-            return Ok(());
-        }
-        self.database().commit(&batch.snapshots, &batch.records, &batch.used)
+fn place_blobs(blobs: &HashMap<Digest, PathBuf>, layout: &Layout) -> Result<()> {
+    let sync = |path: &Path| File::open(path)?.sync_all();
+    let place = |(digest, file): (&Digest, &PathBuf)| {
+        sync(file).and_then(|()| std::fs::rename(file, layout.blob(*digest))).or_cannot("store", digest)
+    };
+    for group in Vec::from_iter(blobs).chunks(PARALLEL_SYNCS) {
+        std::thread::scope(|scope| {
+            let start = |&blob| std::thread::Builder::new().spawn_scoped(scope, move || place(blob));
+            let syncs = group.iter().map(start).collect::<Result<Vec<_>, _>>();
+            syncs
+                .or_cannot("start", "a thread")?
+                .into_iter()
+                .try_for_each(|sync| sync.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
     }
+    if !blobs.is_empty() {
+        let directory = layout.blobs();
+        sync(&directory).or_cannot("sync", directory.display())?;
+    }
+    Ok(())
 }

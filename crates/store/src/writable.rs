@@ -4,25 +4,28 @@ use std::path::{Path, PathBuf};
 
 use overply_tree::{Cause, Effect, MAX_PATH_DEPTH, Tree};
 
-use crate::data::Draft;
-use crate::engine::{self, Durability, Engine};
+use crate::data::PendingSnapshot;
+use crate::format::{self, BYTES_PER_ENTRY, Upper};
 use crate::layout::{make_directory, remove_directory};
-use crate::snapshot::{BYTES_PER_ENTRY, Format, SnapshotRow};
-use crate::{Result, Snapshot, SnapshotId, Store, StoreError};
+use crate::mount::{Mount, mounter, mounter_of, serve};
+use crate::row::SnapshotRow;
+use crate::{
+    Durability, Engine, Engines, Format, Held, Records, Result, Snapshot, SnapshotId, Snapshots, StoreError,
+    flatten,
+};
 
 /// Removed when dropped, unless it was sealed or kept. Callers see to it that only one process
 /// mounts it at a time.
 pub struct Writable {
-    pub(crate) store: Store,
-    pub(crate) draft: Draft,
-    pub(crate) parent: Snapshot,
-    engine: Engine,
+    snapshots: Snapshots,
+    upper: Upper,
+    format: Format,
 }
 
 /// Unmounted when dropped.
 pub struct Mounted {
     root: PathBuf,
-    mount: engine::Mount,
+    mount: Box<dyn Mount>,
 }
 
 impl Mounted {
@@ -33,10 +36,7 @@ impl Mounted {
 
     /// False once someone else has unmounted it.
     pub fn is_alive(&self) -> bool {
-        match &self.mount {
-            engine::Mount::Kernel(_) => true,
-            engine::Mount::Fuse(mount) => mount.is_serving(),
-        }
+        self.mount.is_alive()
     }
 
     /// Nothing may be using it any more.
@@ -47,47 +47,45 @@ impl Mounted {
 
 impl Writable {
     pub fn id(&self) -> SnapshotId {
-        self.draft.id
+        self.upper.pending.id
     }
 
-    pub fn engine(&self) -> Engine {
-        self.engine
+    pub fn format(&self) -> Format {
+        self.format
     }
 
     pub fn parent(&self) -> &Snapshot {
-        &self.parent
+        &self.upper.parent
     }
 
     /// The directory that takes what is written: OverlayFS's upper directory, for the kernel engines.
     pub fn files(&self) -> PathBuf {
-        self.draft.files()
+        self.upper.pending.files()
     }
 
     pub fn mount(&self, durability: Durability) -> Result<Mounted> {
-        let root = self.draft.directory.join("root");
+        let root = self.upper.pending.directory().join("root");
         make_directory(&root)?;
-        Ok(Mounted { mount: engine::mount(self, &root, durability)?, root })
+        let (data, rows) =
+            (self.snapshots.0.data()?, self.snapshots.rows_from(self.parent().id(), |row| row.stacks_on)?);
+        let lowers = rows.iter().map(|row| data.directory(row.id).join("fs")).collect();
+        Ok(Mounted { mount: mounter_of(self.format).mount(&self.upper, lowers, &root, durability)?, root })
     }
 
     /// Mounts a layer of the `fuse` engine on a connection that the caller has made.
     pub fn serve(&self, connection: overply_unionfs::Connection) -> Result<Mounted> {
-        if self.engine != Engine::Fuse {
-            return Err(StoreError::EngineUnavailable {
-                engine: self.engine,
-                reason: "only the fuse engine mounts outside a container".into(),
-            });
+        if self.format != Format::Packed {
+            let reason = "the layer was made by another engine".into();
+            return Err(StoreError::EngineUnavailable { engine: Engine::Fuse, reason });
         }
         let root = connection.target().to_owned();
-        Ok(Mounted {
-            root,
-            mount: engine::Mount::Fuse(engine::fuse::serve(self, connection, Durability::Durable)?.into()),
-        })
+        Ok(Mounted { root, mount: serve(&self.upper, connection, Durability::Durable)? })
     }
 
     /// The filesystem as it stands, and what was done to it. It need not be mounted. The tree's
-    /// contents are readable through [`Store::content`], and change when the layer does.
+    /// contents are readable through [`Snapshots::content`], and change when the layer does.
     pub fn changes(&self) -> Result<(Tree, Vec<Effect>)> {
-        engine::changes(self)
+        format::read(self.format, &self.upper)
     }
 
     /// Unmounts the layer and makes it a snapshot. One that changed nothing gives its parent.
@@ -96,46 +94,43 @@ impl Writable {
             Some(changes) => changes,
             None => self.changes()?,
         };
-        let (before, after) = (self.parent.tree().root(), tree.root());
+        let (before, after) = (self.parent().tree().root(), tree.root());
         let same_root = (before.entry.meta.mode, before.entry.meta.uid, before.entry.meta.gid)
             == (after.entry.meta.mode, after.entry.meta.uid, after.entry.meta.gid);
         if same_root && before.contents.is_shared_with(&after.contents) {
-            return Ok((self.parent, effects));
+            return Ok((self.upper.parent, effects));
         }
         if after.contents.totals().longest_path > 2 * MAX_PATH_DEPTH as u64 {
             // A moved directory's contents have not been looked at, and may now lie past the limits.
-            overply_tree::diff(self.parent.tree(), &tree)?;
+            overply_tree::diff(self.parent().tree(), &tree)?;
         }
-        engine::seal(&self)?;
+        format::seal(self.format, &self.upper)?;
         for leftover in ["root", "work"] {
-            remove_directory(&self.draft.directory.join(leftover))?;
+            remove_directory(&self.upper.pending.directory().join(leftover))?;
         }
-        let row = self.row(self.engine.format(), effects.iter().map(stored_bytes).sum());
-        Ok((self.store.finish_snapshot(self.draft, row, &tree, [])?, effects))
+        let row = self.row(effects.iter().map(stored_bytes).sum());
+        Ok((self.snapshots.finish(self.upper.pending, row, &tree, [])?, effects))
     }
 
     /// Lets the layer outlive this process, for as long as a record holds its id. `bytes` is the
     /// size that it counts as; calling again changes that.
     pub fn keep(&mut self, bytes: u64) -> SnapshotId {
-        self.draft.keep();
-        self.store.0.publisher.add_snapshot(self.row(Format::Writable(self.engine), bytes));
-        self.draft.id
+        self.keep_as(bytes, true)
     }
 
     /// As [`Writable::keep`] without a sync, for a layer that is thrown away after a crash.
     pub fn keep_volatile(&mut self) {
-        self.draft.keep();
-        self.store.0.publisher.add_volatile_snapshot(self.row(Format::Writable(self.engine), 0));
+        self.keep_as(0, false);
     }
 
-    fn row(&self, format: Format, bytes: u64) -> SnapshotRow {
-        SnapshotRow {
-            id: self.draft.id,
-            parent: self.parent.id(),
-            stacks_on: self.parent.id(),
-            format,
-            bytes,
-        }
+    fn keep_as(&mut self, bytes: u64, needs_sync: bool) -> SnapshotId {
+        self.upper.pending.keep();
+        self.snapshots.0.queue.add_snapshot(SnapshotRow { is_writable: true, ..self.row(bytes) }, needs_sync);
+        self.id()
+    }
+
+    fn row(&self, bytes: u64) -> SnapshotRow {
+        SnapshotRow::new(self.id(), self.parent().id(), self.format, bytes)
     }
 }
 
@@ -143,24 +138,36 @@ fn stored_bytes(effect: &Effect) -> u64 {
     BYTES_PER_ENTRY + if matches!(effect.cause, Cause::Added | Cause::CopiedUp) { effect.bytes } else { 0 }
 }
 
-impl Store {
-    pub fn create_writable(&self, parent: &Snapshot) -> Result<Writable> {
-        self.create_writable_for(self.engine()?.engine, parent)
+pub struct Writables {
+    pub(crate) snapshots: Snapshots,
+    pub(crate) records: Records,
+}
+
+impl Writables {
+    pub fn create(&self, parent: &Snapshot) -> Result<Writable> {
+        self.create_for(Engines(self.snapshots.0.clone()).decide()?.engine, parent)
     }
 
-    pub fn create_writable_for(&self, engine: Engine, parent: &Snapshot) -> Result<Writable> {
-        let parent = engine::mountable(self, parent, engine)?;
-        let writable = Writable { store: self.clone(), draft: self.draft()?, parent, engine };
-        engine::prepare(&writable)?;
+    pub fn create_for(&self, engine: Engine, parent: &Snapshot) -> Result<Writable> {
+        let parent = flatten::mountable(&self.snapshots, &self.records, parent, engine)?;
+        let writable = self.over(parent, self.snapshots.0.pending_snapshot()?, mounter(engine).format())?;
+        format::prepare(writable.format, &writable.upper)?;
         Ok(writable)
     }
 
     /// A layer that was kept. It goes on with the engine that made it.
-    pub fn open_writable(&self, id: SnapshotId) -> Result<Writable> {
-        self.0.leases.take(id.0)?;
-        let row = self.row(id)?;
-        let Format::Writable(engine) = row.format else { return Err(StoreError::MissingSnapshot(id)) };
-        let draft = Draft::existing(id, self.data()?.directory(id));
-        Ok(Writable { store: self.clone(), draft, parent: self.snapshot(row.parent)?, engine })
+    pub fn open(&self, id: SnapshotId) -> Result<Writable> {
+        self.snapshots.0.lease.add(Held::Snapshot(id))?;
+        let row = self.snapshots.row(id)?;
+        if !row.is_writable {
+            return Err(StoreError::MissingSnapshot(id));
+        }
+        let pending = PendingSnapshot::kept(id, self.snapshots.0.data()?.directory(id));
+        self.over(self.snapshots.open(row.parent)?, pending, row.format)
+    }
+
+    fn over(&self, parent: Snapshot, pending: PendingSnapshot, format: Format) -> Result<Writable> {
+        let upper = Upper { pending, parent, content: self.snapshots.0.data()?.layers.clone() };
+        Ok(Writable { snapshots: self.snapshots.clone(), upper, format })
     }
 }

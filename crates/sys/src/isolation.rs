@@ -1,39 +1,57 @@
-//! The namespaces that a process needs before it mounts anything, and why it may lack them.
+//! The namespaces that a process needs before it mounts anything, so that no mount outlives it or shows on
+//! the host.
 
 use std::io;
-use std::sync::OnceLock;
 
-use crate::{mount_namespace, user_namespace};
+use rustix::mount::{MountPropagationFlags, mount_change};
+use rustix::thread::UnshareFlags;
 
-static REFUSAL: OnceLock<String> = OnceLock::new();
+use crate::user_namespace;
 
-/// Enters a user namespace unless this is root, then a private mount namespace. It must come before the
-/// first thread. A refusal is no error, because much can be done without mounting: see [`refusal`].
-pub fn enter() -> io::Result<()> {
+/// Proof that the namespaces were entered, or the reason why this process must not mount.
+#[derive(Clone, Debug)]
+pub struct Isolation {
+    refusal: Option<String>,
+}
+
+impl Isolation {
+    pub fn refused(reason: impl Into<String>) -> Self {
+        Self { refusal: Some(reason.into()) }
+    }
+
+    pub fn refusal(&self) -> Option<&str> {
+        self.refusal.as_deref()
+    }
+}
+
+/// Enters a user namespace unless this is root, then a private mount namespace. It may execute the program
+/// anew, and must come before the first thread. A refusal is no error: much can be done without mounting.
+pub fn enter() -> io::Result<Isolation> {
     let is_root = rustix::process::geteuid().is_root();
     // AppArmor grants the user namespace, and then denies what it is for.
     let error = match user_namespace::enter() {
         Err(error) => error,
-        Ok(()) => match mount_namespace::enter_private() {
+        Ok(()) => match enter_mount_namespace() {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => error,
             other => return other,
         },
     };
-    REFUSAL.get_or_init(|| {
-        if is_root {
-            format!("this process may not mount ({error}); in a container, it needs CAP_SYS_ADMIN")
-        } else {
-            format!(
-                "this system does not give ordinary users a user namespace ({error}); run as root, or see the \
+    Ok(Isolation::refused(if is_root {
+        format!("this process may not mount ({error}); in a container, it needs CAP_SYS_ADMIN")
+    } else {
+        format!(
+            "this system does not give ordinary users a user namespace ({error}); run as root, or see the \
                  sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone and \
                  kernel.apparmor_restrict_unprivileged_userns"
-            )
-        }
-    });
-    Ok(())
+        )
+    }))
 }
 
-/// Why this process cannot mount, if [`enter`] was refused.
-pub fn refusal() -> Option<&'static str> {
-    REFUSAL.get().map(String::as_str)
+/// Moves the calling thread, and the threads that it starts later, into a new mount namespace.
+pub fn enter_mount_namespace() -> io::Result<Isolation> {
+    // SAFETY: only `FILES` can make unsharing unsound, by splitting the descriptor table.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }?;
+    // The host's unmounts still reach us, so we never keep its filesystems busy.
+    mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
+    Ok(Isolation { refusal: None })
 }

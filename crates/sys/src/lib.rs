@@ -7,7 +7,6 @@ pub mod isolation;
 pub mod loop_device;
 pub mod mapping;
 pub mod memory;
-pub mod mount_namespace;
 pub mod own_mount;
 pub mod process;
 pub mod user_namespace;

@@ -1,7 +1,8 @@
 //! The binary form of entries: LEB128 numbers and length-prefixed bytes. Part of the store format.
 
 use crate::{
-    Content, Device, Entry, Extent, FileData, Kind, LayerId, LinkId, Location, Meta, Timestamp, TreePath,
+    ContentId, Device, Entry, Extent, FileData, Kind, LayerId, LinkId, Location, Meta, Placement, Timestamp,
+    TreePath,
 };
 
 const DIRECTORY: u64 = 0;
@@ -71,13 +72,13 @@ impl Encoder {
     fn file(&mut self, file: &FileData) {
         self.number(FILE);
         self.number(file.size);
-        self.bytes(file.hash.as_ref().map_or(&[], |hash| hash));
-        match &file.content {
-            Content::Whole(location) => {
+        self.bytes(file.id.as_ref().map_or(&[], |id| &id.0));
+        match &file.placement {
+            Placement::Whole(location) => {
                 self.number(WHOLE);
                 self.location(location);
             }
-            Content::Extents(extents) => {
+            Placement::Extents(extents) => {
                 self.number(EXTENTS);
                 self.number(extents.len() as u64);
                 for extent in extents.iter() {
@@ -86,7 +87,7 @@ impl Encoder {
                     self.location(&extent.location);
                 }
             }
-            Content::Host { path, stamp } => {
+            Placement::Host { path, stamp } => {
                 self.number(HOST);
                 self.bytes(path.as_bytes());
                 self.bytes(stamp);
@@ -161,14 +162,14 @@ impl<'a> Decoder<'a> {
 
     fn file(&mut self) -> Option<FileData> {
         let size = self.number()?;
-        let hash = self.bytes()?.try_into().ok();
-        let content = match self.number()? {
-            WHOLE => Content::Whole(self.location()?),
-            EXTENTS => Content::Extents((0..self.number()?).map(|_| self.extent()).collect::<Option<_>>()?),
-            HOST => Content::Host { path: self.path()?, stamp: self.bytes()?.try_into().ok()? },
+        let id = self.bytes()?.try_into().ok().map(ContentId);
+        let placement = match self.number()? {
+            WHOLE => Placement::Whole(self.location()?),
+            EXTENTS => Placement::Extents((0..self.number()?).map(|_| self.extent()).collect::<Option<_>>()?),
+            HOST => Placement::Host { path: self.path()?, stamp: self.bytes()?.try_into().ok()? },
             _ => return None,
         };
-        Some(FileData { size, content, hash })
+        Some(FileData { size, placement, id })
     }
 
     fn extent(&mut self) -> Option<Extent> {

@@ -1,66 +1,41 @@
-//! Where a file's bytes live, and the contract for reading them.
+//! A file's bytes: what they are, where they lie, and the contract for reading them.
 
+use std::cell::Cell;
 use std::fs::File;
+use std::io;
 use std::sync::Arc;
-use std::{fmt, io};
 
-use crate::TreePath;
+use crate::Placement;
 
-/// Names the snapshot that holds some bytes or some directory records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct LayerId(pub u64);
+/// Small enough to stay in the processor's cache between the read, the hash and the write.
+pub const CHUNK_BYTES: usize = 256 * 1024;
 
-impl fmt::Display for LayerId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:016x}", self.0)
+thread_local! {
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// What some bytes are, in any store and on any machine: their BLAKE3 hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ContentId(pub [u8; 32]);
+
+impl ContentId {
+    pub fn of(bytes: &[u8]) -> Self {
+        blake3::hash(bytes).into()
     }
 }
 
-/// A position in the file `path` of a snapshot's own directory.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Location {
-    pub layer: LayerId,
-    pub path: TreePath,
-    pub offset: u64,
-}
-
-/// The bytes `start..start + length` of a file are at `location`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Extent {
-    pub start: u64,
-    pub length: u64,
-    pub location: Location,
-}
-
-/// A digest of a host file's inode, size and times. It changes whenever the file does.
-pub type Stamp = [u8; 16];
-
-/// The BLAKE3 hash of a file's bytes.
-pub type ContentHash = [u8; 32];
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Content {
-    /// One run of bytes.
-    Whole(Location),
-    /// Sorted runs that do not overlap. What they leave out reads as zeros.
-    Extents(Arc<[Extent]>),
-    /// A file of a directory outside the store, such as a build context.
-    Host { path: TreePath, stamp: Stamp },
-}
-
-impl Content {
-    /// Zeros at any size, and so also the content of an empty file.
-    pub fn zeros() -> Self {
-        Self::Extents(Arc::default())
+impl From<blake3::Hash> for ContentId {
+    fn from(hash: blake3::Hash) -> Self {
+        Self(hash.into())
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileData {
     pub size: u64,
-    pub content: Content,
-    /// Known where it came cheaply.
-    pub hash: Option<ContentHash>,
+    pub placement: Placement,
+    /// Kept where it came cheaply, and carried along when the file moves. [`FileData::identify`] always gives it.
+    pub id: Option<ContentId>,
 }
 
 impl FileData {
@@ -68,15 +43,47 @@ impl FileData {
     pub fn same_bytes_as(&self, other: &Self) -> bool {
         self.size == other.size
             && (self.size == 0
-                || self.content == other.content
-                || (self.hash.is_some() && self.hash == other.hash))
+                || self.placement == other.placement
+                || (self.id.is_some() && self.id == other.id))
+    }
+
+    /// Reads the bytes only if their id is not known.
+    pub fn identify(&self, reader: &dyn ContentReader) -> io::Result<ContentId> {
+        self.id.map_or_else(|| self.hash(reader), Ok)
+    }
+
+    /// The id of the bytes that are there now.
+    pub fn hash(&self, reader: &dyn ContentReader) -> io::Result<ContentId> {
+        let mut hasher = blake3::Hasher::new();
+        self.for_each_chunk(reader, |_, chunk| {
+            hasher.update(chunk);
+            Ok(())
+        })?;
+        Ok(hasher.finalize().into())
+    }
+
+    /// Gives `visit` each offset with its bytes, in bounded memory.
+    pub fn for_each_chunk(
+        &self,
+        reader: &dyn ContentReader,
+        mut visit: impl FnMut(u64, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut buffer = BUFFER.take();
+        buffer.resize(CHUNK_BYTES, 0);
+        for position in (0..self.size).step_by(CHUNK_BYTES) {
+            let chunk = &mut buffer[..(self.size - position).min(CHUNK_BYTES as u64) as usize];
+            reader.read_at(self, position, chunk)?;
+            visit(position, chunk)?;
+        }
+        BUFFER.set(buffer);
+        Ok(())
     }
 }
 
 /// An open file, and the offset in it at which some content starts.
 pub type OpenContent = (Arc<File>, u64);
 
-/// Reads the bytes that [`Content`] points to. Errors name the file.
+/// Reads the bytes that [`Placement`] points to. Errors name the file.
 pub trait ContentReader: Sync {
     /// Fills `buffer` from `offset` of `file`. The range lies within the file's size.
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()>;

@@ -13,13 +13,12 @@ mod entry;
 mod error;
 mod index;
 mod path;
+mod placement;
 mod prune;
 mod tree;
 
 pub use change::{Change, decode_changes, encode_changes};
-pub use content::{
-    Content, ContentHash, ContentReader, Extent, FileData, LayerId, Location, OpenContent, Stamp,
-};
+pub use content::{CHUNK_BYTES, ContentId, ContentReader, FileData, OpenContent};
 pub use diff::diff;
 pub use directory::{Directory, DirectoryLoader, Node, Totals};
 pub use effect::{Cause, Costs, Effect, settle_effects};
@@ -27,5 +26,6 @@ pub use entry::{Device, Entry, Kind, LinkId, Meta, Timestamp, Xattrs};
 pub use error::TreeError;
 pub use index::{IndexBytes, IndexSource, read_index, write_index};
 pub use path::{MAX_PATH_BYTES, MAX_PATH_DEPTH, TreePath};
+pub use placement::{Extent, LayerId, Location, Placement, Stamp};
 pub use prune::{PRUNE_THRESHOLD_BYTES, Pruner, squash};
 pub use tree::Tree;

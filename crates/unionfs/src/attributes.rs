@@ -1,6 +1,6 @@
 //! Requests that read and change metadata and extended attributes. None of them touches data.
 
-use overply_tree::{Content, Device, Timestamp};
+use overply_tree::{Device, Placement, Timestamp};
 use rustix::fs::{FileType, XattrFlags};
 use rustix::io::Errno;
 
@@ -47,9 +47,9 @@ impl Stat {
             }
             _ => inode.names,
         };
-        let stored = match (&inode.body, inode.lower_file().map(|file| &file.content)) {
+        let stored = match (&inode.body, inode.lower_file().map(|file| &file.placement)) {
             (Body::File { spans, .. }, _) => spans.bytes(),
-            (_, Some(Content::Extents(extents))) => extents.iter().map(|extent| extent.length).sum(),
+            (_, Some(Placement::Extents(extents))) => extents.iter().map(|extent| extent.length).sum(),
             (Body::Symlink(_), _) => 0,
             _ => inode.size(),
         };

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::AtomicU64;
 
+use overply_sys::isolation::{self, Isolation};
+use overply_sys::own_mount;
 use overply_sys::user_namespace::{self, IdKind};
-use overply_sys::{mount_namespace, own_mount};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::mount::{MountFlags, UnmountFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -85,15 +86,15 @@ impl Connection {
 
     /// Enters the namespaces that the store needs, without keeping a copy of a mount on the host, which
     /// would outlive an `umount` there.
-    pub fn isolate(&self) -> Result<(), UnionError> {
+    pub fn isolate(&self) -> Result<Isolation, UnionError> {
         if !geteuid().is_root() {
             // The kernel would lock the copy in, and an ordinary user's store has no pool to mount.
             // Without a user namespace, the store has no files of subordinate ids either.
             let _ = user_namespace::enter();
-            return Ok(());
+            return Ok(Isolation::refused("this process serves a mount on the host"));
         }
-        mount_namespace::enter_private()
-            .and_then(|()| Ok(rustix::mount::unmount(&self.target, LAZILY)?))
+        isolation::enter_mount_namespace()
+            .and_then(|entered| Ok(rustix::mount::unmount(&self.target, LAZILY).map(|()| entered)?))
             .map_err(UnionError::io("enter a mount namespace without", &self.target))
     }
 

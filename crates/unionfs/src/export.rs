@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use overply_tree::{
-    Cause, Content, Directory, Effect, Entry, Extent, FileData, Kind, LayerId, LinkId, Location, Meta, Node,
-    Totals, Tree, TreePath, settle_effects,
+    Cause, Directory, Effect, Entry, Extent, FileData, Kind, LayerId, LinkId, Location, Meta, Node,
+    Placement, Totals, Tree, TreePath, settle_effects,
 };
 use rustix::fs::FileType;
 
@@ -144,11 +144,11 @@ impl Exporter<'_> {
                 push_lower_extents(lower?, span, &mut extents)?;
             }
         }
-        let content = match &extents[..] {
-            [only] if only.length == size => Content::Whole(only.location.clone()),
-            _ => Content::Extents(extents.into()),
+        let placement = match &extents[..] {
+            [only] if only.length == size => Placement::Whole(only.location.clone()),
+            _ => Placement::Extents(extents.into()),
         };
-        Some(FileData { size, content, hash: None })
+        Some(FileData { size, placement, id: None })
     }
 }
 
@@ -168,15 +168,15 @@ fn push_lower_extents(lower: &FileData, span: Span, out: &mut Vec<Extent>) -> Op
             location: Location { offset, ..extent.location.clone() },
         });
     };
-    match &lower.content {
-        Content::Whole(location) => {
+    match &lower.placement {
+        Placement::Whole(location) => {
             push(&Extent { start: 0, length: lower.size, location: location.clone() })
         }
-        Content::Extents(extents) => {
+        Placement::Extents(extents) => {
             let first = extents.partition_point(|extent| extent.start + extent.length <= span.start);
             extents[first..].iter().take_while(|extent| extent.start < span.end).for_each(push);
         }
-        Content::Host { .. } => return None,
+        Placement::Host { .. } => return None,
     }
     Some(())
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use overply_tree::{Content, FileData};
+use overply_tree::{FileData, Placement};
 
 use crate::span_list::SpanList;
 
@@ -53,8 +53,8 @@ impl Span {
 
 /// The parts of a file of an earlier layer that end after `offset`, without its holes.
 pub(crate) fn lower_spans(file: &FileData, offset: u64) -> impl Iterator<Item = Span> {
-    let (whole, extents) = match &file.content {
-        Content::Extents(all) => {
+    let (whole, extents) = match &file.placement {
+        Placement::Extents(all) => {
             (None, &all[all.partition_point(|extent| extent.start + extent.length <= offset)..])
         }
         _ => (Some(0..file.size), &[][..]),

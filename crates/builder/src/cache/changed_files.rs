@@ -1,6 +1,6 @@
 //! Which files, and which of their fields, made a step miss the cache.
 
-use overply_tree::{Content, Entry, Kind, Node, TreePath};
+use overply_tree::{Entry, Kind, Node, Placement, TreePath};
 
 use crate::Result;
 use crate::reader::Reader;
@@ -85,8 +85,8 @@ impl Search<'_> {
 
 /// The file's path in its context where that is known, or else in the image.
 fn name(path: &TreePath, entry: &Entry) -> String {
-    match entry.file().map(|file| &file.content) {
-        Some(Content::Host { path, .. }) => format!(".{path}"),
+    match entry.file().map(|file| &file.placement) {
+        Some(Placement::Host { path, .. }) => format!(".{path}"),
         _ => path.to_string(),
     }
 }

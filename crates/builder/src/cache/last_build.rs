@@ -30,14 +30,14 @@ impl Record for LastBuild {
 impl LastBuild {
     pub fn save(&self, store: &Store, place: Digest) -> Result<()> {
         let key = place.to_string();
-        if store.get::<Self>(&key)?.as_ref() != Some(self) {
-            store.put_later(&key, self)?;
+        if store.records().get::<Self>(&key)?.as_ref() != Some(self) {
+            store.records().put_later(&key, self)?;
         }
         Ok(())
     }
 
     pub fn difference(&self, store: &Store, place: Digest) -> Result<String> {
-        let Some(last) = store.peek::<Self>(&place.to_string())? else {
+        let Some(last) = store.records().peek::<Self>(&place.to_string())? else {
             return Ok("this step has not been built before".into());
         };
         Ok(match (&last.base, &self.base) {

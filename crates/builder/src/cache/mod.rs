@@ -61,7 +61,7 @@ impl Record for StepRecord {
 
 impl StepRecord {
     pub fn save(&self, store: &Store, keys: &[Digest]) -> Result<()> {
-        Ok(keys.iter().try_for_each(|key| store.put_later(&key.to_string(), self))?)
+        Ok(keys.iter().try_for_each(|key| store.records().put_later(&key.to_string(), self))?)
     }
 }
 
@@ -113,7 +113,7 @@ impl<'a> Cache<'a> {
         // The shared cache's later steps follow its own execution, so that one wins.
         let is_usable =
             |record: &StepRecord| shared.is_none_or(|step| step.execution.id == record.execution.id);
-        let local = self.store.get(&key.to_string())?.filter(is_usable);
+        let local = self.store.records().get(&key.to_string())?.filter(is_usable);
         let (execution, snapshots) = match (local, shared) {
             (Some(record), _) => {
                 record.save(self.store, missed)?;
@@ -152,11 +152,11 @@ impl<'a> Cache<'a> {
     }
 
     pub fn lineage(&self, recipe: &Recipe) -> Result<Option<Lineage>> {
-        Ok(self.store.get(&recipe.id.to_string())?)
+        Ok(self.store.records().get(&recipe.id.to_string())?)
     }
 
     pub fn save_lineage(&self, recipe: &Recipe, lineage: &Lineage) -> Result<()> {
-        Ok(self.store.put_later(&recipe.id.to_string(), lineage)?)
+        Ok(self.store.records().put_later(&recipe.id.to_string(), lineage)?)
     }
 
     fn remember(&self, result: Arc<StepResult>) -> Arc<StepResult> {

@@ -92,7 +92,7 @@ impl<'a> Summary<'a> {
             Kind::File(file) => {
                 self.number(b'f');
                 match self.reader.known_hash(file) {
-                    Some(hash) => self.bytes(&hash),
+                    Some(hash) => self.bytes(&hash.0),
                     None => self.unknown.push(file),
                 }
             }

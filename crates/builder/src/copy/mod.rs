@@ -11,7 +11,7 @@ use overply_disk::OrDiskError;
 use overply_dockerfile::Ignore;
 use overply_image::Digest;
 use overply_plan::{CopyOp, CopySource};
-use overply_store::{Snapshot, Spool};
+use overply_store::{Snapshot, StagingFile};
 use overply_tree::{Costs, Entry, Kind, Meta, Node, Timestamp, Tree, TreePath};
 
 pub(crate) use self::digest::digest;
@@ -62,7 +62,12 @@ struct Copy<'a> {
 
 impl Copy<'_> {
     /// Heredocs are in the spool that this gives.
-    fn select(&self, files: &Files, tree: &Tree, fetched: &[Fetched]) -> Result<(Vec<Item>, Option<Spool>)> {
+    fn select(
+        &self,
+        files: &Files,
+        tree: &Tree,
+        fetched: &[Fetched],
+    ) -> Result<(Vec<Item>, Option<StagingFile>)> {
         let builder = self.job.build.builder;
         let excludes = Ignore::from_patterns(&self.op.excludes)?;
         let selector = Selector { files, tree, excludes: &excludes };
@@ -89,7 +94,7 @@ impl Copy<'_> {
                 CopySource::Heredoc { name, content } => {
                     let spool = match &mut spool {
                         Some(spool) => spool,
-                        None => spool.insert(builder.store.spool()?),
+                        None => spool.insert(StagingFile::new(builder.store.snapshots())?),
                     };
                     let data =
                         spool.add(content.len() as u64, &mut content.as_bytes()).or_cannot("store", name)?;
@@ -123,7 +128,7 @@ impl Copy<'_> {
             };
             changed_files(
                 &TreePath::root(),
-                Some(store.snapshot(last)?.tree().root()),
+                Some(store.snapshots().open(last)?.tree().root()),
                 Some(target.root()),
                 reader,
             )
@@ -146,7 +151,7 @@ impl Copy<'_> {
     }
 
     /// The files of extracted archives are in the spools that this gives.
-    fn place(&self, items: &[Item], before: &Tree) -> Result<(Tree, Vec<Spool>)> {
+    fn place(&self, items: &[Item], before: &Tree) -> Result<(Tree, Vec<StagingFile>)> {
         let Self { job, op, reader } = *self;
         let destination = Destination {
             path: TreePath::new(&op.dest),

@@ -8,7 +8,7 @@ use overply_disk::OrDiskError;
 use overply_dockerfile::Chmod;
 use overply_image::Digest;
 use overply_image::layer::Dialect;
-use overply_store::{Spool, Store};
+use overply_store::{Archive, StagingFile, Store};
 use overply_tree::{Directory, LinkId, Meta, Node, Timestamp, Tree, TreePath};
 
 use super::Item;
@@ -62,16 +62,16 @@ impl Destination<'_> {
         item: &Item,
         reader: &Reader<'_>,
         store: &Store,
-    ) -> Result<Option<Spool>> {
+    ) -> Result<Option<StagingFile>> {
         let is_archive = |file: &&_| item.unpack && overply_image::is_archive(reader.stream(file));
         let Some(file) = item.node.entry.file().filter(is_archive) else { return Ok(None) };
-        let (mut spool, path) = (store.spool()?, tree.resolve(&self.path)?);
+        let (mut spool, path) = (StagingFile::new(store.snapshots())?, tree.resolve(&self.path)?);
         tree.make_directories(&path, &new_directory(tree, &path, self.owner, 0o755)?)?;
         // Directories that the archive only implies are root's, whatever `--chown` says.
         let implied = new_directory(tree, &path, Some((0, 0)), 0o755)?;
         let name = String::from_utf8_lossy(&item.node.name).into_owned();
         let mut input = Hashing { input: reader.stream(file), hasher: blake3::Hasher::new() };
-        let archive = spool.read_archive(&mut input, Dialect::Archive);
+        let archive = Archive::read(&mut spool, &mut input, Dialect::Archive);
         archive
             .and_then(|archive| archive.apply(tree, &path, self.owner, &implied))
             .map_err(|source| BuildError::Unpack { name: name.clone(), source })?;

@@ -37,7 +37,7 @@ pub(crate) fn write(
     };
     if let Some(whole) = earlier.and_then(|lineage| lineage.whole).filter(|whole| whole.before == before.id())
     {
-        let (base, mut all) = (store.snapshot(whole.after)?, Totals::default());
+        let (base, mut all) = (store.snapshots().open(whole.after)?, Totals::default());
         for Item { node, .. } in items {
             all += if node.entry.is_directory() { node.contents.totals() } else { node.totals() };
         }
@@ -47,13 +47,18 @@ pub(crate) fn write(
         if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2
             && keeps_links(&edits, before.tree(), &target)?
         {
-            return Ok(copied(store.write_changes(&base, edits, reader, true)?, whole, all, true));
+            return Ok(copied(
+                store.snapshots().write_changes(&base, edits, reader, true)?,
+                whole,
+                all,
+                true,
+            ));
         }
     }
     let changes = overply_tree::diff(before.tree(), &target)?;
     // A large COPY is a build's peak in memory.
     drop(target);
-    let written = store.write_changes(before, changes, reader, true)?;
+    let written = store.snapshots().write_changes(before, changes, reader, true)?;
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
     let added = added_by(&written.changes, before.tree())?;
     Ok(copied(written, whole, added, false))

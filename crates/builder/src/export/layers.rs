@@ -51,7 +51,7 @@ impl OwnLayers {
             _ => true,
         };
         let shared = build.cache.shared.own_layers(&key).cloned();
-        let mut known = builder.store.get::<Self>(&key.to_string())?.into_iter().chain(shared);
+        let mut known = builder.store.records().get::<Self>(&key.to_string())?.into_iter().chain(shared);
         if let Some(known) = known.find(|known| known.layers.iter().all(suits)) {
             return Ok(known);
         }
@@ -74,16 +74,16 @@ impl OwnLayers {
             if let Some(layer) =
                 state.steps[position].shared.clone().filter(|layer| is_as_cached && suits(layer))
             {
-                builder.store.fetch_layer(&layer)?;
+                builder.store.layers().fetch(&layer)?;
                 return Ok(layer);
             }
             builder.check_cancelled()?;
             let step =
                 if is_one_per_step { state.around(position, builder)?.1 } else { state.snapshot(builder)? };
-            Ok(builder.store.build_layer(&changes, &step, &reader, epoch, compression)?)
+            Ok(builder.store.layers().build(&changes, &step, &reader, epoch, compression)?)
         };
         own.layers = changes.into_par_iter().enumerate().map(build_layer).collect::<Result<_>>()?;
-        builder.store.put_later(&key.to_string(), &own)?;
+        builder.store.records().put_later(&key.to_string(), &own)?;
         Ok(own)
     }
 }
@@ -100,7 +100,13 @@ pub(crate) fn step_layer(
     }
     let (before, after) = state.around(position, builder)?;
     let changes = overply_tree::diff(before.tree(), after.tree())?;
-    Ok(builder.store.build_layer(&changes, &after, &Reader::new(builder, None), None, Some(compression))?)
+    Ok(builder.store.layers().build(
+        &changes,
+        &after,
+        &Reader::new(builder, None),
+        None,
+        Some(compression),
+    )?)
 }
 
 /// The layers to write, and the weight of each step's own.

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use overply_context::Context;
-use overply_tree::{Content, ContentHash, ContentReader, FileData, Node, TreePath};
+use overply_tree::{ContentId, ContentReader, FileData, Node, Placement, TreePath};
 
 use crate::copy::Item;
 use crate::reader::Reader;
@@ -21,7 +21,7 @@ pub(crate) struct Originals(Mutex<Vec<Arc<Directory>>>);
 
 struct Directory {
     root: OwnedFd,
-    paths: HashMap<ContentHash, TreePath>,
+    paths: HashMap<ContentId, TreePath>,
 }
 
 pub(super) struct Shortcut<'a> {
@@ -44,24 +44,25 @@ impl Originals {
     }
 }
 
-fn collect(node: &Node, paths: &mut HashMap<ContentHash, TreePath>) -> Result<()> {
-    if let Some(FileData { content: Content::Host { path, .. }, hash: Some(hash), .. }) = node.entry.file() {
+fn collect(node: &Node, paths: &mut HashMap<ContentId, TreePath>) -> Result<()> {
+    if let Some(FileData { placement: Placement::Host { path, .. }, id: Some(hash), .. }) = node.entry.file()
+    {
         paths.insert(*hash, path.clone());
     }
     node.contents.children()?.iter().try_for_each(|child| collect(child, paths))
 }
 
 impl Directory {
-    fn read(&self, hash: &ContentHash, buffer: &mut [u8]) -> Option<()> {
+    fn read(&self, hash: &ContentId, buffer: &mut [u8]) -> Option<()> {
         let file = overply_disk::open_file_beneath(&self.root, self.paths.get(hash)?.as_path()).ok()?;
         file.read_exact_at(buffer, 0).ok()?;
-        (blake3::hash(buffer) == *hash).then_some(())
+        (ContentId::of(buffer) == *hash).then_some(())
     }
 }
 
 impl ContentReader for Shortcut<'_> {
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let whole = file.hash.filter(|_| buffer.len() as u64 == file.size);
+        let whole = file.id.filter(|_| buffer.len() as u64 == file.size);
         match whole
             .and_then(|hash| self.directories.iter().find_map(|directory| directory.read(&hash, buffer)))
         {

@@ -15,7 +15,7 @@ use crate::{Builder, Result};
 
 /// Adds the files to `directory`. They belong to the caller.
 pub(super) fn write_directory(builder: &Builder<'_>, finished: &[Finished], directory: &Path) -> Result<()> {
-    let (changes, content) = (changes(builder, finished)?, builder.store.content()?);
+    let (changes, content) = (changes(builder, finished)?, builder.store.snapshots().content()?);
     std::fs::create_dir_all(directory).or_cannot("create", directory.display())?;
     let root = overply_disk::open_directory(directory)?;
     overply_disk::write_changes(root.as_fd(), &changes, &*content, overply_disk::WriteOptions::default())?;

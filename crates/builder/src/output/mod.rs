@@ -68,7 +68,7 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
             match &output.target {
                 Target::Store => {
                     options.wants_descriptor.then(encoded).transpose()?;
-                    builder.store.add_images(&images, &output.names)?;
+                    builder.store.images().add(&images, &output.names)?;
                     builder.store.flush()?;
                 }
                 Target::Archive(Some(path)) => save_archive(path, &encoded()?)?,
@@ -95,12 +95,12 @@ fn encode(
     names: &[Reference],
     compression: Compression,
 ) -> Result<Export> {
-    let images = images.iter().map(|image| builder.store.encode_image(image, compression));
+    let images = images.iter().map(|image| builder.store.images().encode(image, compression));
     Ok(Export { names: names.to_vec(), images: images.collect::<Result<_, _>>()? })
 }
 
 fn push(builder: &Builder<'_>, export: &Export) -> Result<()> {
-    for (repository, blobs) in builder.store.blob_origins()? {
+    for (repository, blobs) in builder.store.images().blob_origins()? {
         builder.registry.note_origin(&repository, &blobs);
     }
     for name in &export.names {

@@ -75,7 +75,7 @@ impl<'a> Bind<'a> {
 
     /// `last` is the snapshot that [`Bind::stored`] gave in an earlier build.
     pub fn changes_since(&self, last: Option<SnapshotId>) -> Result<Option<String>> {
-        let (last, (item, reader)) = (self.job.build.builder.store.snapshot(last)?, self.selected()?);
+        let (last, (item, reader)) = (self.job.build.builder.store.snapshots().open(last)?, self.selected()?);
         let path =
             if self.files.id().is_some() { last.tree().resolve(&self.source)? } else { TreePath::new(COPY) };
         let (old, new) = (last.tree().get(&path)?, item.node.contents.get(COPY.as_bytes())?);

@@ -57,12 +57,12 @@ impl OpenCache {
         };
         let _creating = store.lock(&format!("create {key}"))?;
         let is_due = !job.recipe.may_reuse && locked(&job.build.cache_mounts.0).insert(key.clone());
-        if let Some(record) = store.get::<CacheMountRecord>(&key)?.filter(|_| !is_due) {
-            return Ok(Self { layer: store.open_writable(record.layer)?, _turn: turn });
+        if let Some(record) = store.records().get::<CacheMountRecord>(&key)?.filter(|_| !is_due) {
+            return Ok(Self { layer: store.writables().open(record.layer)?, _turn: turn });
         }
-        let mut layer = store.create_writable(&Snapshot::default())?;
+        let mut layer = store.writables().create(&Snapshot::default())?;
         fill(job, mount, seed, &layer.files())?;
-        store.put(&key, &CacheMountRecord { layer: layer.keep(0) })?;
+        store.records().put(&key, &CacheMountRecord { layer: layer.keep(0) })?;
         Ok(Self { layer, _turn: turn })
     }
 
@@ -74,7 +74,7 @@ impl OpenCache {
 /// Notes its size, so that it counts toward the cache's limit.
 impl Drop for OpenCache {
     fn drop(&mut self) {
-        let bytes = Store::disk_usage(&self.directory());
+        let bytes = overply_store::disk_usage(&self.directory());
         self.layer.keep(bytes);
     }
 }
@@ -102,7 +102,7 @@ fn fill(job: &Job<'_>, mount: &CacheMount, seed: Option<&Stored>, parent: &Path)
     }
     let tree = Tree::new(Meta::default(), Directory::new(vec![node.into()]));
     let (changes, content) =
-        (overply_tree::diff(&Tree::default(), &tree)?, job.build.builder.store.content()?);
+        (overply_tree::diff(&Tree::default(), &tree)?, job.build.builder.store.snapshots().content()?);
     let (root, options) =
         (overply_disk::open_directory(parent)?, WriteOptions { keep_owners: true, hash_all: false });
     overply_disk::write_changes(root.as_fd(), &changes, &*content, options)?;

@@ -75,7 +75,7 @@ fn execute(
         let owner = || owner::of_command(job, &op.user, before.tree()).map(Some);
         start = workdir::create(job, before, &op.cwd, owner)?.snapshot;
     }
-    let layer = builder.store.create_writable(&start)?;
+    let layer = builder.store.writables().create(&start)?;
     let mounted = layer.mount(Durability::Volatile)?;
     let spec = Spec {
         env: [&op.proxy_env[..], &op.env, &mounts.secret_variables].concat(),

@@ -37,7 +37,7 @@ impl Mounts {
             match mount {
                 Mount::Bind(bind) => {
                     let Some(stored) = files else { continue };
-                    let layer = job.build.builder.store.create_writable(&stored.snapshot)?;
+                    let layer = job.build.builder.store.writables().create(&stored.snapshot)?;
                     let mounted = layer.mount(Durability::Volatile)?;
                     mounts.bind(mounted.root().join(stored.path.as_path()), &bind.target, bind.read_only);
                     mounts.layers.push((mounted, layer));

@@ -175,10 +175,10 @@ fn write(
     let store = builder.store;
     let mut blobs: BTreeMap<Digest, (Descriptor, Arc<dyn BlobSource>)> = BTreeMap::new();
     for layer in catalogue.layers() {
-        let blob = store.encode_layer(layer, compression)?;
-        let elsewhere = layer.source.clone().filter(|_| !store.has_blob(blob.digest).unwrap_or_default());
+        let blob = store.layers().encode(layer, compression)?;
+        let elsewhere = layer.source.clone().filter(|_| !store.blobs().has(blob.digest).unwrap_or_default());
         layer.form = LayerForm::Blob(blob.clone().into());
-        blobs.insert(blob.digest, (blob, elsewhere.unwrap_or_else(|| Arc::new(store.clone()))));
+        blobs.insert(blob.digest, (blob, elsewhere.unwrap_or_else(|| Arc::new(store.blobs()))));
     }
     let mut documents = MemoryBlobs::default();
     let config = documents.insert(CATALOGUE_TYPE, serde_json::to_vec(&catalogue).unwrap_or_default());

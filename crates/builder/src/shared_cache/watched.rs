@@ -26,7 +26,7 @@ impl Watched {
         let mut suspects = opened
             .into_values()
             .take_while(|_| !builder.cancel.is_cancelled())
-            .filter(|blob| !builder.store.has_blob(blob.digest).unwrap_or_default());
+            .filter(|blob| !builder.store.blobs().has(blob.digest).unwrap_or_default());
         suspects.find_map(|blob| {
             let verify = |reader| VerifyingReader::new(reader, blob.digest, Some(blob.size)).finish();
             let source = self.source.open(&blob).and_then(verify).err()?;

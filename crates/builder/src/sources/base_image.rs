@@ -29,14 +29,14 @@ impl BaseImage {
         pull: bool,
     ) -> Result<Self> {
         let name = reference.familiar();
-        if !pull && let Some(image) = StoreImage::select(builder.store.named_images(reference)?, platform) {
+        if !pull && let Some(image) = StoreImage::select(builder.store.images().named(reference)?, platform) {
             return Ok(Self::new(image, name));
         }
         let resolve = || builder.registry.resolve(reference, platform);
         let resolved = builder.reporter.task(&format!("resolve {name}"), resolve)?;
         // Its steps may all be cached, and then nothing else would move the name.
-        if let Some(known) = builder.store.image(resolved.image.id())? {
-            builder.store.add_pulled_image(&known, reference, resolved.digest)?;
+        if let Some(known) = builder.store.images().get(resolved.image.id())? {
+            builder.store.images().add_pulled(&known, reference, resolved.digest)?;
         }
         Ok(Self {
             pulled_from: Some((reference.clone(), resolved.digest)),
@@ -56,15 +56,16 @@ impl BaseImage {
         let store = builder.store;
         let mut unpacked = locked(&self.unpacked);
         if let Some(id) = unpacked.or(self.image.snapshot.map(Some)) {
-            return Ok(store.snapshot(id)?);
+            return Ok(store.snapshots().open(id)?);
         }
         let verb = if self.pulled_from.is_some() { "pull" } else { "open" };
-        let snapshot =
-            builder.reporter.task(&format!("{verb} {}", self.name), || store.image_snapshot(&self.image))?;
+        let snapshot = builder
+            .reporter
+            .task(&format!("{verb} {}", self.name), || store.images().snapshot(&self.image))?;
         *unpacked = Some(snapshot.id());
         if let Some((reference, digest)) = &self.pulled_from {
             let image = StoreImage { snapshot: snapshot.id(), ..self.image.clone() };
-            store.add_pulled_image(&image, reference, *digest)?;
+            store.images().add_pulled(&image, reference, *digest)?;
         }
         Ok(snapshot)
     }

@@ -12,7 +12,7 @@ use overply_image::layer::Dialect;
 use overply_image::{Digest, Hasher};
 use overply_plan::GitUrl;
 use overply_registry::{GitSource, redact};
-use overply_store::{Held, Record, Snapshot, SnapshotId};
+use overply_store::{Archive, Held, Record, Snapshot, SnapshotId, StagingFile};
 use overply_tree::{Entry, Kind, Meta, Timestamp, Tree, TreePath};
 use serde::{Deserialize, Serialize};
 
@@ -81,7 +81,8 @@ impl Fetched {
     /// A download that is no archive becomes a context with nothing but that Dockerfile.
     pub fn context_url(builder: &Builder<'_>, url: &str) -> Result<Self> {
         let record = download(builder, url, None)?;
-        let (snapshot, reader) = (builder.store.snapshot(record.snapshot)?, Reader::new(builder, None));
+        let (snapshot, reader) =
+            (builder.store.snapshots().open(record.snapshot)?, Reader::new(builder, None));
         let entry = snapshot.tree().get(&TreePath::new(DOWNLOAD))?.map(|node| &node.entry);
         if let Some(file) =
             entry.and_then(Entry::file).filter(|file| overply_image::is_archive(reader.stream(file)))
@@ -105,7 +106,7 @@ impl Fetched {
             Progress::Git { url, commit } => kept(builder, self.id, || check_out(builder, url, commit))?,
         };
         *progress = Progress::Stored(id);
-        Ok(builder.store.snapshot(id)?)
+        Ok(builder.store.snapshots().open(id)?)
     }
 
     fn stored(id: Digest, snapshot: Option<SnapshotId>) -> Self {
@@ -120,8 +121,8 @@ impl Fetched {
     ) -> Result<Self> {
         let id = digest_of(&("archive", archive_id));
         let snapshot = kept(builder, id, || {
-            let (mut spool, mut tree) = (builder.store.spool()?, Tree::default());
-            let archive = spool.read_archive(input, Dialect::Archive);
+            let (mut spool, mut tree) = (StagingFile::new(builder.store.snapshots())?, Tree::default());
+            let archive = Archive::read(&mut spool, input, Dialect::Archive);
             archive
                 .and_then(|archive| {
                     archive.apply(&mut tree, &TreePath::root(), None, &Meta::with_mode(0o755))
@@ -140,22 +141,22 @@ fn kept(
     make: impl FnOnce() -> Result<Option<SnapshotId>>,
 ) -> Result<Option<SnapshotId>> {
     let key = id.to_string();
-    if let Some(record) = builder.store.get::<FetchRecord>(&key)? {
+    if let Some(record) = builder.store.records().get::<FetchRecord>(&key)? {
         return Ok(record.snapshot);
     }
     let snapshot = make()?;
-    builder.store.put_later(&key, &FetchRecord { snapshot, id, etag: None })?;
+    builder.store.records().put_later(&key, &FetchRecord { snapshot, id, etag: None })?;
     Ok(snapshot)
 }
 
 fn write(builder: &Builder<'_>, tree: &Tree, reader: &Reader<'_>) -> Result<Option<SnapshotId>> {
-    Ok(builder.store.write_snapshot(&Snapshot::default(), tree, reader, true)?.snapshot.id())
+    Ok(builder.store.snapshots().write(&Snapshot::default(), tree, reader, true)?.snapshot.id())
 }
 
 /// An earlier download is still good if it had the checksum, or if the server confirms its ETag.
 fn download(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<FetchRecord> {
     let (store, key) = (builder.store, digest_of(&("url", url, checksum)).to_string());
-    let earlier = match store.get::<FetchRecord>(&key)? {
+    let earlier = match store.records().get::<FetchRecord>(&key)? {
         Some(record) if checksum.is_some() => return Ok(record),
         earlier => earlier,
     };
@@ -167,7 +168,7 @@ fn download(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<
     let Some(fetched) = fetched else {
         return earlier.ok_or_else(|| BuildError::Refused(format!("{} sent nothing", redact(url))));
     };
-    let mut spool = store.spool()?;
+    let mut spool = StagingFile::new(store.snapshots())?;
     let data =
         file.rewind().and_then(|()| spool.add(fetched.size, &mut file)).or_cannot("store", redact(url))?;
     let modified = fetched.modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
@@ -177,7 +178,7 @@ fn download(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<
     tree.put(&TreePath::new(DOWNLOAD), Entry::new(meta, Kind::File(data)))?;
     let snapshot = write(builder, &tree, &Reader::new(builder, None))?;
     let record = FetchRecord { snapshot, id: fetched.digest, etag: fetched.etag };
-    store.put_later(&key, &record)?;
+    store.records().put_later(&key, &record)?;
     Ok(record)
 }
 

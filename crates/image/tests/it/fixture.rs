@@ -8,14 +8,14 @@ use std::sync::Arc;
 use overply_image::layer::{self, Dialect, Item, WriteOptions, Written};
 use overply_image::{Image, ImageConfig, MemoryBlobs, Platform, Result};
 use overply_testkit::stdout_of;
-use overply_tree::{Change, Content, ContentReader, Entry, FileData, Kind, Meta, TreePath};
+use overply_tree::{Change, ContentReader, Entry, FileData, Kind, Meta, Placement, TreePath};
 
 /// Serves text that depends on a file's seed, kept in its hash, and on the offset.
 pub struct Generated;
 
 impl ContentReader for Generated {
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let seed = file.hash.ok_or_else(|| io::Error::other("unreadable"))?[0];
+        let seed = file.id.ok_or_else(|| io::Error::other("unreadable"))?.0[0];
         for (number, chunk) in buffer.chunks_mut(4096).enumerate() {
             let line = format!("{:<63}\n", format!("seed {seed} at {}", offset + number as u64 * 4096));
             chunk.copy_from_slice(&line.repeat(64).as_bytes()[..chunk.len()]);
@@ -27,7 +27,11 @@ impl ContentReader for Generated {
 pub fn file(size: u64, seed: u8) -> Entry {
     Entry::new(
         Meta::with_mode(0o644),
-        Kind::File(FileData { size, content: Content::zeros(), hash: Some([seed; 32]) }),
+        Kind::File(FileData {
+            size,
+            placement: Placement::zeros(),
+            id: Some(overply_tree::ContentId([seed; 32])),
+        }),
     )
 }
 

@@ -161,7 +161,7 @@ fn a_failure_on_either_side_stops_the_workers() {
     assert!(full.unwrap_err().to_string().contains("failed to write"));
     let mut unreadable = file(5, 0);
     if let Kind::File(data) = &mut unreadable.kind {
-        data.hash = None;
+        data.id = None;
     }
     changes.insert(0, put("bad", unreadable));
     assert_eq!(layer::diff_id(&changes, &Generated, None).unwrap_err().to_string(), "/bad: unreadable");

@@ -26,11 +26,11 @@ pub struct Check {
 impl Check {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let store = app.store()?;
-        let mut findings = store.check()?;
+        let mut findings = store.checker().check()?;
         let mut repaired = Vec::new();
         if self.repair && !findings.problems.is_empty() {
-            store.repair(&findings)?;
-            repaired = std::mem::replace(&mut findings, store.check()?).problems;
+            store.checker().repair(&findings)?;
+            repaired = std::mem::replace(&mut findings, store.checker().check()?).problems;
             repaired.retain(|problem| !findings.problems.contains(problem));
         }
         let (records, blobs, snapshots) = (findings.records, findings.blobs, findings.snapshots);

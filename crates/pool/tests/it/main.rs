@@ -25,7 +25,7 @@ impl Host {
         if !require(&[Need::Root, Need::Path("/dev/loop-control")]) || !require(&programs) {
             return None;
         }
-        overply_sys::mount_namespace::enter_private().unwrap();
+        overply_sys::isolation::enter_mount_namespace().unwrap();
         let dir = tempfile::tempdir().unwrap();
         let (disk, host) = (dir.path().join("disk"), dir.path().join("host"));
         File::create(&disk).unwrap().set_len(mebibytes * MIB).unwrap();

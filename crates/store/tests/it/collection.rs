@@ -29,14 +29,14 @@ fn cache(store: &Store, key: &str) {
     let parent = history.top.id().unwrap();
     history.shell("yes | head -c 1000000 > file");
     let top = history.top.id().unwrap();
-    store.put(key, &Step(top)).unwrap();
+    store.records().put(key, &Step(top)).unwrap();
     store.release(&[parent, top].map(Held::Snapshot)).unwrap();
     // Use is recorded in milliseconds.
     std::thread::sleep(Duration::from_millis(2));
 }
 
 fn keys(store: &Store) -> Vec<String> {
-    store.list::<Step>().unwrap().into_iter().map(|(key, _)| key).collect()
+    store.records().list::<Step>().unwrap().into_iter().map(|(key, _)| key).collect()
 }
 
 #[test]
@@ -44,31 +44,31 @@ fn the_least_recently_used_records_go_first() {
     Home::with_pool(|home| {
         let store = home.open(Engine::Overlay);
         ["old but used", "old", "new"].into_iter().for_each(|key| cache(&store, key));
-        store.get::<Step>("old but used").unwrap();
-        assert_eq!(store.limit_cache(4_000_000).unwrap().records, 0);
-        let collected = store.limit_cache(2_500_000).unwrap();
+        store.records().get::<Step>("old but used").unwrap();
+        assert_eq!(store.collector().limit_cache(4_000_000).unwrap().records, 0);
+        let collected = store.collector().limit_cache(2_500_000).unwrap();
         assert_eq!((collected.records, collected.objects), (1, 2));
         assert_eq!(keys(&store), ["old but used", "new"]);
-        assert_eq!(store.check().unwrap().problems, []);
+        assert_eq!(store.checker().check().unwrap().problems, []);
     });
 }
 
 #[test]
 fn what_another_process_uses_outlives_its_record() {
     Home::with_pool(|home| {
-        let collector = home.open(Engine::Overlay);
-        cache(&collector, "step");
+        let other = home.open(Engine::Overlay);
+        cache(&other, "step");
         let mut builder = History::new(home.open(Engine::Overlay));
-        let Step(found) = builder.store.get("step").unwrap().unwrap();
-        builder.top = builder.store.snapshot(Some(found)).unwrap();
+        let Step(found) = builder.store.records().get("step").unwrap().unwrap();
+        builder.top = builder.store.snapshots().open(Some(found)).unwrap();
         builder.shell("echo unpublished > new");
 
-        let collected = collector.collect(Retention::Nothing).unwrap();
+        let collected = other.collector().collect(Retention::Nothing).unwrap();
         assert_eq!((collected.records, collected.objects), (1, 0));
         assert_eq!(builder.in_next_mount(Listing::of).nodes.len(), 3);
 
         drop(builder);
-        collector.collect(Retention::Nothing).unwrap();
+        other.collector().collect(Retention::Nothing).unwrap();
         assert_eq!(fs::read_dir(home.path("store/data/snapshots")).unwrap().count(), 0);
     });
 }

@@ -24,7 +24,7 @@ impl History {
     /// Goes on as another process would.
     pub fn move_to(&mut self, store: Store) {
         self.store.flush().unwrap();
-        self.top = store.snapshot(self.top.id()).unwrap();
+        self.top = store.snapshots().open(self.top.id()).unwrap();
         self.store = store;
     }
 
@@ -35,7 +35,7 @@ impl History {
     }
 
     pub fn step(&mut self, change: impl FnOnce(&Path)) -> Vec<Effect> {
-        let writable = self.store.create_writable(&self.top).unwrap();
+        let writable = self.store.writables().create(&self.top).unwrap();
         let mounted = writable.mount(Durability::Volatile).unwrap();
         change(mounted.root());
         let (snapshot, effects) = writable.seal(mounted).unwrap();
@@ -48,14 +48,17 @@ impl History {
     }
 
     pub fn in_next_mount<T>(&self, look: impl FnOnce(&Path) -> T) -> T {
-        let writable = self.store.create_writable(&self.top).unwrap();
+        let writable = self.store.writables().create(&self.top).unwrap();
         let mounted = writable.mount(Durability::Volatile).unwrap();
         look(mounted.root())
     }
 
     pub fn image(&self, layers: &[Vec<Change>]) -> StoreImage {
         let build = |changes: &Vec<Change>| {
-            self.store.build_layer(changes, &self.top, &*self.store.content().unwrap(), None, None).unwrap()
+            self.store
+                .layers()
+                .build(changes, &self.top, &*self.store.snapshots().content().unwrap(), None, None)
+                .unwrap()
         };
         let layers: Vec<_> = layers.iter().map(build).collect();
         let mut config = ImageConfig::new(&Platform::host());
@@ -66,7 +69,7 @@ impl History {
 
     /// What umoci makes of `layers`.
     pub fn unpack(&self, layers: &[Vec<Change>]) -> Unpacked {
-        let image = self.store.encode_image(&self.image(layers), Compression::Uncompressed).unwrap();
+        let image = self.store.images().encode(&self.image(layers), Compression::Uncompressed).unwrap();
         let layout = tempfile::tempdir().unwrap();
         overply_image::write_layout(layout.path(), &[Export { names: Vec::new(), images: vec![image] }])
             .unwrap();

@@ -10,6 +10,7 @@ pub const ENGINES: [Engine; 3] = [Engine::Overlay, Engine::Classic, Engine::Fuse
 pub struct Home<'a> {
     directory: &'a Path,
     with_pool: bool,
+    isolation: overply_sys::isolation::Isolation,
 }
 
 impl Home<'_> {
@@ -30,10 +31,10 @@ impl Home<'_> {
         // Not /tmp, which is often in memory.
         let directory = tempfile::Builder::new().prefix("overply-test.").tempdir_in("/var/tmp").unwrap();
         let isolated = || {
-            overply_sys::mount_namespace::enter_private().unwrap();
+            let isolation = overply_sys::isolation::enter_mount_namespace().unwrap();
             // The global workers may belong to another test's namespace.
             let workers = rayon::ThreadPoolBuilder::new().stack_size(16 << 20).build().unwrap();
-            workers.install(|| test(&Home { directory: directory.path(), with_pool }));
+            workers.install(|| test(&Home { directory: directory.path(), with_pool, isolation }));
         };
         std::thread::scope(|scope| drop(scope.spawn(isolated)));
     }
@@ -47,6 +48,6 @@ impl Home<'_> {
         // Another process would have a namespace of its own, in which to mount the pool.
         let _ = rustix::mount::unmount(self.path("store/data"), rustix::mount::UnmountFlags::DETACH);
         let options = StoreOptions { engine: EngineChoice::Only(engine), without_pool: !self.with_pool };
-        Store::open(&self.path("store"), options).unwrap()
+        Store::open(&self.path("store"), options, self.isolation.clone()).unwrap()
     }
 }

@@ -59,7 +59,7 @@ fn compare(home: &Home, engines: &[Engine], seed: u64) {
         history.push(snapshot);
         expected = View { times, ..View::of(&trial.plain) };
         let mut found = history.in_next_mount(View::of);
-        if trial.long_names && history.store.engine().unwrap().engine == Engine::Overlay {
+        if trial.long_names && history.store.engines().decide().unwrap().engine == Engine::Overlay {
             // Files with long paths are copied up in advance, so the mount shows their names apart.
             found.links.clone_from(&expected.links);
         }
@@ -67,8 +67,8 @@ fn compare(home: &Home, engines: &[Engine], seed: u64) {
     }
 
     let image = history.image(&history.layers);
-    history.store.add_images(&[image], &[]).unwrap();
-    assert_eq!(history.store.check().unwrap().problems, [], "after {}", trial.log);
+    history.store.images().add(&[image], &[]).unwrap();
+    assert_eq!(history.store.checker().check().unwrap().problems, [], "after {}", trial.log);
 
     let kept = View::of(&history.unpack(&history.layers).rootfs());
     trial.assert_same("the image", &kept, &expected);
@@ -99,35 +99,35 @@ impl Trial {
     /// Makes a layer in one of the ways in which they arise, and gives the times that its mount showed.
     fn layer(&mut self, history: &History) -> (Snapshot, Times) {
         let (store, parent) = (&history.store, &history.top);
-        let writable = store.create_writable(parent).unwrap();
+        let writable = store.writables().create(parent).unwrap();
         let way = *self.random.pick(&["build", "build", "build", "restart", "commit", "pull"]);
-        self.log += &format!("layer: {}, {way}\n", writable.engine());
+        self.log += &format!("layer: {}, {way}\n", store.engines().decide().unwrap().engine);
         if way == "restart" {
             let mounted = writable.mount(Durability::Durable).unwrap();
-            self.operate(mounted.root(), writable.engine());
+            self.operate(mounted.root(), store.engines().decide().unwrap().engine);
             mounted.unmount().unwrap();
         }
         let mounted = writable.mount(Durability::Volatile).unwrap();
-        self.operate(mounted.root(), writable.engine());
+        self.operate(mounted.root(), store.engines().decide().unwrap().engine);
         let times = View::of(mounted.root()).times;
         if way == "commit" {
             mounted.unmount().unwrap();
-            let (tree, content) = (writable.changes().unwrap().0, store.content().unwrap());
+            let (tree, content) = (writable.changes().unwrap().0, store.snapshots().content().unwrap());
             return (
-                store.write_snapshot(writable.parent(), &tree, &*content, false).unwrap().snapshot,
+                store.snapshots().write(writable.parent(), &tree, &*content, false).unwrap().snapshot,
                 times,
             );
         }
         let (sealed, _) = writable.seal(mounted).unwrap();
         if way == "pull" {
-            let layer = store.build_layer(
+            let layer = store.layers().build(
                 &diff(parent.tree(), sealed.tree()).unwrap(),
                 &sealed,
-                &*store.content().unwrap(),
+                &*store.snapshots().content().unwrap(),
                 None,
                 None,
             );
-            return (store.unpack_layer(parent, &layer.unwrap()).unwrap(), times);
+            return (store.unpacker().unpack(parent, &layer.unwrap()).unwrap(), times);
         }
         (sealed, times)
     }

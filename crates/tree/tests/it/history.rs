@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use overply_testkit::Random;
 use overply_tree::{
-    Content, Entry, FileData, Kind, LayerId, LinkId, Location, Meta, Node, Tree, TreeError, TreePath,
+    Entry, FileData, Kind, LayerId, LinkId, Location, Meta, Node, Placement, Tree, TreeError, TreePath,
 };
 
 pub fn file(id: u64, size: u64) -> Entry {
-    let content = Content::Whole(Location { layer: LayerId(id), path: TreePath::new("data"), offset: 0 });
-    Entry::new(Meta::with_mode(0o644), Kind::File(FileData { size, content, hash: None }))
+    let placement = Placement::Whole(Location { layer: LayerId(id), path: TreePath::new("data"), offset: 0 });
+    Entry::new(Meta::with_mode(0o644), Kind::File(FileData { size, placement, id: None }))
 }
 
 /// An edit that needs a directory where there is a file fails, and changes nothing that matters.

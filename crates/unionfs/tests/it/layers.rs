@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::net::{UnixListener, UnixStream};
 
-use overply_tree::{Cause, Content, LayerId, TreePath, diff};
+use overply_tree::{Cause, LayerId, Placement, TreePath, diff};
 use overply_unionfs::{Durability, Outcome, UnionError};
 use rustix::mount::UnmountFlags;
 
@@ -46,7 +46,7 @@ fn a_write_stores_only_its_own_bytes_in_every_layer() {
     let last = stack.step(&edit("printf middle | dd of=$f bs=1 seek=5000 conv=notrunc status=none"));
     assert!(stack.disk_bytes(2) <= 4096 && stack.disk_bytes(3) <= 4096);
     assert_eq!((&last.effects[0].cause, last.effects[0].bytes), (&Cause::CopiedUp, 6));
-    let Content::Extents(extents) = &entry(&last.tree, "big").unwrap().file().unwrap().content else {
+    let Placement::Extents(extents) = &entry(&last.tree, "big").unwrap().file().unwrap().placement else {
         panic!("the file was copied");
     };
     assert_eq!(extents.iter().map(|extent| extent.location.layer.0).collect::<Vec<_>>(), [1, 3, 1, 2]);

@@ -8,7 +8,9 @@ use std::process::Command;
 use std::sync::Arc;
 
 use overply_testkit::{Need, require, stdout_of};
-use overply_tree::{Content, ContentReader, Entry, FileData, LayerId, Location, OpenContent, Tree, TreePath};
+use overply_tree::{
+    ContentReader, Entry, FileData, LayerId, Location, OpenContent, Placement, Tree, TreePath,
+};
 use overply_unionfs::{Connection, DATA_FILE, DEVICE, Durability, Layer, Mount, Outcome};
 use tempfile::TempDir;
 
@@ -25,10 +27,10 @@ impl ContentReader for Reader {
         let read = |location: &Location, skip: u64, part: &mut [u8]| {
             self.open(location)?.read_exact_at(part, location.offset + skip)
         };
-        let extents = match &file.content {
-            Content::Whole(location) => return read(location, offset, buffer),
-            Content::Extents(extents) => extents,
-            Content::Host { .. } => return Err(io::ErrorKind::Unsupported.into()),
+        let extents = match &file.placement {
+            Placement::Whole(location) => return read(location, offset, buffer),
+            Placement::Extents(extents) => extents,
+            Placement::Host { .. } => return Err(io::ErrorKind::Unsupported.into()),
         };
         buffer.fill(0);
         for extent in extents.iter() {
@@ -43,7 +45,7 @@ impl ContentReader for Reader {
     }
 
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {
-        let Content::Whole(location) = &file.content else { return Ok(None) };
+        let Placement::Whole(location) = &file.placement else { return Ok(None) };
         Ok(Some((Arc::new(self.open(location)?), location.offset)))
     }
 }
@@ -69,7 +71,7 @@ impl Stack {
     }
 
     pub fn at(home: &Path) -> Self {
-        overply_sys::mount_namespace::enter_private().unwrap();
+        overply_sys::isolation::enter_mount_namespace().unwrap();
         let root = home.join("root");
         fs::create_dir_all(&root).unwrap();
         Self { home: home.to_owned(), root, layer: new_layer(home, Tree::default(), 1), _temporary: None }

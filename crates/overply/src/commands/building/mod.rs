@@ -55,7 +55,7 @@ impl Build {
         if self.quiet && !outputs::uses_stdout(&options.outputs) {
             results::image_id(&built).map_or(Ok(()), crate::output::line)?;
         }
-        store.limit_cache(self.cache_limit.0)?;
+        store.collector().limit_cache(self.cache_limit.0)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -47,8 +47,8 @@ impl Commit {
             changes: self.change,
         };
         let image = containers.commit(&containers.find(&self.container)?, commit)?;
-        let _naming = store.lock_names()?;
-        store.add_images(std::slice::from_ref(&image), name.as_slice())?;
+        let _naming = store.images().lock_names()?;
+        store.images().add(std::slice::from_ref(&image), name.as_slice())?;
         store.flush()?;
         output::line(image.id())?;
         Ok(ExitCode::SUCCESS)

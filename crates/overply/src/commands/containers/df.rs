@@ -23,7 +23,7 @@ impl Df {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let store = app.store()?;
         let space = Containers::new(store).space()?;
-        let pool = store.pool_size()?;
+        let pool = store.collector().pool_size()?;
         let kinds = [("images", space.images), ("containers", space.containers), ("volumes", space.volumes)];
         if self.json {
             let mut report = json!({ "cache": { "bytes": space.cache_bytes }, "pool_bytes": pool });

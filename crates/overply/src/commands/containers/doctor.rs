@@ -43,7 +43,7 @@ impl Doctor {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let store = app.store()?;
         let checkup = Checkup::of(store)?;
-        let findings = [engine(&checkup), filesystem(&checkup), ids()];
+        let findings = [engine(&checkup), filesystem(&checkup), ids(&checkup)];
         let mut report = json!({ "store": store.root().to_string_lossy() });
         if !self.json {
             output::line(format_args!("{:12}{}", "store", Printable(&store.root().to_string_lossy())))?;
@@ -132,9 +132,9 @@ fn filesystem(checkup: &Checkup) -> Finding {
     }
 }
 
-fn ids() -> Finding {
+fn ids(checkup: &Checkup) -> Finding {
     let finding = |value, why, fixes| Finding { topic: "ids", value, why, fixes };
-    if let Some(reason) = overply_sys::isolation::refusal() {
+    if let Some(reason) = &checkup.mount_refusal {
         return finding("none", vec![reason.to_owned()], Vec::new());
     }
     match user_namespace::current() {

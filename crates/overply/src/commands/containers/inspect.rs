@@ -52,7 +52,7 @@ impl Inspect {
                 found => return Ok(vec![describe_container(containers, &found?)]),
             }
         }
-        let images = store.find_images(name)?;
+        let images = store.images().find(name)?;
         if images.is_empty() {
             let kinds = if self.kind.is_some() { "image" } else { "container or image" };
             return Err(Failure::new(format!("there is no {kinds} {name:?}")));
@@ -113,7 +113,7 @@ fn describe_mount(containers: Containers<'_>, mount: &Mount) -> Value {
 }
 
 fn describe_image(store: &Store, image: &StoreImage) -> Result<Value, Failure> {
-    let listed = store.images()?.into_iter().find(|listed| listed.record.id == image.id());
+    let listed = store.images().list()?.into_iter().find(|listed| listed.record.id == image.id());
     let (digests, tags): (Vec<_>, Vec<_>) =
         listed.iter().flat_map(|listed| &listed.names).partition(|name| name.digest().is_some());
     let config = &image.config;

@@ -149,7 +149,7 @@ impl Run {
         let (store, platform) = (app.store()?, self.platform.as_ref());
         let is_wanted = |image: &StoreImage| platform.is_none_or(|it| it.matches(&image.config.platform()));
         let must_pull = match self.pull {
-            Pull::Missing => !store.find_images(name)?.iter().any(is_wanted),
+            Pull::Missing => !store.images().find(name)?.iter().any(is_wanted),
             when => when == Pull::Always,
         };
         if !must_pull {

@@ -61,7 +61,7 @@ fn from_store(app: &App, name: &str, platform: &Platform, is_strict: bool) -> Re
         return Ok(None);
     }
     let store = app.store()?;
-    let images = store.find_images(name)?;
+    let images = store.images().find(name)?;
     let foreign = images.first().filter(|_| !is_strict).cloned();
     StoreImage::select(images, platform).or(foreign).map(|image| stored::open(store, &image)).transpose()
 }

@@ -35,11 +35,11 @@ struct StoredLayers {
 impl BlobSource for StoredLayers {
     fn open(&self, descriptor: &Descriptor) -> io::Result<BlobReader> {
         let Some(&(listing, clamp_mtime)) = self.deferred.get(&descriptor.digest) else {
-            return BlobSource::open(&self.store, descriptor);
+            return self.store.blobs().open(descriptor);
         };
-        let listing = self.store.read_blob(listing).map_err(io::Error::other)?;
+        let listing = self.store.blobs().read(listing).map_err(io::Error::other)?;
         let changes = overply_tree::decode_changes(&listing).map_err(io::Error::other)?;
-        let content = self.store.content().map_err(io::Error::other)?;
+        let content = self.store.snapshots().content().map_err(io::Error::other)?;
         let (pipe, mut out) = io::pipe()?;
         let writer = thread::Builder::new().spawn(move || {
             let options = WriteOptions {

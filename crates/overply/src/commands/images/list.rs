@@ -51,8 +51,8 @@ impl Images {
         let store = app.store()?;
         let filter = Filter::parse(store, self.pattern.as_deref(), &self.filter)?;
         let mut listed = Vec::new();
-        for entry in store.images()? {
-            let Some(image) = store.image(entry.record.id)? else { continue };
+        for entry in store.images().list()? {
+            let Some(image) = store.images().get(entry.record.id)? else { continue };
             if filter.admits_image(&image.config, &entry.names) {
                 let (mut tags, digests): (Vec<_>, _) =
                     entry.names.into_iter().partition(|name| name.tag().is_some());

@@ -55,9 +55,9 @@ impl Load {
         }
         // No name changes unless every layer is sound.
         let unpacked = exports.iter().map(|export| unpack(store, export)).collect::<Result<Vec<_>, _>>()?;
-        let _naming = store.lock_names()?;
+        let _naming = store.images().lock_names()?;
         for (export, images) in exports.iter().zip(&unpacked) {
-            store.add_images(images, &export.names)?;
+            store.images().add(images, &export.names)?;
         }
         store.flush()?;
         self.report(&exports)
@@ -84,5 +84,5 @@ impl Load {
 }
 
 fn unpack(store: &Store, export: &Export) -> Result<Vec<StoreImage>, Failure> {
-    export.images.iter().map(|image| Ok(store.import_image(image)?)).collect()
+    export.images.iter().map(|image| Ok(store.images().import(image)?)).collect()
 }

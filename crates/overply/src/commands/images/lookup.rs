@@ -11,7 +11,7 @@ pub fn no_such_image(text: &str) -> Failure {
 
 /// The images that a name or an ID stands for, one per platform and at least one.
 pub fn find_all(store: &Store, text: &str) -> Result<Vec<StoreImage>, Failure> {
-    let images = store.find_images(text)?;
+    let images = store.images().find(text)?;
     if images.is_empty() {
         Reference::parse(text)?;
         return Err(no_such_image(text));
@@ -45,7 +45,7 @@ pub fn find_some(store: &Store, text: &str, platform: Option<&Platform>) -> Resu
 /// The name that `text` is, unless it was taken for an ID.
 pub fn as_stored_name(store: &Store, text: &str) -> Result<Option<Reference>, Failure> {
     let Ok(name) = Reference::parse(text) else { return Ok(None) };
-    Ok((!store.named_images(&name)?.is_empty()).then_some(name))
+    Ok((!store.images().named(&name)?.is_empty()).then_some(name))
 }
 
 /// The repository that `text` is, if it has neither a tag nor a digest.
@@ -62,7 +62,7 @@ pub fn whole_repository(text: &str) -> Result<Reference, Failure> {
 
 /// Every stored tag of `repository`, in order.
 pub fn tags_of(store: &Store, repository: &Reference) -> Result<Vec<Reference>, Failure> {
-    let names = store.images()?.into_iter().flat_map(|image| image.names);
+    let names = store.images().list()?.into_iter().flat_map(|image| image.names);
     let mut tags: Vec<_> =
         names.filter(|name| name.digest().is_none() && name.name() == repository.name()).collect();
     tags.sort();

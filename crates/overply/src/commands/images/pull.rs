@@ -96,8 +96,8 @@ pub fn pull(
             None => output::hint(mismatch),
         }
     }
-    let image = store.import_image(&image)?;
-    let is_new = store.add_pulled_image(&image, name, digest)?;
+    let image = store.images().import(&image)?;
+    let is_new = store.images().add_pulled(&image, name, digest)?;
     store.flush()?;
     Ok(Pulled { image, digest, is_new })
 }

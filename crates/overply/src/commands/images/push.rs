@@ -41,7 +41,7 @@ impl Push {
     pub fn run(self, app: &App) -> Result<(), Failure> {
         let store = app.store()?;
         let names = self.names(store)?;
-        for (repository, blobs) in store.blob_origins()? {
+        for (repository, blobs) in store.images().blob_origins()? {
             app.registry()?.note_origin(&repository, &blobs);
         }
         let mut entries = Vec::new();
@@ -78,11 +78,11 @@ impl Push {
     fn push(&self, app: &App, name: &Reference) -> Result<Descriptor, Failure> {
         let store = app.store()?;
         let stored = lookup::find_some(store, &name.familiar(), self.platform.as_ref())?;
-        let encoded = stored.iter().map(|image| store.encode_image(image, self.compression));
+        let encoded = stored.iter().map(|image| store.images().encode(image, self.compression));
         let images = encoded.collect::<Result<Vec<_>, _>>()?;
         let (client, _display) = transfers::watch(app.registry()?, self.quiet);
         let pushed = client.push_all(name, &images)?;
-        store.add_images(&stored, &[name.with_digest(pushed.digest)])?;
+        store.images().add(&stored, &[name.with_digest(pushed.digest)])?;
         Ok(pushed)
     }
 }

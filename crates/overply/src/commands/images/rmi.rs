@@ -63,14 +63,14 @@ impl Rmi {
     }
 
     fn remove(&self, store: &Store, text: &str) -> Result<Removed, Failure> {
-        let _naming = store.lock_names()?;
-        if self.force && store.find_images(text)?.is_empty() {
+        let _naming = store.images().lock_names()?;
+        if self.force && store.images().find(text)?.is_empty() {
             return Ok(Removed::default());
         }
         let ids: Vec<Digest> = lookup::find_all(store, text)?.iter().map(StoreImage::id).collect();
         let named = lookup::as_stored_name(store, text)?;
         let (mut untag, mut delete) = (Vec::new(), Vec::new());
-        for image in store.images()?.into_iter().filter(|image| ids.contains(&image.record.id)) {
+        for image in store.images().list()?.into_iter().filter(|image| ids.contains(&image.record.id)) {
             let (id, names) = (image.record.id, self.names_to_remove(&image, named.as_ref(), text)?);
             if names.len() == image.names.len() {
                 match Containers::new(store).using_image(id)?.first() {
@@ -85,8 +85,8 @@ impl Rmi {
             }
             untag.extend(names.into_iter().map(|name| (name, id)));
         }
-        untag.iter().try_for_each(|(name, id)| store.untag(name, *id))?;
-        delete.iter().try_for_each(|id| store.remove_image(*id))?;
+        untag.iter().try_for_each(|(name, id)| store.images().untag(name, *id))?;
+        delete.iter().try_for_each(|id| store.images().remove(*id))?;
         untag.sort_by_key(|(name, _)| (name.digest().is_some(), name.clone()));
         let mut untagged: Vec<_> = untag.iter().map(|(name, _)| name.familiar()).collect();
         untagged.dedup();

@@ -54,7 +54,7 @@ impl Save {
         }
         let mut exports: Vec<Export> = Vec::new();
         for (name, images) in found {
-            let encoded = images.iter().map(|image| store.encode_image(image, self.compression));
+            let encoded = images.iter().map(|image| store.images().encode(image, self.compression));
             let images = encoded.collect::<Result<Vec<_>, _>>()?;
             let is_same =
                 |other: &&mut Export| other.images.iter().map(Image::id).eq(images.iter().map(Image::id));

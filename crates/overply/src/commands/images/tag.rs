@@ -25,8 +25,8 @@ impl Tag {
             return Err(Failure::new(format!("cannot tag as {}: a tag has no digest", self.target)));
         }
         let store = app.store()?;
-        let _naming = store.lock_names()?;
-        store.add_images(&lookup::find_all(store, &self.source)?, &[target])?;
+        let _naming = store.images().lock_names()?;
+        store.images().add(&lookup::find_all(store, &self.source)?, &[target])?;
         Ok(store.flush()?)
     }
 }

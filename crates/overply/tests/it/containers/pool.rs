@@ -18,7 +18,7 @@ impl SmallDisk {
         if !require(&[Need::Root, Need::Path("/dev/loop-control")]) || !require(&programs) {
             return None;
         }
-        overply_sys::mount_namespace::enter_private().unwrap();
+        overply_sys::isolation::enter_mount_namespace().unwrap();
         let sandbox = Sandbox::new();
         sandbox.shell(&format!(
             "mkdir ../store; mkfs.ext4 -q -m0 -b4096 disk {mebibytes}M; mount -o loop disk ../store"

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use overply_image::layer::{self, WriteOptions};
 use overply_image::{Compression, Export, History, Image, ImageConfig, MemoryBlobs, Platform, save_archive};
-use overply_tree::{Change, Content, ContentReader, Entry, FileData, Kind, Meta, TreePath};
+use overply_tree::{Change, ContentReader, Entry, FileData, Kind, Meta, Placement, TreePath};
 use serde_json::Value;
 
 use crate::sandbox::Sandbox;
@@ -17,7 +17,7 @@ struct Repeated;
 
 impl ContentReader for Repeated {
     fn read_at(&self, file: &FileData, _offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        buffer.copy_from_slice(&vec![file.hash.unwrap()[0]; buffer.len()]);
+        buffer.copy_from_slice(&vec![file.id.unwrap().0[0]; buffer.len()]);
         Ok(())
     }
 }
@@ -27,7 +27,8 @@ pub fn file(path: impl AsRef<[u8]>, size: u64, byte: u8) -> Change {
 }
 
 pub fn file_with(path: impl AsRef<[u8]>, size: u64, byte: u8, edit: impl FnOnce(&mut Entry)) -> Change {
-    let data = FileData { size, content: Content::zeros(), hash: Some([byte; 32]) };
+    let data =
+        FileData { size, placement: Placement::zeros(), id: Some(overply_tree::ContentId([byte; 32])) };
     let mut entry = Entry::new(Meta::with_mode(0o644), Kind::File(data));
     edit(&mut entry);
     Change::Put { path: TreePath::new(path), entry }

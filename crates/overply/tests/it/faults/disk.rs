@@ -18,7 +18,7 @@ pub fn with_own_mounts(engine: &str, pool: &str, test: impl FnOnce(&Sandbox) + S
     let store = sandbox.path("disk/store");
     let sandbox = sandbox.with_env("OVERPLY_STORE", store.to_str().unwrap());
     let isolated = || {
-        overply_sys::mount_namespace::enter_private().unwrap();
+        overply_sys::isolation::enter_mount_namespace().unwrap();
         test(&sandbox);
     };
     // Joined by hand, which waits until the thread, and so its namespace, is gone.

@@ -31,7 +31,7 @@ impl Account {
         let needs = [Need::Root, Need::BaseImage, Need::Path("/dev/fuse"), Need::Path("/etc/subuid")];
         let programs = ["newuidmap", "fusermount3", "setpriv"].map(Need::Program);
         (require(&needs) && require(&programs)).then(|| {
-            overply_sys::mount_namespace::enter_private().unwrap();
+            overply_sys::isolation::enter_mount_namespace().unwrap();
             let sandbox = Sandbox::new();
             // The target directory may be in a home that others cannot enter.
             fs::copy((sandbox.base)().archive(), sandbox.path("base.tar")).unwrap();

@@ -10,22 +10,27 @@ use std::sync::Arc;
 
 use overply_disk::{HostEntry, OrDiskError};
 use overply_tree::{
-    Cause, Content, ContentReader, Directory, Effect, Entry, Kind, LayerId, Location, Meta, Node, Totals,
+    Cause, ContentReader, Directory, Effect, Entry, Kind, LayerId, Location, Meta, Node, Placement, Totals,
     Tree, TreePath,
 };
 use rayon::prelude::*;
 
-use super::kernel::XattrPrefix;
-use crate::{Result, StoreError, Writable};
+use super::upper::{Upper, XattrPrefix};
+use crate::{Result, StoreError};
 
-pub(super) fn read_upper(layer: &Writable, prefix: XattrPrefix) -> Result<(Tree, Vec<Effect>)> {
-    let (parent, content) = (layer.parent.tree(), layer.store.content()?);
-    let differ = Differ { parent, layer: layer.id().layer(), prefix, content: &*content };
-    let upper = overply_disk::open_directory(&layer.files())?;
+pub(super) fn read_upper(layer: &Upper) -> Result<(Tree, Vec<Effect>)> {
+    let (parent, files) = (layer.parent.tree(), layer.pending.files());
+    let differ = Differ {
+        parent,
+        layer: layer.pending.id.layer(),
+        prefix: layer.xattr_prefix(),
+        content: &*layer.content,
+    };
+    let upper = overply_disk::open_directory(&files)?;
     let lower = Lower { path: TreePath::root(), node: parent.root() };
     let (contents, mut effects) = differ.read_directory(upper.as_fd(), &TreePath::root(), Some(&lower))?;
     overply_tree::settle_effects(&mut effects);
-    let stat = rustix::fs::fstat(&upper).or_cannot("read", layer.files().display())?;
+    let stat = rustix::fs::fstat(&upper).or_cannot("read", files.display())?;
     let meta = Meta {
         mode: stat.st_mode & 0o7777,
         uid: stat.st_uid,
@@ -155,7 +160,7 @@ impl<'a> Differ<'a> {
             // Any process may set these, and the kernel ignores them there.
             (marks.redirect, marks.is_metacopy) = (None, false);
         }
-        let here = || Content::Whole(Location { layer: self.layer, path: path.clone(), offset: 0 });
+        let here = || Placement::Whole(Location { layer: self.layer, path: path.clone(), offset: 0 });
         let entry = host.to_entry(host.carried_xattrs(&names)?, here)?;
         Ok(entry
             .map(|entry| (Entry { link: entry.link.map(|link| link.within(self.layer.0)), ..entry }, marks)))
@@ -191,8 +196,7 @@ impl<'a> Differ<'a> {
         }
         Ok(match (&new.entry.kind, &old.entry.kind) {
             (Kind::File(new), Kind::File(old)) if new.size == old.size && !new.same_bytes_as(old) => {
-                let hash = |file| overply_disk::hash_content(self.content, file);
-                hash(new)? == old.hash.map_or_else(|| hash(old), Ok)?
+                new.identify(self.content)? == old.identify(self.content)?
             }
             (Kind::File(new), Kind::File(old)) => new.same_bytes_as(old),
             (new_kind, old_kind) => new_kind == old_kind && new.contents.is_shared_with(&old.contents),

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use overply_disk::{CHUNK_BYTES, OrDiskError};
-use overply_tree::{Change, Content, ContentHash, ContentReader, Entry, FileData};
+use overply_disk::OrDiskError;
+use overply_tree::{CHUNK_BYTES, Change, ContentId, ContentReader, Entry, FileData, Placement};
 use rayon::prelude::*;
 
 use crate::Result;
@@ -35,7 +35,7 @@ pub(crate) fn write_pack(
     is_inherited: &dyn Fn(&FileData) -> bool,
     reader: &dyn ContentReader,
     hash_all: bool,
-) -> Result<(Vec<u64>, Vec<Option<ContentHash>>)> {
+) -> Result<(Vec<u64>, Vec<Option<ContentId>>)> {
     let (mut members, mut first_names, mut end) = (Vec::new(), HashMap::new(), 0);
     let mut member_of = |change| {
         let entry: &Entry = Change::entry(change)?;
@@ -51,7 +51,7 @@ pub(crate) fn write_pack(
     let numbers: Vec<Option<usize>> = changes.iter().map(&mut member_of).collect();
 
     let pack = Pack { file: File::create_new(path).or_cannot("create", path.display())?, reader, hash_all };
-    let mut hashes: Vec<Option<ContentHash>> = members.iter().map(|member| member.file.hash).collect();
+    let mut hashes: Vec<Option<ContentId>> = members.iter().map(|member| member.file.id).collect();
     let mut rest = &mut hashes[..];
     let batches = members.chunk_by(|left, right| left.batch().is_some() && left.batch() == right.batch());
     let batches: Vec<_> =
@@ -73,13 +73,13 @@ struct Pack<'a> {
 
 impl Pack<'_> {
     fn must_hash(&self, file: &FileData) -> bool {
-        matches!(file.content, Content::Host { .. }) || (self.hash_all && file.hash.is_none())
+        matches!(file.placement, Placement::Host { .. }) || (self.hash_all && file.id.is_none())
     }
 
-    fn write_alone(&self, &Member { change, file, offset }: &Member<'_>) -> Result<Option<ContentHash>> {
+    fn write_alone(&self, &Member { change, file, offset }: &Member<'_>) -> Result<Option<ContentId>> {
         Ok(match (offset, self.must_hash(file)) {
-            (None, false) => Ok(file.hash),
-            (None, true) => overply_disk::hash_content(self.reader, file).map(Some),
+            (None, false) => Ok(file.id),
+            (None, true) => file.hash(self.reader).map(Some),
             (Some(offset), must_hash) => {
                 overply_disk::copy_content(self.reader, file, &self.file, offset, must_hash)
             }
@@ -90,7 +90,7 @@ impl Pack<'_> {
     fn write_together(
         &self,
         batch: &[Member<'_>],
-        hashes: &mut [Option<ContentHash>],
+        hashes: &mut [Option<ContentId>],
         buffer: &mut Vec<u8>,
     ) -> Result<()> {
         let Some(&Member { change: first, offset: Some(offset), .. }) = batch.first() else { return Ok(()) };
@@ -104,7 +104,7 @@ impl Pack<'_> {
                 self.reader.read_at(file, 0, bytes).or_cannot("write", change.path())?;
             }
             if self.must_hash(file) {
-                *hash = Some(blake3::hash(bytes).into());
+                *hash = Some(ContentId::of(bytes));
             }
             filled += bytes.len();
         }

@@ -1,27 +1,13 @@
 //! Typed values in the database. Any crate may define a kind.
 
-use overply_image::Digest;
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::database::NewRecord;
-use crate::{Result, SnapshotId, Store, StoreError, lease};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Held {
-    /// A snapshot or a kept writable layer, with all beneath it.
-    Snapshot(SnapshotId),
-    Blob(Digest),
-}
-
-impl Held {
-    pub(crate) fn lease(self) -> u64 {
-        match self {
-            Self::Snapshot(id) => id.0,
-            Self::Blob(digest) => lease::id_from(digest.as_bytes()),
-        }
-    }
-}
+use crate::handle::Handle;
+use crate::{Held, Result, StoreError};
 
 /// Stored as JSON, which makes its fields part of the store format.
 pub trait Record: Serialize + DeserializeOwned {
@@ -33,17 +19,19 @@ pub trait Record: Serialize + DeserializeOwned {
     fn holds(&self) -> Vec<Held>;
 }
 
-impl Store {
-    /// What the record holds stays for as long as this store is open, even if the record does not.
+pub struct Records(pub(crate) Arc<Handle>);
+
+impl Records {
+    /// What the record holds stays for as long as the lease lasts, even if the record does not.
     pub fn get<R: Record>(&self, key: &str) -> Result<Option<R>> {
         let mut found = self.record_text(R::KIND, key)?;
         while let Some(text) = found {
             let record: R = parse(key, &text)?;
-            record.holds().into_iter().try_for_each(|held| self.0.leases.take(held.lease()))?;
+            record.holds().into_iter().try_for_each(|held| self.0.lease.add(held))?;
             found = self.record_text(R::KIND, key)?;
             if found.as_ref() == Some(&text) {
                 if !R::KEPT {
-                    self.0.publisher.note_use(R::KIND, key);
+                    self.0.queue.note_use(R::KIND, key);
                 }
                 return Ok(Some(record));
             }
@@ -59,24 +47,24 @@ impl Store {
     /// All published records of a kind with their keys, the most recently used or written first.
     /// What they hold is not protected.
     pub fn list<R: Record>(&self) -> Result<Vec<(String, R)>> {
-        let rows = self.database().records(R::KIND)?;
+        let rows = self.0.database().records(R::KIND)?;
         rows.into_iter().map(|(key, text)| parse(&key, &text).map(|record| (key, record))).collect()
     }
 
-    /// Adds or replaces a record, durably. What it holds must be new, or come from [`Store::get`].
+    /// Adds or replaces a record, durably. What it holds must be new, or come from [`Records::get`].
     pub fn put<R: Record>(&self, key: &str, record: &R) -> Result<()> {
         self.put_later(key, record)?;
-        self.flush()
+        self.0.flush()
     }
 
-    /// Like [`Store::put`], but other processes see the record only once it is published.
+    /// Like [`Records::put`], but other processes see the record only once it is published.
     pub fn put_later<R: Record>(&self, key: &str, record: &R) -> Result<()> {
         let value = serde_json::to_string(record).map_err(|source| StoreError::DamagedRecord {
             kind: R::KIND,
             key: key.to_owned(),
             source,
         })?;
-        self.enqueue_record(NewRecord {
+        self.0.enqueue(NewRecord {
             kind: R::KIND,
             key: key.to_owned(),
             value,
@@ -88,21 +76,16 @@ impl Store {
 
     /// Gives whether it existed. What it held stays until the next collection.
     pub fn remove<R: Record>(&self, key: &str) -> Result<bool> {
-        if self.0.publisher.pending_record(R::KIND, key).is_some() {
-            self.flush()?;
+        if self.0.queue.record(R::KIND, key).is_some() {
+            self.0.flush()?;
         }
-        self.database().remove_record(R::KIND, key)
-    }
-
-    /// Gives up this process's protection of `objects`, so that it can collect them itself.
-    pub fn release(&self, objects: &[Held]) -> Result<()> {
-        objects.iter().try_for_each(|held| self.0.leases.release(held.lease()))
+        self.0.database().remove_record(R::KIND, key)
     }
 
     fn record_text(&self, kind: &'static str, key: &str) -> Result<Option<String>> {
-        match self.0.publisher.pending_record(kind, key) {
+        match self.0.queue.record(kind, key) {
             Some(text) => Ok(Some(text)),
-            None => self.database().record(kind, key),
+            None => self.0.database().record(kind, key),
         }
     }
 }

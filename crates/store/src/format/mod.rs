@@ -1,0 +1,59 @@
+//! How a layer lies on disk: writing one from a list of changes, and reading a writable one back as a
+//! tree. Nothing here mounts.
+
+mod differ;
+mod pack;
+mod upper;
+
+use std::os::fd::AsFd;
+
+use overply_disk::WriteOptions;
+use overply_tree::{Change, ContentId, ContentReader, Effect, Entry, Tree};
+
+pub(crate) use self::pack::write_pack;
+pub(crate) use self::upper::{Upper, XattrPrefix};
+use crate::data::PendingSnapshot;
+use crate::{Format, Result};
+
+/// Roughly what an inode and the unused end of a block take.
+pub(crate) const BYTES_PER_ENTRY: u64 = 2560;
+
+/// Sets up a new, empty writable layer.
+pub(crate) fn prepare(format: Format, upper: &Upper) -> Result<()> {
+    match format {
+        Format::Plain | Format::Redirect => upper.inherit_root(),
+        Format::Packed => Ok(()),
+    }
+}
+
+/// The filesystem as it stands, and what was done to it.
+pub(crate) fn read(format: Format, upper: &Upper) -> Result<(Tree, Vec<Effect>)> {
+    match format {
+        Format::Plain | Format::Redirect => differ::read_upper(upper),
+        Format::Packed => Ok(upper.journaled()?.read().map(|outcome| (outcome.tree, outcome.effects))?),
+    }
+}
+
+/// Drops what only a writable layer needs.
+pub(crate) fn seal(format: Format, upper: &Upper) -> Result<()> {
+    match format {
+        Format::Plain | Format::Redirect => Ok(()),
+        Format::Packed => Ok(upper.journaled()?.discard_journal()?),
+    }
+}
+
+/// Roughly the disk that [`write_plain`] takes.
+pub(crate) fn plain_bytes(changes: &[Change]) -> u64 {
+    changes.iter().map(|change| BYTES_PER_ENTRY + change.entry().map_or(0, Entry::size)).sum()
+}
+
+pub(crate) fn write_plain(
+    pending: &PendingSnapshot,
+    changes: &[Change],
+    reader: &dyn ContentReader,
+    hash_all: bool,
+) -> Result<Vec<Option<ContentId>>> {
+    let root = overply_disk::open_directory(&pending.files())?;
+    let options = WriteOptions { keep_owners: true, hash_all };
+    Ok(overply_disk::write_changes(root.as_fd(), changes, reader, options)?)
+}

@@ -1,0 +1,171 @@
+//! Opening snapshots, and writing one from a tree with no mount.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::sync::Arc;
+
+use overply_disk::OrDiskError;
+use overply_tree::{
+    Change, ContentId, ContentReader, Entry, FileData, Kind, LayerId, Location, Placement, Tree, TreePath,
+};
+
+use crate::content::{INDEX, PACK};
+use crate::data::PendingSnapshot;
+use crate::format::{plain_bytes, write_pack, write_plain};
+use crate::handle::Handle;
+use crate::mount::mounter;
+use crate::row::SnapshotRow;
+use crate::{Engines, Filesystem, Format, Held, Result, Snapshot, SnapshotId, StoreError};
+
+/// Less than this is written before the disk could start on it, and leaves no memory worth returning.
+const LARGE_BYTES: u64 = 8 << 20;
+
+pub struct Written {
+    pub snapshot: Snapshot,
+    /// What was written, with the contents as the target had them.
+    pub changes: Vec<Change>,
+    /// For each change, the hash of the bytes that were copied, where it is known.
+    pub hashes: Vec<Option<ContentId>>,
+}
+
+#[derive(Clone)]
+pub struct Snapshots(pub(crate) Arc<Handle>);
+
+impl Snapshots {
+    /// `id` comes from a record that [`crate::Records::get`] gave, or is an ancestor of one that does.
+    pub fn open(&self, id: Option<SnapshotId>) -> Result<Snapshot> {
+        let Some(id) = id else { return Ok(Snapshot::default()) };
+        self.0.lease.add(Held::Snapshot(id))?;
+        self.row(id)?;
+        Snapshot::read(&self.0.data()?.layers, Some(id))
+    }
+
+    /// Reads the files of any snapshot, writable layer or staging file of this store.
+    pub fn content(&self) -> Result<Arc<dyn ContentReader + Send>> {
+        Ok(self.0.data()?.layers.clone())
+    }
+
+    /// Where snapshots lie. This decides it, for a store that has none yet.
+    pub fn filesystem(&self) -> Result<Filesystem> {
+        Ok(self.0.data()?.filesystem.kind.clone())
+    }
+
+    /// As [`Snapshots::filesystem`], if this process has needed it.
+    pub fn filesystem_in_use(&self) -> Option<Filesystem> {
+        self.0.filesystem_in_use().map(|filesystem| filesystem.kind.clone())
+    }
+
+    /// A snapshot over `base` with the files of `target`. Only what differs is written, and is read
+    /// through `reader`. With `hash_all`, every file that is written gets its hash.
+    pub fn write(
+        &self,
+        base: &Snapshot,
+        target: &Tree,
+        reader: &dyn ContentReader,
+        hash_all: bool,
+    ) -> Result<Written> {
+        self.write_changes(base, overply_tree::diff(base.tree(), target)?, reader, hash_all)
+    }
+
+    /// As [`Snapshots::write`], for a caller that has the difference already.
+    pub fn write_changes(
+        &self,
+        base: &Snapshot,
+        changes: Vec<Change>,
+        reader: &dyn ContentReader,
+        hash_all: bool,
+    ) -> Result<Written> {
+        if changes.is_empty() {
+            return Ok(Written { snapshot: base.clone(), changes, hashes: Vec::new() });
+        }
+        let (pending, format, data) = (self.0.pending_snapshot()?, self.new_format(), self.0.data()?);
+        let ancestors =
+            self.rows_from(base.id(), |row| row.parent)?.iter().map(|row| row.id.layer()).collect();
+        let is_inherited = |file: &FileData| lies_within(file, &ancestors);
+        let bytes = match format {
+            Format::Packed => {
+                let files = changes.iter().filter_map(|change| change.entry()?.file());
+                files.filter(|file| !is_inherited(file)).map(|file| file.size).sum()
+            }
+            _ => plain_bytes(&changes),
+        };
+        let is_large = bytes >= LARGE_BYTES;
+        let _writing = is_large.then(|| data.write_behind());
+        let (offsets, hashes) = match format {
+            Format::Packed => {
+                write_pack(&pending.files().join(PACK), &changes, &is_inherited, reader, hash_all)?
+            }
+            _ => (Vec::new(), write_plain(&pending, &changes, reader, hash_all)?),
+        };
+        if is_large {
+            overply_sys::memory::release_freed();
+        }
+        let (layer, pack) = (pending.id.layer(), TreePath::new(PACK));
+        let as_stored = changes.iter().cloned().enumerate().map(|(position, mut change)| {
+            if let Change::Put { path, entry: Entry { kind: Kind::File(file), .. } } = &mut change {
+                file.id = hashes[position].or(file.id);
+                if !is_inherited(file) {
+                    let (path, offset) = offsets.get(position).map_or((&*path, 0), |&offset| (&pack, offset));
+                    file.placement = Placement::Whole(Location { layer, path: path.clone(), offset });
+                }
+            }
+            change
+        });
+        let row = SnapshotRow::new(pending.id, base.id(), format, bytes);
+        Ok(Written { snapshot: self.finish(pending, row, base.tree(), as_stored)?, changes, hashes })
+    }
+
+    /// What the engine can mount as it is. A host that can mount nothing can still copy files and write images.
+    pub(crate) fn new_format(&self) -> Format {
+        match Engines(self.0.clone()).decide() {
+            Ok(decision) if mounter(decision.engine).max_lowers().is_some() => Format::Plain,
+            _ => Format::Packed,
+        }
+    }
+
+    /// Makes `pending` the snapshot whose files are `tree` with `changes` applied.
+    pub(crate) fn finish(
+        &self,
+        mut pending: PendingSnapshot,
+        mut row: SnapshotRow,
+        tree: &Tree,
+        changes: impl IntoIterator<Item = Change>,
+    ) -> Result<Snapshot> {
+        let path = pending.directory().join(INDEX);
+        let mut index = File::create(&path).or_cannot("create", path.display())?;
+        row.bytes += overply_tree::write_index(tree, changes, pending.id.layer(), &mut index)?;
+        pending.keep();
+        self.0.queue.add_snapshot(row, true);
+        self.open(Some(row.id))
+    }
+
+    pub(crate) fn row(&self, id: SnapshotId) -> Result<SnapshotRow> {
+        match self.0.queue.snapshot(id) {
+            Some(row) => Ok(row),
+            None => self.0.database().snapshot(id)?.ok_or(StoreError::MissingSnapshot(id)),
+        }
+    }
+
+    /// `top` and those that `next` leads to, from the top down.
+    pub(crate) fn rows_from(
+        &self,
+        mut top: Option<SnapshotId>,
+        next: fn(&SnapshotRow) -> Option<SnapshotId>,
+    ) -> Result<Vec<SnapshotRow>> {
+        let mut rows = Vec::new();
+        while let Some(id) = top {
+            let row = self.row(id)?;
+            top = next(&row);
+            rows.push(row);
+        }
+        Ok(rows)
+    }
+}
+
+fn lies_within(file: &FileData, layers: &HashSet<LayerId>) -> bool {
+    match &file.placement {
+        Placement::Whole(location) => layers.contains(&location.layer),
+        Placement::Extents(extents) => extents.iter().all(|extent| layers.contains(&extent.location.layer)),
+        Placement::Host { .. } => false,
+    }
+}
