@@ -1,17 +1,18 @@
 //! The entry point: connections, tokens and what is known of blobs, shared by all transfers.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use overply_image::{Descriptor, Digest, Reference};
+use parking_lot::Mutex;
 
 use crate::auth::FindCredentials;
 use crate::credentials::{self, Credentials, SavedIn};
 use crate::endpoint::Endpoint;
 use crate::error::Result;
-use crate::http::{Request, Url};
+use crate::http::Request;
 use crate::progress::{Progress, Transfer};
-use crate::settings::{Settings, registry_name};
+use crate::settings::{Mirror, Settings, registry_name};
 
 /// Talks to any number of registries. Making one does no I/O; clones share their connections.
 #[derive(Clone)]
@@ -45,7 +46,7 @@ impl Client {
     /// Notes that `reference`'s repository probably holds `blobs`, so that a push to the same registry
     /// can mount them. Resolving and pushing do this by themselves.
     pub fn note_origin(&self, reference: &Reference, blobs: &[Descriptor]) {
-        let mut origins = self.origins.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut origins = self.origins.lock();
         for blob in blobs {
             origins.entry(blob.digest).or_default().push(reference.clone());
         }
@@ -53,7 +54,7 @@ impl Client {
 
     /// Another repository of `target`'s registry that may hold `blob`.
     pub(crate) fn origin_of(&self, blob: Digest, target: &Reference) -> Option<String> {
-        let origins = self.origins.lock().unwrap_or_else(PoisonError::into_inner);
+        let origins = self.origins.lock();
         let sibling = |origin: &&Reference| {
             origin.registry() == target.registry() && origin.repository() != target.repository()
         };
@@ -69,13 +70,13 @@ impl Client {
             Endpoint::registry(&self.settings, &name, Box::new(move || Ok(Some(offered.clone()))))?;
         endpoint.http.retry().run(|| endpoint.send(&Request::get(endpoint.api()?), &[], &name)?.success())?;
         let kept = endpoint.authenticator().identity_token().map_or(typed, Credentials::IdentityToken);
-        self.endpoints.lock().unwrap_or_else(PoisonError::into_inner).remove(&name);
+        self.endpoints.lock().remove(&name);
         credentials::save(&self.settings, &name, username, &kept)
     }
 
     /// What registries have warned of, each text once and after its registry's name.
     pub fn warnings(&self) -> Vec<String> {
-        let endpoints = self.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let endpoints = self.endpoints.lock();
         let all: BTreeSet<String> =
             endpoints.values().flat_map(|endpoint| endpoint.warnings().clone()).collect();
         all.into_iter().collect()
@@ -84,7 +85,7 @@ impl Client {
     /// Forgets the login to `server`. Returns whether there was one.
     pub fn logout(&self, server: &str) -> Result<bool> {
         let name = registry_name(server);
-        self.endpoints.lock().unwrap_or_else(PoisonError::into_inner).remove(&name);
+        self.endpoints.lock().remove(&name);
         credentials::erase(&self.settings, &name)
     }
 
@@ -95,13 +96,13 @@ impl Client {
         })
     }
 
-    pub(crate) fn mirror(&self, url: &Url) -> Result<Arc<Endpoint>> {
-        let credentials = self.saved_credentials(&registry_name(url.address()));
-        self.endpoint(url.origin(), || Endpoint::mirror(&self.settings, url, credentials))
+    pub(crate) fn mirror(&self, mirror: &Mirror) -> Result<Arc<Endpoint>> {
+        let make = || Endpoint::mirror(&self.settings, mirror, self.saved_credentials(&mirror.name));
+        self.endpoint(mirror.url.origin().ascii_serialization(), make)
     }
 
     fn endpoint(&self, key: String, make: impl FnOnce() -> Result<Endpoint>) -> Result<Arc<Endpoint>> {
-        let mut endpoints = self.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut endpoints = self.endpoints.lock();
         if let Some(endpoint) = endpoints.get(&key) {
             return Ok(endpoint.clone());
         }

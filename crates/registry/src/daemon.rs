@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::Agent;
 
 use crate::error::{Error, Result, quote_foreign};
-use crate::http::{Body, Request, Response, Trust, Url, encode, tcp_agent, unix_agent};
+use crate::http::{Body, Request, Response, Trust, tcp_agent, unix_agent};
+use crate::url::Url;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
@@ -65,7 +67,7 @@ impl Daemon {
             let open = || -> Result<Box<dyn Read>> {
                 Ok(Box::new(reader.take().ok_or_else(|| self.failure("the archive was read twice"))?))
             };
-            let url = self.root.at("/images/load?quiet=1");
+            let url = self.root.at("/images/load").with_parameter("quiet", "1");
             let request = Request::post(url, Body::Stream { size: None, open: &open });
             let answer = self.send(&request.header("content-type", "application/x-tar"));
             drop(reader.take());
@@ -87,7 +89,7 @@ impl Daemon {
 
     /// What `docker inspect` shows of a container.
     pub fn inspect_container(&self, name: &str) -> Result<Value> {
-        let url = self.root.at(&format!("/containers/{}/json", encode(name)));
+        let url = self.root.at(&format!("/containers/{}/json", utf8_percent_encode(name, NON_ALPHANUMERIC)));
         self.send(&Request::get(url))?.json(MAX_ANSWER_BYTES)
     }
 
@@ -125,10 +127,8 @@ impl Daemon {
 }
 
 fn with_port(host: &str, default: u16) -> String {
-    let host = host.trim_end_matches('/');
-    if host.rsplit(']').next().is_some_and(|end| end.contains(':')) {
-        host.into()
-    } else {
-        format!("{host}:{default}")
+    match url::Url::parse(&format!("tcp://{host}")) {
+        Ok(url) if url.port().is_none() => format!("{}:{default}", url.authority()),
+        _ => host.into(),
     }
 }

@@ -8,7 +8,9 @@ use ring::digest::{Context, SHA384, SHA512};
 
 use crate::client::Client;
 use crate::error::{Error, Result, quote_foreign};
-use crate::http::{Http, Request, Response, ResumingBody, Trust, Url, basic_authorization};
+use crate::http::{Http, Request, Response, ResumingBody, Trust, basic_authorization};
+use crate::settings::registry_name;
+use crate::url::{Url, redact};
 
 /// What a download turned out to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,12 +34,11 @@ impl Client {
         checksum: Option<&str>,
         sink: &mut dyn Write,
     ) -> Result<Option<Download>> {
-        let url = Url::parse(url)?;
+        let (address, url) = (registry_name(&redact(url)), Url::parse(url)?);
         let mut wide_hasher = checksum.and_then(wide_hasher);
-        let trust = Trust::from_certs_dirs(&self.settings.certs_dirs, url.address())?;
+        let trust = Trust::from_certs_dirs(&self.settings.certs_dirs, &address)?;
         let http = Http::new(self.settings.clone(), trust, true);
-        let authorization =
-            url.userinfo().map(|(username, password)| basic_authorization(username, password));
+        let authorization = url.userinfo().map(|(user, password)| basic_authorization(&user, &password));
         let get = |header: Option<(&'static str, String)>| {
             http.send(&Request::get(url.clone()).optional_header(header), authorization.as_deref())
         };

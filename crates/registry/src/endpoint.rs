@@ -1,13 +1,16 @@
 //! One registry or mirror: finding its scheme, and sending it authenticated requests.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::auth::{Authenticator, Challenge, FindCredentials};
 use crate::error::{Error, Result, quote_foreign};
 use crate::hosts::is_loopback;
-use crate::http::{Http, Request, Response, Trust, Url};
-use crate::settings::{DOCKER_HUB, Settings};
+use crate::http::{Http, Request, Response, Trust};
+use crate::settings::{DOCKER_HUB, Mirror, Settings};
+use crate::url::Url;
 
 const MAX_WARNINGS: usize = 16;
 
@@ -30,7 +33,7 @@ impl Endpoint {
     ) -> Result<Self> {
         let address = if name == DOCKER_HUB { "registry-1.docker.io" } else { name };
         let secure = Url::parse(&format!("https://{address}/v2/"))?;
-        let plain = secure.with_https(false);
+        let plain = Url::parse(&format!("http://{address}/v2/"))?;
         let insecure = settings.is_insecure(&secure) || settings.is_insecure(&plain);
         let candidates = match (is_loopback(secure.host()), insecure) {
             (true, _) => vec![plain, secure],
@@ -41,9 +44,10 @@ impl Endpoint {
     }
 
     /// A mirror's URL states its scheme, which is setting enough for plain HTTP.
-    pub(crate) fn mirror(settings: &Arc<Settings>, url: &Url, credentials: FindCredentials) -> Result<Self> {
+    pub(crate) fn mirror(settings: &Arc<Settings>, mirror: &Mirror, find: FindCredentials) -> Result<Self> {
+        let Mirror { name, url, .. } = mirror;
         let insecure = settings.is_insecure(url) || !url.is_https();
-        Self::new(settings, url.address(), vec![url.at("/v2/")], insecure, credentials)
+        Self::new(settings, name, vec![url.at("/v2/")], insecure, find)
     }
 
     fn new(
@@ -66,12 +70,12 @@ impl Endpoint {
     }
 
     pub(crate) fn authenticator(&self) -> MutexGuard<'_, Authenticator> {
-        self.authenticator.lock().unwrap_or_else(PoisonError::into_inner)
+        self.authenticator.lock()
     }
 
     /// The URL of `/v2/`. The first call asks the server, without credentials.
     pub(crate) fn api(&self) -> Result<Url> {
-        let mut api = self.api.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut api = self.api.lock();
         if let Some(known) = &*api {
             return Ok(known.clone());
         }
@@ -123,7 +127,7 @@ impl Endpoint {
 
     /// What the server has warned of so far, each text once.
     pub(crate) fn warnings(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner)
+        self.warnings.lock()
     }
 
     fn note_warnings(&self, response: &Response) {

@@ -18,6 +18,7 @@ mod pull;
 mod push;
 mod settings;
 mod tags;
+mod url;
 
 pub use client::Client;
 pub use credentials::SavedIn;
@@ -25,7 +26,7 @@ pub use daemon::Daemon;
 pub use download::Download;
 pub use error::{Error, Result};
 pub use git::GitSource;
-pub use http::redact;
 pub use progress::{Transfer, TransferState};
 pub use pull::{Fetched, Resolved};
 pub use settings::{Settings, registry_name};
+pub use url::redact;

@@ -10,8 +10,9 @@ use overply_image::{
 use crate::client::Client;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
-use crate::http::{Request, Response, ResumingBody, Url};
+use crate::http::{Request, Response, ResumingBody};
 use crate::progress::TransferState;
+use crate::settings::Mirror;
 
 /// An image whose layers are fetched only when they are opened. `Image::open_layer` verifies them.
 #[derive(Clone, Debug)]
@@ -53,11 +54,11 @@ impl Client {
     }
 
     fn repository(&self, reference: &Reference) -> Result<Repository> {
-        let mirror = |url: &Url| {
+        let mirror = |mirror: &Mirror| {
             let prefix =
-                url.path().split('/').filter(|part| !part.is_empty()).skip_while(|part| *part == "v2");
+                mirror.url.path().split('/').filter(|part| !part.is_empty()).skip_while(|part| *part == "v2");
             let path = prefix.chain([reference.repository()]).collect::<Vec<_>>().join("/");
-            Ok(Place { endpoint: self.mirror(url)?, path, mirror_of: Some(reference.registry().into()) })
+            Ok(Place { endpoint: self.mirror(mirror)?, path, mirror_of: Some(reference.registry().into()) })
         };
         let endpoint = self.registry(reference.registry())?;
         Ok(Repository {
@@ -83,11 +84,13 @@ struct Repository {
 impl Repository {
     /// Gives each mirror one try and the registry all its retries. Also counts the mirrors that failed.
     fn first_success<T>(&self, attempt: impl Fn(&Place) -> Result<T>) -> Result<(usize, T)> {
-        match self.mirrors.iter().enumerate().find_map(|(failed, place)| Some((failed, attempt(place).ok()?)))
-        {
-            Some(found) => Ok(found),
-            None => Ok((self.mirrors.len(), self.home.endpoint.http.retry().run(|| attempt(&self.home))?)),
+        for (failed, place) in self.mirrors.iter().enumerate() {
+            match attempt(place) {
+                Ok(found) => return Ok((failed, found)),
+                Err(error) => tracing::debug!("skipping the mirror {}: {error}", place.endpoint.name),
+            }
         }
+        Ok((self.mirrors.len(), self.home.endpoint.http.retry().run(|| attempt(&self.home))?))
     }
 
     fn open_blob(&self, blob: &Descriptor) -> Result<BlobReader> {

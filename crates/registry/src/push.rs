@@ -2,15 +2,17 @@
 
 use std::collections::HashSet;
 use std::io::Read;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use overply_image::{BlobSource, Descriptor, Digest, Document, Image, Index, MemoryBlobs, Reference};
+use parking_lot::Mutex;
 
 use crate::client::Client;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
-use crate::http::{Body, Request, Response, Url};
+use crate::http::{Body, Request, Response};
 use crate::progress::TransferState;
+use crate::url::Url;
 
 impl Client {
     /// Pushes one image and returns its manifest's descriptor.
@@ -53,12 +55,11 @@ impl Client {
         queue.sort_by_key(|(blob, _)| blob.size);
         let workers = self.settings.parallel_transfers().min(queue.len());
         let state = Mutex::new((queue, Ok(())));
-        let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
-        let next = || lock().0.pop();
+        let next = || state.lock().0.pop();
         let work = || {
             while let Some((blob, source)) = next() {
                 if let Err(error) = target.push_blob(blob, *source) {
-                    let mut state = lock();
+                    let mut state = state.lock();
                     if state.1.is_ok() {
                         *state = (Vec::new(), Err(error));
                     }
@@ -66,7 +67,7 @@ impl Client {
             }
         };
         std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
-        state.into_inner().unwrap_or_else(PoisonError::into_inner).1
+        state.into_inner().1
     }
 
     /// Puts a manifest or an index at `reference`. Whatever it points at must be there already.
@@ -136,8 +137,10 @@ impl Target<'_> {
         session.discard();
         self.upload(blob, source, &place).inspect_err(|error| {
             // Lets the registry free what it has received. One that has fallen silent would only hold us up.
-            if !matches!(error, Error::Interrupted { .. }) {
-                drop(self.send(&Request::delete(place.clone()), None));
+            if !matches!(error, Error::Interrupted { .. })
+                && let Err(error) = self.send(&Request::delete(place.clone()), None)
+            {
+                tracing::debug!("cannot cancel the upload: {error}");
             }
         })?;
         Ok(TransferState::Uploaded)
@@ -169,6 +172,8 @@ impl Target<'_> {
         let from = self.client.origin_of(blob.digest, self.reference)?;
         let url =
             uploads.clone().with_parameter("mount", &blob.digest.to_string()).with_parameter("from", &from);
-        self.send(&Request::post(url, Body::Bytes(&[])), Some(&from)).and_then(Response::success).ok()
+        let answer =
+            self.send(&Request::post(url, Body::Bytes(&[])), Some(&from)).and_then(Response::success);
+        answer.inspect_err(|error| tracing::debug!("cannot mount {} from {from}: {error}", blob.digest)).ok()
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::hosts::{HostList, is_loopback};
-use crate::http::Url;
+use crate::url::{Url, redact};
 
 pub(crate) const DOCKER_HUB: &str = "docker.io";
 
@@ -23,10 +23,18 @@ pub struct Settings {
     pub(crate) retries: u32,
     parallel_transfers: usize,
     insecure: HostList,
-    mirrors: Vec<(String, Url)>,
+    mirrors: Vec<Mirror>,
     http_proxy: Option<(&'static str, String)>,
     https_proxy: Option<(&'static str, String)>,
     no_proxy: HostList,
+}
+
+#[derive(Clone)]
+pub(crate) struct Mirror {
+    of: String,
+    /// The name under which its credentials and certificates are filed.
+    pub(crate) name: String,
+    pub(crate) url: Url,
 }
 
 impl Settings {
@@ -81,8 +89,8 @@ impl Settings {
         self.insecure.contains(url.host(), url.port())
     }
 
-    pub(crate) fn mirrors_of<'a>(&'a self, registry: &'a str) -> impl Iterator<Item = &'a Url> {
-        self.mirrors.iter().filter(move |(of, _)| of.eq_ignore_ascii_case(registry)).map(|(_, url)| url)
+    pub(crate) fn mirrors_of<'a>(&'a self, registry: &'a str) -> impl Iterator<Item = &'a Mirror> {
+        self.mirrors.iter().filter(move |mirror| mirror.of.eq_ignore_ascii_case(registry))
     }
 
     pub(crate) fn proxy_for(&self, url: &Url) -> Result<Option<ureq::Proxy>> {
@@ -105,15 +113,16 @@ impl Settings {
 }
 
 /// `[REGISTRY=]URL,...`; without a registry, a mirror of Docker Hub.
-fn parse_mirrors(list: &str) -> Result<Vec<(String, Url)>> {
+fn parse_mirrors(list: &str) -> Result<Vec<Mirror>> {
     let parse = |item: &str| {
         let (registry, address) = item.split_once('=').unwrap_or((DOCKER_HUB, item));
         let scheme = if address.contains("://") { "" } else { "https://" };
-        let url = Url::parse(&format!("{scheme}{address}")).map_err(|error| Error::Setting {
+        let address = format!("{scheme}{address}");
+        let url = Url::parse(&address).map_err(|error| Error::Setting {
             name: "OVERPLY_REGISTRY_MIRRORS".into(),
             problem: error.to_string(),
         })?;
-        Ok((registry_name(registry), url))
+        Ok(Mirror { of: registry_name(registry), name: registry_name(&redact(&address)), url })
     };
     list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(parse).collect()
 }
@@ -125,6 +134,11 @@ pub fn registry_name(server: &str) -> String {
         "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB.into(),
         host => host.into(),
     }
+}
+
+/// The key under which Docker files the credentials for `registry`.
+pub(crate) fn server_key(registry: &str) -> &str {
+    if registry == DOCKER_HUB { "https://index.docker.io/v1/" } else { registry }
 }
 
 #[cfg(test)]
@@ -146,7 +160,7 @@ mod tests {
     fn a_mirror_without_a_registry_serves_docker_hub() {
         let settings =
             settings(&[("OVERPLY_REGISTRY_MIRRORS", "a.example, r.example=http://b.example/r")]).unwrap();
-        let mirrors = |registry| settings.mirrors_of(registry).map(Url::to_string).collect::<Vec<_>>();
+        let mirrors = |registry| settings.mirrors_of(registry).map(|m| m.url.to_string()).collect::<Vec<_>>();
         assert_eq!(mirrors("docker.io"), ["https://a.example/"]);
         assert_eq!(mirrors("r.example"), ["http://b.example/r"]);
     }

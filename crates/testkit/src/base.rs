@@ -52,19 +52,20 @@ impl BaseImage {
 
     /// Busybox plus whatever `fill` puts into the root. `key` names the cached result: change it with `fill`.
     pub fn custom(key: &str, fill: impl FnOnce(&Path)) -> Self {
-        let recipe = sha256(format!("{key}{}", include_str!("base.rs")).as_bytes()).expect("hash a string");
+        let name = sha256(format!("{key}{}", include_str!("base.rs")).as_bytes()).expect("hash a string");
         let cache = cache_dir();
-        let dir = cache.join(&recipe[..16]);
+        let dir = cache.join(&name[..16]);
         let lock = File::create(dir.with_extension("lock")).expect("create the base image's lock");
         lock.lock().expect("lock the base image");
         if !dir.exists() {
-            let draft = tempfile::tempdir_in(&cache).expect("create a directory for the base image");
-            let root = draft.path().join("rootfs");
+            let staging = tempfile::tempdir_in(&cache).expect("create a directory for the base image");
+            let root = staging.path().join("rootfs");
             write_busybox_root(&root).expect("write the busybox root");
             fill(&root);
-            write_image(draft.path()).expect("write the base image");
-            fs::set_permissions(draft.path(), Permissions::from_mode(0o755)).expect("open up the base image");
-            fs::rename(draft.keep(), &dir).expect("publish the base image");
+            write_image(staging.path()).expect("write the base image");
+            fs::set_permissions(staging.path(), Permissions::from_mode(0o755))
+                .expect("open up the base image");
+            fs::rename(staging.keep(), &dir).expect("publish the base image");
         }
         Self { dir }
     }
@@ -106,7 +107,9 @@ pub fn install_program(root: &Path, name: &str) {
 fn copy_file(source: &Path, target: &Path) {
     fs::create_dir_all(target.parent().expect("a file has a parent")).expect("create a file's parents");
     // An applet's link would lead the copy into busybox itself.
-    let _ = fs::remove_file(target);
+    if target.symlink_metadata().is_ok() {
+        fs::remove_file(target).expect("remove the file that a program replaces");
+    }
     fs::copy(source, target).unwrap_or_else(|error| panic!("cannot copy {}: {error}", source.display()));
 }
 

@@ -124,7 +124,9 @@ impl Drop for Docker {
         // Control groups are the one thing that a killed daemon would leave behind.
         if let Ok(running) = self.command().args(["ps", "-q"]).output() {
             for id in String::from_utf8_lossy(&running.stdout).lines() {
-                let _ = self.command().args(["rm", "-f", id]).output();
+                if let Err(error) = self.command().args(["rm", "-f", id]).output() {
+                    eprintln!("cannot remove the container {id}: {error}");
+                }
             }
         }
     }

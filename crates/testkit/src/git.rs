@@ -92,6 +92,7 @@ fn run_backend(root: &Path, request: &HttpRequest) -> HttpReply {
         .stderr(Stdio::piped())
         .spawn()
         .expect("start git http-backend");
+    // The backend may answer without reading.
     drop(child.stdin.take().expect("a pipe").write_all(&request.body));
     let output = child.wait_with_output().expect("wait for git http-backend").stdout;
     let end = output.windows(4).position(|four| four == b"\r\n\r\n").expect("CGI headers");

@@ -2,8 +2,10 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
+
+use parking_lot::Mutex;
 
 #[derive(Clone, Debug)]
 pub struct HttpRequest {
@@ -116,13 +118,11 @@ impl HttpServer {
         let requests = Arc::new(Mutex::new(Some(Vec::new())));
         let (log, answer) = (requests.clone(), Arc::new(answer));
         thread::spawn(move || {
-            for stream in
-                listener.incoming().flatten().take_while(|_| log.lock().is_ok_and(|log| log.is_some()))
-            {
+            for stream in listener.incoming().flatten().take_while(|_| log.lock().is_some()) {
                 let (log, answer) = (log.clone(), answer.clone());
                 thread::spawn(move || {
                     let request = HttpRequest::read(&stream)?;
-                    log.lock().expect("lock the log").iter_mut().for_each(|log| log.push(request.clone()));
+                    log.lock().iter_mut().for_each(|log| log.push(request.clone()));
                     answer(&request).send(&stream)
                 });
             }
@@ -141,16 +141,15 @@ impl HttpServer {
 
     /// The requests so far whose target contains `part`.
     pub fn requests(&self, part: &str) -> Vec<HttpRequest> {
-        let log = self.requests.lock().expect("lock the log");
+        let log = self.requests.lock();
         log.iter().flatten().filter(|request| request.target.contains(part)).cloned().collect()
     }
 }
 
 impl Drop for HttpServer {
     fn drop(&mut self) {
-        if let Ok(mut log) = self.requests.lock() {
-            *log = None;
-        }
+        *self.requests.lock() = None;
+        // Wakes the listener, unless it has already stopped.
         drop(TcpStream::connect(&self.address));
     }
 }

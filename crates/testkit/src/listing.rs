@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
-use std::fmt::Write;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -73,7 +72,7 @@ impl Listing {
         for path in self.nodes.keys().chain(expected.nodes.keys()).collect::<BTreeSet<_>>() {
             let (found, wanted) = (self.nodes.get(path), expected.nodes.get(path));
             if found != wanted {
-                let _ = writeln!(report, "{path:?}\n  found    {}\n  expected {}", show(found), show(wanted));
+                report += &format!("{path:?}\n  found    {}\n  expected {}\n", show(found), show(wanted));
             }
         }
         report

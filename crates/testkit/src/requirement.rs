@@ -53,7 +53,7 @@ pub fn require_that(present: bool, what: &str) -> bool {
         let test = thread.name().unwrap_or("a test");
         assert!(std::env::var_os("CI").is_none(), "{test} needs {what}; scripts/test sets the machine up");
         // Straight to the descriptor: the harness hides `eprintln!` when a test passes.
-        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}");
+        writeln!(std::io::stderr(), "SKIPPED {test}: it needs {what}").expect("write to stderr");
     }
     present
 }

@@ -57,6 +57,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         // `wait` closes stdin first.
-        let _ = self.watchdog.wait();
+        if let Err(error) = self.watchdog.wait() {
+            eprintln!("cannot stop a server: {error}");
+        }
     }
 }

@@ -10,7 +10,8 @@ pub(crate) use self::challenge::Challenge;
 use self::token::{Token, TokenRequest};
 use crate::credentials::Credentials;
 use crate::error::Result;
-use crate::http::{Http, Url, basic_authorization};
+use crate::http::{Http, basic_authorization};
+use crate::url::Url;
 
 /// Finds the credentials. It runs only once a registry asks, as a helper can be slow or prompt.
 pub(crate) type FindCredentials = Box<dyn Fn() -> Result<Option<Credentials>> + Send>;

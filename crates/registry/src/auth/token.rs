@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use crate::credentials::Credentials;
 use crate::error::Result;
-use crate::http::{Http, Request, Url, basic_authorization};
+use crate::http::{Http, Request, basic_authorization};
+use crate::url::Url;
 
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 const CLIENT_ID: &str = "overply";

@@ -9,9 +9,9 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use serde_json::{Map, Value, json};
 
-use super::{Credentials, server_key};
+use super::secret::Credentials;
 use crate::error::{Error, Result};
-use crate::settings::registry_name;
+use crate::settings::{registry_name, server_key};
 
 pub(super) struct ConfigFile {
     path: PathBuf,

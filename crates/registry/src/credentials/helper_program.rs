@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::Credentials;
+use super::secret::Credentials;
 use crate::error::{Error, Result, quote_foreign};
 use crate::settings::Settings;
 
@@ -51,6 +51,7 @@ impl<'a> HelperProgram<'a> {
 
     /// The helper's output, or `None` if it has nothing for the server.
     fn run(&self, action: &str, input: &str) -> Result<Option<Vec<u8>>> {
+        tracing::debug!("{} {action}", self.program);
         let mut child = Command::new(&self.program)
             .arg(action)
             .envs(self.settings.program_path.iter().map(|path| ("PATH", path)))

@@ -2,31 +2,15 @@
 
 mod config_file;
 mod helper_program;
+mod secret;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use self::config_file::ConfigFile;
 use self::helper_program::HelperProgram;
+pub(crate) use self::secret::Credentials;
 use crate::error::{Error, Result};
-use crate::settings::{DOCKER_HUB, Settings};
-
-/// What proves to a registry who we are.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Credentials {
-    /// A password or an access token, sent to the registry or to its token server.
-    Password { username: String, password: String },
-    /// An OAuth refresh token, which the token server exchanges for short-lived ones.
-    IdentityToken(String),
-    /// A bearer token that the registry takes as it is.
-    RegistryToken(String),
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Credentials(hidden)")
-    }
-}
+use crate::settings::{Settings, server_key};
 
 /// Where a login was saved.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,11 +19,6 @@ pub enum SavedIn {
     File(PathBuf),
     /// By the credential helper of this name.
     Helper(String),
-}
-
-/// The key under which Docker files `registry`.
-fn server_key(registry: &str) -> &str {
-    if registry == DOCKER_HUB { "https://index.docker.io/v1/" } else { registry }
 }
 
 fn config_path(settings: &Settings) -> Result<&Path> {

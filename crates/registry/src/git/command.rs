@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::error::{Error, Result, quote_foreign};
-use crate::http::redact;
+use crate::url::redact;
 
 /// Set when we are started from a git hook; they would turn git to the caller's repository.
 const REPOSITORY_VARIABLES: [&str; 6] = [
@@ -48,6 +48,7 @@ impl Git {
 
     /// Returns git's output. Callers put `--` before any text of the user's.
     pub(super) fn run(&self, dir: &Path, arguments: &[&str]) -> Result<String> {
+        tracing::debug!("git {}", arguments.join(" "));
         let mut command = Command::new("git");
         command.args(arguments).current_dir(dir).stdin(Stdio::null());
         for name in REPOSITORY_VARIABLES {

@@ -8,9 +8,9 @@ use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
 use ureq::{Agent, Proxy};
 
-use super::Trust;
 use super::connectors::{TlsConnector, UnixConnector};
 use super::forward_proxy::ForwardProxy;
+use super::trust::Trust;
 use crate::error::Result;
 
 /// `timeout` bounds every silence, never a whole transfer.

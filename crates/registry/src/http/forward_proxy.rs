@@ -6,7 +6,7 @@ use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver
 use ureq::unversioned::transport::{Buffers, ConnectionDetails, Connector, NextTimeout, Transport};
 use ureq::{Error, Proxy};
 
-use super::basic_authorization;
+use super::request::basic_authorization;
 
 /// Connects to the proxy in place of the server, and puts the whole URL into the request line.
 #[derive(Clone, Debug)]

@@ -8,11 +8,11 @@ mod response;
 mod resume;
 mod retry;
 mod trust;
-mod url;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use ureq::http::Method;
 use ureq::{Agent, ProxyProtocol};
 
@@ -22,11 +22,10 @@ pub(crate) use self::response::Response;
 pub(crate) use self::resume::ResumingBody;
 pub(crate) use self::retry::Retry;
 pub(crate) use self::trust::Trust;
-pub use self::url::redact;
-pub(crate) use self::url::{Url, encode};
 use crate::error::{Error, Result};
 use crate::hosts::is_loopback;
 use crate::settings::Settings;
+use crate::url::Url;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -35,7 +34,7 @@ pub(crate) struct Http {
     settings: Arc<Settings>,
     trust: Trust,
     plain_http_anywhere: bool,
-    agents: Mutex<HashMap<String, Agent>>,
+    agents: Mutex<HashMap<url::Origin, Agent>>,
 }
 
 impl Http {
@@ -65,6 +64,7 @@ impl Http {
                 (301..=303, Some(location)) if keeps_method => hop.url = hop.url.join(location)?,
                 _ => return Ok(response),
             }
+            tracing::debug!("{} redirects to {}", response.url, hop.url);
             response.discard();
         }
         let problem = format!("more than {MAX_REDIRECTS} redirects");
@@ -79,7 +79,7 @@ impl Http {
         {
             return Err(Error::PlainHttp { url: url.to_string() });
         }
-        let mut agents = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut agents = self.agents.lock();
         if let Some(agent) = agents.get(&url.origin()) {
             return Ok(agent.clone());
         }

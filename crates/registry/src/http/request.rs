@@ -1,14 +1,15 @@
 //! A request that can be sent more than once.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use ureq::http::Method;
 use ureq::{Agent, SendBody};
 
-use super::{Response, Url, encode};
-use crate::error::{Error, Result, quote_foreign};
+use super::response::{Response, classify};
+use crate::error::{Error, Result};
+use crate::url::Url;
 
 #[derive(Clone)]
 pub(crate) struct Request<'a> {
@@ -57,9 +58,8 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) fn form(url: Url, fields: &[(&str, &str)]) -> Self {
-        let pairs: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();
-        Self::post(url, Body::Form(pairs.join("&")))
-            .header("content-type", "application/x-www-form-urlencoded")
+        let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        Self::post(url, Body::Form(form)).header("content-type", "application/x-www-form-urlencoded")
     }
 
     pub(crate) fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
@@ -100,7 +100,10 @@ impl<'a> Request<'a> {
                 outcome
             }
         };
-        outcome.map(|raw| Response::new(self.url.clone(), raw)).map_err(|error| classify(&self.url, error))
+        let raw = outcome.map_err(|error| classify(&self.url, error));
+        let raw = raw.inspect_err(|error| tracing::debug!("{}: {error}", self.method))?;
+        tracing::debug!("{} {}: {}", self.method, self.url, raw.status());
+        Ok(Response::new(self.url.clone(), raw))
     }
 }
 
@@ -128,31 +131,5 @@ impl Read for Source<'_> {
             Err(error) => error,
         });
         Err(io::Error::other("the body is unreadable"))
-    }
-}
-
-pub(super) fn classify(url: &Url, error: ureq::Error) -> Error {
-    let url = url.to_string();
-    match error {
-        ureq::Error::Timeout(_) => Error::Interrupted { url, cause: "timed out".into() },
-        ureq::Error::Io(error) => {
-            let cause = quote_foreign(&error.to_string());
-            match error.kind() {
-                _ if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
-                    Error::Tls { url, cause }
-                }
-                ErrorKind::UnexpectedEof
-                | ErrorKind::ConnectionReset
-                | ErrorKind::ConnectionAborted
-                | ErrorKind::BrokenPipe
-                | ErrorKind::Interrupted
-                | ErrorKind::TimedOut => Error::Interrupted { url, cause },
-                _ => Error::Unreachable { url, cause },
-            }
-        }
-        ureq::Error::Protocol(_) | ureq::Error::LargeResponseHeader(..) => {
-            Error::BadAnswer { url, problem: quote_foreign(&error.to_string()) }
-        }
-        other => Error::Unreachable { url, cause: quote_foreign(&other.to_string()) },
     }
 }

@@ -1,14 +1,13 @@
 //! An answer whose body has not been read yet.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Url;
-use super::request::classify;
 use crate::error::{Error, Result, quote_foreign};
+use crate::url::Url;
 
 const MAX_ERROR_BYTES: u64 = 64 << 10;
 
@@ -69,7 +68,7 @@ impl Response {
         serde_json::from_slice(&self.bytes(limit)?).map_err(|_| self.bad("it is not the expected JSON"))
     }
 
-    /// Reads a short body to its end, so that the connection can be used again.
+    /// Reads a short body to its end, so that the connection can be used again. A failure only closes it.
     pub(crate) fn discard(mut self) {
         drop(self.bytes(MAX_ERROR_BYTES));
     }
@@ -101,5 +100,31 @@ impl Response {
         let text = fields.into_iter().find_map(|field| json.pointer(field)?.as_str());
         let text = text.or(str::from_utf8(&body).ok().filter(|text| plain && !text.is_empty()));
         quote_foreign(text.or(self.head.status.canonical_reason()).unwrap_or_default())
+    }
+}
+
+pub(super) fn classify(url: &Url, error: ureq::Error) -> Error {
+    let url = url.to_string();
+    match error {
+        ureq::Error::Timeout(_) => Error::Interrupted { url, cause: "timed out".into() },
+        ureq::Error::Io(error) => {
+            let cause = quote_foreign(&error.to_string());
+            match error.kind() {
+                _ if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
+                    Error::Tls { url, cause }
+                }
+                ErrorKind::UnexpectedEof
+                | ErrorKind::ConnectionReset
+                | ErrorKind::ConnectionAborted
+                | ErrorKind::BrokenPipe
+                | ErrorKind::Interrupted
+                | ErrorKind::TimedOut => Error::Interrupted { url, cause },
+                _ => Error::Unreachable { url, cause },
+            }
+        }
+        ureq::Error::Protocol(_) | ureq::Error::LargeResponseHeader(..) => {
+            Error::BadAnswer { url, problem: quote_foreign(&error.to_string()) }
+        }
+        other => Error::Unreachable { url, cause: quote_foreign(&other.to_string()) },
     }
 }

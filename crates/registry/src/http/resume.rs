@@ -1,6 +1,7 @@
 //! A download that picks up where a broken connection left off.
 
-use super::{Response, Retry};
+use super::response::Response;
+use super::retry::Retry;
 use crate::error::{Error, Result};
 
 /// A server that breaks off again and again, after a few bytes each time, must not hold us for ever.

@@ -32,8 +32,10 @@ impl Retry {
 
     /// Sleeps until the next attempt, or hands `error` back if there is to be none.
     pub(super) fn wait_after(&mut self, error: Error) -> Result<()> {
-        std::thread::sleep(self.pause_after(&error).ok_or(error)?);
+        let Some(pause) = self.pause_after(&error) else { return Err(error) };
         self.used += 1;
+        tracing::debug!("retry {} of {} in {pause:?}: {error}", self.used, self.allowed);
+        std::thread::sleep(pause);
         Ok(())
     }
 
