@@ -60,7 +60,13 @@ fn pjdfstest_passes() {
     let arguments = ["-c", "settings.toml", "-p", "ROOT", "--secondary-fs", "/dev/shm"];
     let Some(report) = run("pjdfstest", PJDFSTEST_SETTINGS, Durability::Durable, &arguments) else { return };
     println!("{report}");
-    assert!(report.contains(" 0 failed"));
+    let summary = report.lines().find(|line| line.starts_with("Summary:")).unwrap();
+    let count = |word: &str| -> u32 {
+        let part = summary.split([':', ',']).find_map(|part| part.strip_suffix(word));
+        part.unwrap().trim().parse().unwrap()
+    };
+    assert_eq!(count("failed"), 0, "{summary}");
+    assert!(count("passed") >= 384, "tests were skipped: {summary}");
 }
 
 #[test]
