@@ -10,6 +10,6 @@ mod pool;
 mod reflink;
 
 pub use error::{Error, Result, Unavailable};
-pub use mounted::Mounted;
+pub use mounted::{Mounted, Watch};
 pub use pool::Pool;
 pub use reflink::has_reflink;

@@ -1,16 +1,17 @@
 //! The pool while it is mounted.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use overply_sys::loop_device;
+use parking_lot::Mutex;
+use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 
 use crate::error::host_free_bytes;
-use crate::pool::BLOCK_SIZE;
 use crate::{Error, Result};
 
 /// What the pool leaves of the host's disk, so that the store's database still works when the pool is full.
@@ -22,55 +23,67 @@ const FLUSH_DELAY: Duration = Duration::from_millis(30);
 
 /// A mounted pool. Dropping this value does not unmount it.
 #[derive(Debug)]
-pub struct Mounted {
-    image: PathBuf,
-    /// Open from the start: the kernel reports a failed write only to descriptors that are older than it.
-    root: File,
-    /// It also reports it only once, while the lost data may be any thread's.
-    failure: Mutex<Option<Errno>>,
-}
+pub struct Mounted(Watch);
 
 impl Mounted {
-    pub(crate) fn new(image: &Path, directory: &Path, device: &str) -> Result<Self> {
-        let root = File::open(directory).map_err(|error| Error::of("open", image, error))?;
-        let mounted = Self { image: image.to_owned(), root, failure: Mutex::new(None) };
-        // By default this mount would retry a failed write for ever; its log makes giving up safe.
-        for errno in ["EIO", "ENOSPC"] {
-            let _ = fs::write(format!("/sys/fs/xfs/{device}/error/metadata/{errno}/max_retries"), "3");
-        }
-        mounted.follow_host_space().map_err(|error| Error::of("open", image, error))?;
-        Ok(mounted)
+    pub(crate) fn open(image: &Path, directory: &Path) -> Result<Self> {
+        Watch::open(image, CWD, directory).map(Self)
     }
 
-    /// Makes everything in the pool durable. Fails if any write has been lost since it was mounted.
+    pub fn watch(&self) -> Result<Watch> {
+        Watch::open(&self.0.image, &self.0.root, Path::new("."))
+    }
+
+    /// As [`Watch::sync`], for all the time since it was mounted.
     pub fn sync(&self) -> Result<()> {
-        let mut failure = self.failure.lock().unwrap_or_else(PoisonError::into_inner);
-        if failure.is_none() {
-            *failure = self.sync_both_levels().err();
-        }
-        match *failure {
-            Some(errno) => Err(Error::of("write to", &self.image, errno)),
-            None => self.follow_host_space().map_err(|error| Error::of("write to", &self.image, error)),
-        }
+        self.0.sync()
     }
 
     /// Returns all free space to the host now. Otherwise that happens by itself, within about half a minute
     /// or at the last unmount, but not for what was deleted just before a crash.
     pub fn trim(&self) -> Result<()> {
-        self.sync()?;
-        match loop_device::trim(&self.root) {
+        self.watch()?.sync()?;
+        match loop_device::trim(&self.0.root) {
             Err(error) if error.kind() != io::ErrorKind::Unsupported => {
-                Err(Error::of("trim", &self.image, error))
+                Err(Error::of("trim", &self.0.image, error))
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Tells one user of the pool, such as a build, of the writes that were lost since it began.
+#[derive(Debug)]
+pub struct Watch {
+    image: PathBuf,
+    /// Its own: the kernel reports a failed write once to each descriptor that is older than the failure.
+    root: File,
+    /// Kept, because the lost data may be that of any of the user's threads.
+    failure: Mutex<Option<Errno>>,
+}
+
+impl Watch {
+    fn open(image: &Path, base: impl AsFd, root: &Path) -> Result<Self> {
+        let root = rustix::fs::openat(base, root, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+        let root = root.map_err(|error| Error::of("open", image, error))?.into();
+        let watch = Self { image: image.to_owned(), root, failure: Mutex::new(None) };
+        watch.follow_host_space().map_err(|error| Error::of("open", image, error))?;
+        Ok(watch)
+    }
+
+    /// Makes everything in the pool durable. Once that has failed, it always does.
+    pub fn sync(&self) -> Result<()> {
+        let mut failure = self.failure.lock();
+        *failure = failure.or_else(|| self.sync_both_levels().err());
+        let synced = failure.map_or_else(|| self.follow_host_space(), |errno| Err(errno.into()));
+        synced.map_err(|error| Error::of("write to", &self.image, error))
     }
 
     /// XFS first writes all it has into the host's cache of the pool's file, and only then has that
     /// flushed. Flushing it meanwhile keeps the disk busy from the start.
     fn sync_both_levels(&self) -> rustix::io::Result<()> {
         let image = self.image.clone();
-        let _flushing = overply_disk::keep_flushing(FLUSH_DELAY, move || drop(flush_file(&image)));
+        let _flushing = overply_disk::keep_flushing(FLUSH_DELAY, move || flush_file(&image));
         rustix::fs::syncfs(&self.root)
     }
 
@@ -78,13 +91,16 @@ impl Mounted {
     /// from `write`, instead of losing its data later.
     fn follow_host_space(&self) -> io::Result<()> {
         let host_free = host_free_bytes(&self.image)?;
-        let allowed = host_free.saturating_sub(HOST_MARGIN_BYTES).max(host_free / 2) / u64::from(BLOCK_SIZE);
-        let free = rustix::fs::fstatvfs(&self.root)?.f_bavail + loop_device::xfs_withheld_blocks(&self.root)?;
+        let pool = rustix::fs::fstatvfs(&self.root)?;
+        let allowed = host_free.saturating_sub(HOST_MARGIN_BYTES).max(host_free / 2) / pool.f_frsize;
+        let free = pool.f_bavail + loop_device::xfs_withheld_blocks(&self.root)?;
         loop_device::xfs_withhold_blocks(&self.root, free.saturating_sub(allowed).max(MIN_WITHHELD_BLOCKS))
     }
 }
 
-/// Writes out the host's cache of the pool's file.
-pub(crate) fn flush_file(image: &Path) -> io::Result<()> {
-    File::open(image)?.sync_data()
+/// Writes out the host's cache of the pool's file, ahead of the sync that reports any failure.
+pub(crate) fn flush_file(image: &Path) {
+    if let Err(error) = File::open(image).and_then(|file| file.sync_data()) {
+        tracing::debug!(%error, "cannot flush the pool's file");
+    }
 }

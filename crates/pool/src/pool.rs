@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 use overply_sys::loop_device::LoopDevice;
 use overply_sys::user_namespace::{self, Ids};
 use rustix::mount::{self, FsOpenFlags, MountFlags};
+use tempfile::TempPath;
 
 use crate::mounted::flush_file;
 use crate::{Error, Mounted, Result, Unavailable};
 
-pub(crate) const BLOCK_SIZE: u32 = 4096;
+const BLOCK_SIZE: u32 = 4096;
 /// The file is as long as the host's disk, within these bounds. ext4 allows files of 16 TiB.
 const SIZE_BOUNDS: (u64, u64) = (16 << 30, 8 << 40);
 const MIN_FREE_BYTES: u64 = 256 << 20;
@@ -52,14 +53,10 @@ impl Pool {
         if self.exists() {
             return Ok(());
         }
-        let draft = self.image.with_extension("draft");
-        let made = format(&draft).and_then(|()| {
-            fs::rename(&draft, &self.image).map_err(|error| Error::of("create", &self.image, error))
-        });
-        if made.is_err() {
-            let _ = fs::remove_file(&draft);
-        }
-        made
+        let staging = TempPath::try_from_path(self.image.with_extension("draft"))
+            .map_err(|error| Error::of("create", &self.image, error))?;
+        format(&staging)?;
+        staging.persist(&self.image).map_err(|error| Error::of("create", &self.image, error))
     }
 
     /// Mounts the pool on `directory` until the caller's mount namespace, which must be private, ends.
@@ -71,9 +68,18 @@ impl Pool {
         if is_new {
             // Mounting rewrites 2 MiB of the log. Synced meanwhile, they do not delay the unmount.
             let image = self.image.clone();
-            let _ = std::thread::Builder::new().spawn(move || flush_file(&image));
+            if let Err(error) = std::thread::Builder::new().spawn(move || flush_file(&image)) {
+                tracing::debug!(%error, "cannot flush the pool's file");
+            }
         }
-        Mounted::new(&self.image, directory, device.name())
+        // By default this mount would retry a failed write for ever; its log makes giving up safe.
+        for errno in ["EIO", "ENOSPC"] {
+            let setting = format!("/sys/fs/xfs/{}/error/metadata/{errno}/max_retries", device.name());
+            if let Err(error) = fs::write(&setting, "3") {
+                tracing::debug!(%error, setting, "cannot limit the pool's retries");
+            }
+        }
+        Mounted::open(&self.image, directory)
     }
 
     fn lock(&self) -> Result<File> {
@@ -111,6 +117,7 @@ fn attach(backing: &File) -> Result<LoopDevice> {
 /// Makes `path` a filesystem that this kernel mounts.
 fn format(path: &Path) -> Result<()> {
     let failed = |error| Error::of("create", path, error);
+    // What a killed process left may still be attached, so it is not written again. `create_new` reports a failure.
     let _ = fs::remove_file(path);
     let file =
         OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(path).map_err(failed)?;

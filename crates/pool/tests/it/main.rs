@@ -124,7 +124,7 @@ fn a_writer_is_stopped_before_the_host_is_full() {
     let Some(host) = Host::new(320) else { return };
     let mounted = host.mount("a");
     assert_eq!(write(&host.path("a/big"), 320).unwrap_err().kind(), ErrorKind::StorageFull);
-    mounted.sync().unwrap();
+    mounted.watch().unwrap().sync().unwrap();
     write(&host.path("host/database"), 16).unwrap();
     fs::remove_file(host.path("a/big")).unwrap();
 }
@@ -133,15 +133,17 @@ fn a_writer_is_stopped_before_the_host_is_full() {
 fn a_host_filled_by_others_gives_a_clear_error_and_loses_nothing() {
     let Some(host) = Host::new(320) else { return };
     let mounted = host.mount("a");
+    let watch = mounted.watch().unwrap();
     write(&host.path("a/kept"), 4).unwrap();
-    mounted.sync().unwrap();
+    watch.sync().unwrap();
     assert_eq!(write(&host.path("host/filler"), 320).unwrap_err().kind(), ErrorKind::StorageFull);
     let _ = write(&host.path("a/lost"), 32);
     for index in 0..500 {
         let _ = fs::create_dir(host.path(&format!("a/{index}")));
     }
-    assert!(matches!(mounted.sync(), Err(Error::HostFull(_))));
-    assert!(matches!(mounted.sync(), Err(Error::HostFull(_))), "the failure is not forgotten");
+    assert!(matches!(watch.sync(), Err(Error::HostFull(_))));
+    assert!(matches!(watch.sync(), Err(Error::HostFull(_))), "the failure is not forgotten");
+    drop(watch);
     host.unmount("a", mounted);
     host.wait_until_detached();
 
@@ -149,10 +151,25 @@ fn a_host_filled_by_others_gives_a_clear_error_and_loses_nothing() {
     let mounted = host.mount("a");
     assert!(fs::read(host.path("a/kept")).unwrap() == vec![7; 4 * MIB as usize]);
     write(&host.path("a/new"), 4).unwrap();
-    mounted.sync().unwrap();
+    mounted.watch().unwrap().sync().unwrap();
     host.unmount("a", mounted);
     host.wait_until_detached();
     stdout_of(Command::new("xfs_repair").arg("-nf").arg(host.path("host/pool.xfs")));
+}
+
+#[test]
+fn a_lost_write_fails_only_those_who_began_before_it() {
+    let Some(host) = Host::new(320) else { return };
+    let mounted = host.mount("a");
+    let (first, second) = (mounted.watch().unwrap(), mounted.watch().unwrap());
+    write(&host.path("host/filler"), 320).unwrap_err();
+    write(&host.path("a/lost"), 8).unwrap();
+    first.sync().unwrap_err();
+    fs::remove_file(host.path("host/filler")).unwrap();
+    let later = mounted.watch().unwrap();
+    write(&host.path("a/new"), 4).unwrap();
+    later.sync().unwrap();
+    assert!(first.sync().is_err() && second.sync().is_err());
 }
 
 #[test]
