@@ -25,7 +25,7 @@ use fuser::{
 use rustix::fs::{FallocateFlags, FileType, XattrFlags};
 
 use self::convert::{FOREVER, attr, attr_lifetime, device, new_inode, timestamp};
-use self::reply::Reply;
+use self::reply::{NoReply, Reply};
 use crate::Durability;
 use crate::attributes::NewAttributes;
 use crate::error::Answer;
@@ -58,11 +58,10 @@ impl Adapter {
     }
 
     fn release(&self, references: impl IntoIterator<Item = (u64, u64)>) {
-        let _ = self.server.serve(|state| {
+        self.answer(NoReply, |state| {
             references.into_iter().for_each(|(ino, lookups)| state.forget(ino, lookups));
             Ok(())
         });
-        self.pace.linger();
     }
 
     fn sync(&self, reply: ReplyEmpty) {
@@ -92,8 +91,7 @@ impl Filesystem for Adapter {
         config.add_capabilities(needed | (wanted & config.capabilities())).map_err(|missing| {
             io::Error::other(format!("the kernel's FUSE lacks {missing:?}; Linux 5.1 has it"))
         })?;
-        let _ = config.set_max_write(MAX_WRITE_BYTES);
-        Ok(())
+        config.set_max_write(MAX_WRITE_BYTES).map(drop).map_err(|_| io::ErrorKind::InvalidInput.into())
     }
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
@@ -266,7 +264,7 @@ impl Filesystem for Adapter {
                 Ok(read) => read,
                 Err(errno) => return reply.send(Err(errno)),
             };
-        if self.server.read_cached(&mut read) {
+        if read.fill_from_cache(&*self.server.reader) {
             reply.send(Ok(read.buffer));
             self.pace.linger();
         } else {

@@ -6,7 +6,7 @@ use rustix::io::Errno;
 
 use crate::error::Answer;
 use crate::id_view::Owners;
-use crate::inode::{Body, Ino, Inode, NO_DEVICE};
+use crate::inode::{Body, Ino, Inode};
 use crate::record::Record;
 use crate::state::State;
 
@@ -62,7 +62,7 @@ impl Stat {
             links,
             size: inode.size(),
             stored,
-            device: if let Body::Special(_, device) = inode.body { device } else { NO_DEVICE },
+            device: inode.device(),
             atime: inode.atime,
             mtime: inode.meta.mtime,
             ctime: inode.ctime,

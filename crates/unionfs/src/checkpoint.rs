@@ -2,9 +2,9 @@
 
 use overply_tree::TreeError;
 
-use crate::inode::{Body, Ino, Inode, NO_DEVICE};
+use crate::inode::{Body, Ino, Inode};
 use crate::record::Record;
-use crate::spans::Source;
+use crate::span::Source;
 use crate::table::Table;
 
 pub(crate) fn checkpoint(table: &Table, mut emit: impl FnMut(Record<'_>)) -> Result<(), TreeError> {
@@ -36,7 +36,7 @@ fn describe(ino: Ino, inode: &Inode, emit: &mut impl FnMut(Record<'_>)) {
         None => emit(Record::Create {
             ino,
             file_type: inode.file_type(),
-            device: if let Body::Special(_, device) = inode.body { device } else { NO_DEVICE },
+            device: inode.device(),
             target: if let Body::Symlink(target) = &inode.body { target } else { &[] },
         }),
     }

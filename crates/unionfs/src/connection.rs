@@ -90,7 +90,9 @@ impl Connection {
         if !geteuid().is_root() {
             // The kernel would lock the copy in, and an ordinary user's store has no pool to mount.
             // Without a user namespace, the store has no files of subordinate ids either.
-            let _ = user_namespace::enter();
+            if let Err(error) = user_namespace::enter() {
+                tracing::debug!(%error, "serving without a user namespace");
+            }
             return Ok(Isolation::refused("this process serves a mount on the host"));
         }
         isolation::enter_mount_namespace()
@@ -119,12 +121,12 @@ impl Connection {
             Some(Place::Private) => rustix::mount::unmount(&self.target, LAZILY | UnmountFlags::FORCE)
                 .or_else(|_| rustix::mount::unmount(&self.target, LAZILY))
                 .map_err(io::Error::from),
-            Some(Place::Host(mut watcher)) if connected => watcher.wait().and_then(|status| {
-                status
-                    .success()
-                    .then_some(())
-                    .ok_or_else(|| io::Error::other(format!("the attempt ended with {status}")))
-            }),
+            Some(Place::Host(mut watcher)) if connected => match watcher.wait() {
+                Ok(status) if !status.success() => {
+                    Err(io::Error::other(format!("the attempt ended with {status}")))
+                }
+                other => other.map(drop),
+            },
             // Someone else has unmounted it, and what is there now is not ours.
             Some(Place::Host(mut watcher)) => {
                 dismiss(&mut watcher);
@@ -138,13 +140,16 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let _ = self.unmount();
+        if let Err(error) = self.unmount() {
+            tracing::warn!(%error, "a dropped connection stays mounted");
+        }
     }
 }
 
 fn dismiss(watcher: &mut Child) {
-    let _ = watcher.kill();
-    let _ = watcher.wait();
+    if let Err(error) = watcher.kill().and_then(|()| watcher.wait()) {
+        tracing::warn!(%error, "cannot end the process that waits to unmount");
+    }
 }
 
 fn mount(target: &Path, flags: MountFlags, more_options: &str) -> Result<OwnedFd, UnionError> {

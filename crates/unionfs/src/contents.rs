@@ -13,7 +13,8 @@ use crate::data_file::HostFile;
 use crate::error::Answer;
 use crate::inode::{Body, Ino, Inode};
 use crate::record::Record;
-use crate::spans::{Source, Span, cover, lower_spans};
+use crate::span::{Source, Span};
+use crate::spans::{cover, lower_spans};
 use crate::state::State;
 
 /// A read that still lacks its parts from earlier layers. Those never change, so they need no lock.

@@ -49,6 +49,12 @@ impl HostFile {
         self.file.sync_data().map_err(UnionError::io("sync", &self.path))
     }
 
+    /// Makes its name durable.
+    pub fn sync_directory(&self) -> Result<(), UnionError> {
+        let directory = self.path.with_file_name("");
+        File::open(&directory).and_then(|open| open.sync_all()).map_err(UnionError::io("sync", &directory))
+    }
+
     pub fn space(&self) -> Result<StatVfs, UnionError> {
         rustix::fs::fstatvfs(&self.file).map_err(UnionError::io("measure the space for", &self.path))
     }
@@ -74,15 +80,8 @@ impl DataFile {
             TryLockError::WouldBlock => UnionError::InUse(directory.to_owned()),
             TryLockError::Error(error) => UnionError::io("lock", &host.path)(error),
         })?;
-        let host = Arc::new(host);
-        Ok(Self {
-            host,
-            end: 0,
-            freed: Vec::new(),
-            freed_bytes: 0,
-            gaps: BTreeMap::new(),
-            reusable: Vec::new(),
-        })
+        let (end, freed, freed_bytes, gaps, reusable) = Default::default();
+        Ok(Self { host: Arc::new(host), end, freed, freed_bytes, gaps, reusable })
     }
 
     /// Declares what an earlier mount left in use. The rest counts as freed.
@@ -138,9 +137,10 @@ impl DataFile {
                 self.end = start;
                 self.host.resize(start)?;
             } else if end - start >= HOST_BLOCK_BYTES {
-                // A host without holes only keeps the space for longer.
                 let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-                let _ = rustix::fs::fallocate(&self.host.file, punch, start, end - start);
+                if let Err(error) = rustix::fs::fallocate(&self.host.file, punch, start, end - start) {
+                    tracing::debug!(%error, "the host keeps freed space");
+                }
                 if end - start >= REUSE_BYTES {
                     self.gaps.remove(&start);
                     self.reusable.push(start..end);

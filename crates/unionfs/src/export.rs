@@ -1,5 +1,6 @@
 //! From the table to a tree, and to what was done to get there.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
 use overply_tree::{
@@ -10,8 +11,10 @@ use rustix::fs::FileType;
 
 use crate::data_file::DATA_FILE;
 use crate::inode::{Body, Ino, Inode, ROOT};
+use crate::journal::replay;
 use crate::listing::Listing;
-use crate::spans::{Source, Span, Spans};
+use crate::span::{Source, Span};
+use crate::spans::Spans;
 use crate::table::Table;
 use crate::{Layer, UnionError};
 
@@ -21,6 +24,20 @@ pub struct Outcome {
     /// It shares every untouched directory with the parent.
     pub tree: Tree,
     pub effects: Vec<Effect>,
+}
+
+impl Layer {
+    /// What the layer holds now, whether or not it is mounted. Writes nothing.
+    pub fn read(&self) -> Result<Outcome, UnionError> {
+        let (mut table, _) = replay(self)?;
+        // After a power cut the journal may be ahead of data that nobody had synced. A mount shows zeros there.
+        let path = self.directory.join(DATA_FILE);
+        table.forget_data_from(match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => 0,
+            other => other.map_err(UnionError::io("measure", &path))?.len(),
+        });
+        export(&table, self)
+    }
 }
 
 pub(crate) fn export(table: &Table, layer: &Layer) -> Result<Outcome, UnionError> {

@@ -44,14 +44,14 @@ pub(crate) struct Inode {
 }
 
 impl Inode {
-    pub fn new(body: Body) -> Self {
-        let (meta, time) = Default::default();
+    pub fn new(body: Body, meta: Meta) -> Self {
+        let (atime, ctime) = (meta.mtime, meta.mtime);
         Self {
             lower: None,
             body,
             meta,
-            atime: time,
-            ctime: time,
+            atime,
+            ctime,
             names: 0,
             lookups: 0,
             changed: true,
@@ -68,18 +68,11 @@ impl Inode {
             Kind::BlockDevice(device) => Body::Special(FileType::BlockDevice, *device),
             Kind::Fifo => Body::Special(FileType::Fifo, NO_DEVICE),
         };
-        let meta = node.entry.meta.clone();
-        let (atime, ctime) = (meta.mtime, meta.mtime);
         Self {
             lower: Some(node.clone()),
-            body,
-            meta,
-            atime,
-            ctime,
             names: 1,
-            lookups: 0,
             changed: false,
-            lost_capabilities: false,
+            ..Self::new(body, node.entry.meta.clone())
         }
     }
 
@@ -92,8 +85,17 @@ impl Inode {
         }
     }
 
+    pub fn device(&self) -> Device {
+        if let Body::Special(_, device) = self.body { device } else { NO_DEVICE }
+    }
+
     pub fn is_directory(&self) -> bool {
         matches!(self.body, Body::Directory(_))
+    }
+
+    /// A lower directory is needed even without a name: it is what says that its contents have left it.
+    pub fn is_unneeded(&self) -> bool {
+        self.names == 0 && !(self.is_directory() && self.lower.is_some())
     }
 
     pub fn lower_file(&self) -> Option<&FileData> {

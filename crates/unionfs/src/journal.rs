@@ -3,19 +3,17 @@
 //! After a first line come frames: a length (eight bytes), a CRC-32 and the records of one request.
 //! A frame counts whole or not at all, so a crash cannot leave half a rename.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-
-use overply_tree::Tree;
 
 use crate::checkpoint::checkpoint;
 use crate::data_file::HostFile;
 use crate::error::Fault;
 use crate::record::Record;
 use crate::table::Table;
-use crate::{Durability, UnionError};
+use crate::{Durability, Layer, UnionError};
 
 pub(crate) const JOURNAL_FILE: &str = "journal";
 const MAGIC: &[u8] = b"overply journal 1\n";
@@ -27,17 +25,16 @@ const REWRITE_GROWTH: u64 = 4;
 
 pub(crate) struct Journal {
     pub host: Arc<HostFile>,
-    directory: PathBuf,
     length: u64,
     rewrite_at: u64,
     /// Room for a header, then the records of the current request.
     frame: Vec<u8>,
 }
 
-/// The table that the journal in `directory` describes, and the length of the journal's intact part.
-pub(crate) fn replay(parent: &Tree, directory: &Path) -> Result<(Table, u64), UnionError> {
-    let path = directory.join(JOURNAL_FILE);
-    let mut table = Table::new(parent);
+/// The table that the layer's journal describes, and the length of the journal's intact part.
+pub(crate) fn replay(layer: &Layer) -> Result<(Table, u64), UnionError> {
+    let path = layer.directory.join(JOURNAL_FILE);
+    let mut table = Table::new(&layer.parent);
     let bytes = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         other => other.map_err(UnionError::io("read", &path))?,
@@ -64,6 +61,14 @@ pub(crate) fn replay(parent: &Tree, directory: &Path) -> Result<(Table, u64), Un
     Ok((table, (bytes.len() - rest.len()) as u64))
 }
 
+impl Layer {
+    /// For a layer whose finished tree is kept elsewhere, and that will not be mounted again.
+    pub fn discard_journal(&self) -> Result<(), UnionError> {
+        let path = self.directory.join(JOURNAL_FILE);
+        fs::remove_file(&path).map_err(UnionError::io("remove", &path))
+    }
+}
+
 fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (length, rest) = bytes.split_first_chunk()?;
     let (checksum, rest) = rest.split_first_chunk()?;
@@ -73,19 +78,15 @@ fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 impl Journal {
-    /// Continues the journal after its first `length` bytes.
-    pub fn open(directory: &Path, length: u64) -> Result<Self, UnionError> {
-        Self::continuing(directory, HostFile::open(directory.join(JOURNAL_FILE))?, length)
-    }
-
-    fn continuing(directory: &Path, host: HostFile, length: u64) -> Result<Self, UnionError> {
+    /// Continues the journal at `path` after its first `length` bytes.
+    pub fn open(path: PathBuf, length: u64) -> Result<Self, UnionError> {
+        let host = HostFile::open(path)?;
         host.resize(length)?;
         if length == 0 {
             host.write(0, MAGIC)?;
         }
         Ok(Self {
             host: Arc::new(host),
-            directory: directory.to_owned(),
             length: length.max(MAGIC.len() as u64),
             rewrite_at: REWRITE_BYTES,
             frame: vec![0; HEADER_BYTES],
@@ -117,25 +118,21 @@ impl Journal {
     pub fn rewrite(&mut self, table: &Table, durability: Durability) -> Result<(), UnionError> {
         // A full disk must not make every later request try again.
         self.rewrite_at = self.length + REWRITE_BYTES;
-        let (draft, path) = (self.directory.join("journal.new"), self.host.path.clone());
-        let mut next = Self::continuing(&self.directory, HostFile::open(draft.clone())?, 0)?;
+        let path = self.host.path.clone();
+        let mut next = Self::open(path.with_extension("new"), 0)?;
         checkpoint(table, |record| next.push(record))?;
         next.flush()?;
         let durable = durability == Durability::Durable;
         if durable {
             next.host.sync()?;
         }
-        fs::rename(&draft, &path).map_err(UnionError::io("replace", &path))?;
+        fs::rename(&next.host.path, &path).map_err(UnionError::io("replace", &path))?;
         if let Some(host) = Arc::get_mut(&mut next.host) {
             host.path = path;
         }
         next.frame.shrink_to_fit();
         next.rewrite_at = REWRITE_BYTES.max(next.length * REWRITE_GROWTH);
         *self = next;
-        if durable { sync_directory(&self.directory) } else { Ok(()) }
+        if durable { self.host.sync_directory() } else { Ok(()) }
     }
-}
-
-pub(crate) fn sync_directory(path: &Path) -> Result<(), UnionError> {
-    File::open(path).and_then(|directory| directory.sync_all()).map_err(UnionError::io("sync", path))
 }

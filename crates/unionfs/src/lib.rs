@@ -27,6 +27,7 @@ mod names;
 mod pace;
 mod record;
 mod server;
+mod span;
 mod span_list;
 mod spans;
 mod state;

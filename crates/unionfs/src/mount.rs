@@ -64,6 +64,10 @@ impl Mount {
 
 impl Drop for Mount {
     fn drop(&mut self) {
-        let _ = self.stop();
+        if self.session.is_some()
+            && let Err(error) = self.stop()
+        {
+            tracing::warn!(%error, "a dropped mount had failed");
+        }
     }
 }

@@ -13,6 +13,7 @@ const WATCH: Duration = Duration::from_micros(150);
 /// Each watch that was in vain doubles the replies to go without one, up to two to this power.
 const MAX_MISSES: u32 = 8;
 
+#[derive(Default)]
 pub(crate) struct Pace {
     /// `None` with one processor, where watching would only keep the caller from running.
     device: Option<OwnedFd>,
@@ -23,11 +24,7 @@ pub(crate) struct Pace {
 impl Pace {
     pub fn new(device: OwnedFd) -> Self {
         let several = std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
-        Self {
-            device: several.then_some(device),
-            misses: AtomicU32::new(0),
-            replies_to_skip: AtomicU32::new(0),
-        }
+        Self { device: several.then_some(device), ..Self::default() }
     }
 
     pub fn linger(&self) {

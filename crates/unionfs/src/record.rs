@@ -4,7 +4,7 @@ use overply_tree::{Device, Meta, Timestamp};
 use rustix::fs::FileType;
 
 use crate::inode::Ino;
-use crate::spans::{Source, Span};
+use crate::span::{Source, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Record<'a> {

@@ -1,27 +1,25 @@
 //! What the serving threads share, and how a failure in one of them is kept for the caller.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{self, Arc};
 
 use overply_tree::ContentReader;
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use crate::contents::Read;
 use crate::error::{Answer, Fault};
 use crate::id_view::Owners;
-use crate::journal::sync_directory;
 use crate::state::State;
 use crate::{Durability, Layer, UnionError};
 
 pub(crate) struct Server {
-    /// `None` once the mount has ended.
-    state: Mutex<Option<State>>,
-    reader: Arc<dyn ContentReader + Send>,
+    /// `None` once the mount has ended. Poisoned by a panic, so that half a request never reaches the journal.
+    state: sync::Mutex<Option<State>>,
+    pub reader: Arc<dyn ContentReader + Send>,
     pub durability: Durability,
     /// How often the kernel has written out pages of shared mappings.
     pub mapped_writes: AtomicU64,
-    directory: PathBuf,
     directory_synced: AtomicBool,
     failure: Mutex<Option<UnionError>>,
 }
@@ -34,11 +32,10 @@ impl Server {
         owners: Owners,
     ) -> Result<Self, UnionError> {
         Ok(Self {
-            state: Mutex::new(Some(State::open(layer, durability, owners)?)),
+            state: sync::Mutex::new(Some(State::open(layer, durability, owners)?)),
             reader,
             durability,
             mapped_writes: AtomicU64::new(0),
-            directory: layer.directory.clone(),
             directory_synced: AtomicBool::new(false),
             failure: Mutex::new(None),
         })
@@ -56,11 +53,6 @@ impl Server {
         })
     }
 
-    /// Ends a read without waiting for a disk, if that can be done.
-    pub fn read_cached(&self, read: &mut Read) -> bool {
-        read.fill_from_cache(&*self.reader)
-    }
-
     pub fn read_lower(&self, mut read: Read) -> Result<Vec<u8>, Errno> {
         read.fill(&*self.reader).map_err(|error| self.fail(error))?;
         Ok(read.buffer)
@@ -70,8 +62,8 @@ impl Server {
     pub fn sync(&self) -> Result<(), Errno> {
         let files = self.serve(|state| Ok(state.files_to_sync()))?;
         files.iter().try_for_each(|file| file.sync()).map_err(|error| self.fail(error))?;
-        if !self.directory_synced.load(Ordering::Acquire) {
-            sync_directory(&self.directory).map_err(|error| self.fail(error))?;
+        if let Some(file) = files.first().filter(|_| !self.directory_synced.load(Ordering::Acquire)) {
+            file.sync_directory().map_err(|error| self.fail(error))?;
             self.directory_synced.store(true, Ordering::Release);
         }
         Ok(())
@@ -83,7 +75,7 @@ impl Server {
             UnionError::Io { source, .. } => Errno::from_io_error(source),
             _ => None,
         };
-        self.failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        self.failure.lock().get_or_insert(error);
         errno.filter(|errno| [Errno::NOSPC, Errno::DQUOT].contains(errno)).unwrap_or(Errno::IO)
     }
 
@@ -92,7 +84,7 @@ impl Server {
         let mut state =
             self.state.lock().ok().and_then(|mut state| state.take()).ok_or(UnionError::Stopped)?;
         let closed = state.close();
-        self.failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(closed, Err)?;
+        self.failure.lock().take().map_or(closed, Err)?;
         Ok(state)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use crate::spans::Span;
+use crate::span::Span;
 
 const MAX_SHORT: usize = 64;
 

@@ -8,7 +8,7 @@ use crate::data_file::{DataFile, HostFile};
 use crate::error::Answer;
 use crate::id_view::Owners;
 use crate::inode::Ino;
-use crate::journal::{Journal, replay};
+use crate::journal::{JOURNAL_FILE, Journal, replay};
 use crate::listing::Listing;
 use crate::lower_links::LowerLinks;
 use crate::record::Record;
@@ -27,17 +27,11 @@ pub(crate) struct State {
 impl State {
     pub fn open(layer: &Layer, durability: Durability, owners: Owners) -> Result<Self, UnionError> {
         let mut data = DataFile::open(&layer.directory)?;
-        let (table, length) = replay(&layer.parent, &layer.directory)?;
-        let journal = Journal::open(&layer.directory, length)?;
+        let (table, length) = replay(layer)?;
+        let journal = Journal::open(layer.directory.join(JOURNAL_FILE), length)?;
         data.keep_only(table.inodes.values().flat_map(|inode| inode.addresses()).collect())?;
-        Ok(Self {
-            owners,
-            table,
-            data,
-            lower_links: LowerLinks::new(layer.parent.clone()),
-            journal,
-            durability,
-        })
+        let lower_links = LowerLinks::new(layer.parent.clone());
+        Ok(Self { table, data, lower_links, owners, journal, durability })
     }
 
     /// Makes a change. Whatever can refuse it must have been checked before.

@@ -11,7 +11,8 @@ use rustix::io::Errno;
 use crate::error::Answer;
 use crate::inode::{Body, Ino, Inode, ROOT};
 use crate::record::Record;
-use crate::spans::{Source, Span, Spans};
+use crate::span::{Source, Span};
+use crate::spans::Spans;
 
 /// A lower directory whose names have inode numbers.
 pub(crate) struct Numbered {
@@ -95,7 +96,7 @@ impl Table {
                     FileType::Symlink => Body::Symlink(target.into()),
                     special => Body::Special(special, device),
                 };
-                self.inodes.insert(ino, Box::new(Inode::new(body)));
+                self.inodes.insert(ino, Box::new(Inode::new(body, Meta::default())));
                 self.next_ino = self.next_ino.max(ino + 1);
             }
             Record::Meta { ino, mode, uid, gid, mtime } => {
@@ -160,24 +161,18 @@ impl Table {
 
     /// Drops `ino` if nothing can reach it any more.
     pub fn collect(&mut self, ino: Ino) {
-        let Entry::Occupied(entry) = self.inodes.entry(ino) else { return };
-        let inode = entry.get();
-        // A lower directory stays: it is what says that its former contents have left it.
-        if inode.names == 0 && inode.lookups == 0 && !(inode.is_directory() && inode.lower.is_some()) {
+        if let Entry::Occupied(entry) = self.inodes.entry(ino)
+            && entry.get().lookups == 0
+            && entry.get().is_unneeded()
+        {
             self.freed.extend(entry.remove().addresses());
         }
     }
 
     /// Drops the files that were open but unlinked when the last mount ended.
     pub fn collect_all(&mut self) {
-        let nameless = self.inodes.iter_mut().filter(|(_, inode)| inode.names == 0);
-        let nameless: Vec<Ino> = nameless
-            .map(|(&ino, inode)| {
-                inode.lookups = 0;
-                ino
-            })
-            .collect();
-        nameless.into_iter().for_each(|ino| self.collect(ino));
+        let unnamed = self.inodes.extract_if(|_, inode| inode.is_unneeded());
+        unnamed.for_each(|(_, inode)| self.freed.extend(inode.addresses()));
     }
 }
 

@@ -1,9 +1,11 @@
 //! Threads for the requests that wait for a disk, so that the others need not wait with them.
 
 use std::io;
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
 use std::thread;
+
+use parking_lot::Mutex;
 
 const THREADS: usize = 4;
 
@@ -18,11 +20,10 @@ impl Workers {
         let queue = Arc::new(Mutex::new(receiver));
         for _ in 0..THREADS {
             let queue = queue.clone();
-            thread::Builder::new().name("unionfs-disk".to_owned()).spawn(move || {
-                while let Some(job) = next(&queue) {
-                    job();
-                }
-            })?;
+            let jobs = std::iter::from_fn(move || queue.lock().recv().ok());
+            thread::Builder::new()
+                .name("unionfs-disk".to_owned())
+                .spawn(|| jobs.for_each(|job: Job| job()))?;
         }
         Ok(Self(sender))
     }
@@ -32,8 +33,4 @@ impl Workers {
             unsent.0();
         }
     }
-}
-
-fn next(queue: &Mutex<Receiver<Job>>) -> Option<Job> {
-    queue.lock().ok()?.recv().ok()
 }

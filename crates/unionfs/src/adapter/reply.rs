@@ -15,6 +15,13 @@ pub(super) trait Reply<T> {
     fn send(self, result: Result<T, Errno>);
 }
 
+/// For requests that the kernel wants no answer to. The server keeps a failure for the end of the mount.
+pub(super) struct NoReply;
+
+impl Reply<()> for NoReply {
+    fn send(self, _: Result<(), Errno>) {}
+}
+
 macro_rules! reply {
     ($reply:ident: $Reply:ty, $value:tt: $Value:ty => $send:expr) => {
         impl Reply<$Value> for $Reply {
