@@ -34,11 +34,6 @@ impl Mounted {
         Watch::open(&self.0.image, &self.0.root, Path::new("."))
     }
 
-    /// As [`Watch::sync`], for all the time since it was mounted.
-    pub fn sync(&self) -> Result<()> {
-        self.0.sync()
-    }
-
     /// Returns all free space to the host now. Otherwise that happens by itself, within about half a minute
     /// or at the last unmount, but not for what was deleted just before a crash.
     pub fn trim(&self) -> Result<()> {

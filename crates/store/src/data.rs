@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use overply_disk::{Flushing, OrDiskError};
-use overply_pool::{Pool, Unavailable};
+use overply_pool::{Pool, Unavailable, Watch};
 
 use crate::content::OpenLayers;
 use crate::layout::{Layout, TemporaryDirectory, make_directory};
@@ -54,14 +54,23 @@ impl DataFilesystem {
 pub(crate) struct Data {
     pub filesystem: Arc<DataFilesystem>,
     pub layers: Arc<OpenLayers>,
+    losses: Losses,
+}
+
+/// What tells this piece of work, and no later one, of a failed write.
+enum Losses {
+    Pool(Watch),
     /// Open from the start: a failed write is reported only to descriptors that are older than it.
-    descriptor: OwnedFd,
+    Host(OwnedFd),
 }
 
 impl Data {
     pub fn open(filesystem: Arc<DataFilesystem>) -> Result<Self> {
-        let descriptor = overply_disk::open_directory(&filesystem.snapshots)?;
-        Ok(Self { layers: Arc::new(OpenLayers::new(filesystem.snapshots.clone())), filesystem, descriptor })
+        let losses = match &filesystem.pool {
+            Some(pool) => Losses::Pool(pool.watch()?),
+            None => Losses::Host(overply_disk::open_directory(&filesystem.snapshots)?),
+        };
+        Ok(Self { layers: Arc::new(OpenLayers::new(filesystem.snapshots.clone())), filesystem, losses })
     }
 
     pub fn directory(&self, id: SnapshotId) -> PathBuf {
@@ -69,20 +78,23 @@ impl Data {
     }
 
     pub fn sync(&self) -> Result<()> {
-        let DataFilesystem { pool, snapshots, .. } = &*self.filesystem;
-        match pool {
-            Some(pool) => Ok(pool.sync()?),
-            None => Ok(rustix::fs::syncfs(&self.descriptor).or_cannot("sync", snapshots.display())?),
+        match &self.losses {
+            Losses::Pool(watch) => Ok(watch.sync()?),
+            Losses::Host(open) => {
+                Ok(rustix::fs::syncfs(open).or_cannot("sync", self.filesystem.snapshots.display())?)
+            }
         }
     }
 
     /// Sends what is being written on to the disk until the result is dropped, so that the disk works
     /// beside the writer and the sync that follows has little left to wait for.
     pub fn write_behind(self: Arc<Self>) -> Flushing {
-        // The sync that follows still learns of a failure: the pool keeps it, and the host tells each descriptor.
-        overply_disk::keep_flushing(WRITE_BEHIND_DELAY, move || match &self.filesystem.pool {
-            Some(pool) => drop(pool.sync()),
-            None => drop(overply_disk::open_directory(&self.filesystem.snapshots).map(rustix::fs::syncfs)),
+        // The sync that follows still learns of a failure: the watch keeps it, and the host tells each descriptor.
+        overply_disk::keep_flushing(WRITE_BEHIND_DELAY, move || match &self.losses {
+            Losses::Pool(watch) => drop(watch.sync()),
+            Losses::Host(_) => {
+                drop(overply_disk::open_directory(&self.filesystem.snapshots).map(rustix::fs::syncfs))
+            }
         })
     }
 }
