@@ -12,10 +12,13 @@ pub struct Flushing {
 /// early, so nothing is reported: the caller's own sync must follow, and meets any failure.
 pub fn keep_flushing(pause: Duration, flush: impl Fn() + Send + 'static) -> Flushing {
     let (alive, ended) = channel();
-    let _ = std::thread::Builder::new().name("flush".into()).spawn(move || {
+    let started = std::thread::Builder::new().name("flush".into()).spawn(move || {
         while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
             flush();
         }
     });
+    if let Err(error) = started {
+        tracing::debug!(%error, "the flush waits for the sync");
+    }
     Flushing { _alive: alive }
 }

@@ -72,3 +72,37 @@ fn what_another_process_uses_outlives_its_record() {
         assert_eq!(fs::read_dir(home.path("store/data/snapshots")).unwrap().count(), 0);
     });
 }
+
+#[test]
+fn an_object_stays_until_its_last_lease_ends() {
+    Home::without_pool(|home| {
+        let store = home.open(Engine::Overlay);
+        let (first, second) = (store.fork().unwrap(), store.fork().unwrap());
+        let digest = first.blobs().add(b"leased").unwrap();
+        first.flush().unwrap();
+        assert!(second.blobs().has(digest).unwrap());
+        let collect = || store.collector().collect(Retention::Nothing).unwrap().objects;
+
+        let clone = second.clone();
+        drop((first, second));
+        assert_eq!(collect(), 0);
+        drop(clone);
+        assert_eq!(collect(), 1);
+        assert_eq!(fs::read_dir(home.path("store/tmp")).unwrap().count(), 0);
+    });
+}
+
+#[test]
+fn a_failed_publish_ends_only_the_work_that_met_it() {
+    Home::without_pool(|home| {
+        let store = home.open(Engine::Overlay);
+        let failed = store.fork().unwrap();
+        failed.blobs().add(b"lost").unwrap();
+        fs::remove_dir_all(failed.scratch().unwrap()).unwrap();
+        failed.flush().unwrap_err();
+        assert!(failed.flush().unwrap_err().to_string().contains("could not save its work"));
+
+        cache(&store.fork().unwrap(), "later");
+        assert_eq!(keys(&store), ["later"]);
+    });
+}
