@@ -5,4 +5,5 @@ mod fixture;
 mod layout;
 mod read;
 mod specification;
+mod tar_bytes;
 mod write;
