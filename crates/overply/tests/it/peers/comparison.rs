@@ -53,16 +53,22 @@ impl Comparison {
         }
     }
 
-    /// Docker refuses these instructions, so Overply must too, and name `culprit`.
-    pub fn expect_refused(&mut self, instructions: &str, culprit: &str) {
+    /// Docker refuses these instructions for `reason`, so Overply must too, and name `culprit`.
+    pub fn expect_refused(&mut self, instructions: &str, reason: &str, culprit: &str) {
         let dockerfile = format!("FROM base\n{instructions}\n");
-        self.docker_build(&dockerfile, &[]).fails_with(&[]);
-        let built = self.sandbox.build(&dockerfile, &[]);
-        if built.code != Some(1) || !built.stderr.contains(culprit) {
-            self.note(
-                instructions,
-                &format!("Docker refuses it, but the exit code is {:?}:\n{}", built.code, built.stderr),
-            );
+        for (builder, built, expected) in [
+            ("Docker", self.docker_build(&dockerfile, &[]), reason),
+            ("Overply", self.sandbox.build(&dockerfile, &[]), culprit),
+        ] {
+            // Both quote the instructions, which would satisfy any search for a path in them.
+            let message = instructions.lines().fold(built.stderr, |text, line| text.replace(line, ""));
+            if built.code != Some(1) || !message.contains(expected) {
+                let code = built.code;
+                self.note(
+                    instructions,
+                    &format!("{builder} ends with {code:?}, not {expected:?}:\n{message}"),
+                );
+            }
         }
     }
 

@@ -22,17 +22,17 @@ const CASES: [(&str, &str); 8] = [
     case!("settings"),
 ];
 
-/// Instructions, and what the message must name.
-const REFUSED: [(&str, &str); 9] = [
-    ("COPY missing /", "missing"),
-    ("COPY ignored /", "ignored"),
-    ("COPY links/dangling /", "dangling"),
-    ("COPY links/loop /", "loop"),
-    ("COPY dir /etc/passwd", "/etc/passwd"),
-    ("COPY a.txt /etc/passwd/", "/etc/passwd"),
-    ("COPY a.txt /x/sub\nCOPY dir /x", "sub"),
-    ("COPY dir /x/one\nCOPY dir /x", "one"),
-    ("WORKDIR /etc/passwd/below", "/etc/passwd"),
+/// Instructions, Docker's reason, and what our message must name.
+const REFUSED: [(&str, &str, &str); 9] = [
+    ("COPY missing /", "\"/missing\" not found", "missing"),
+    ("COPY ignored /", "\"/ignored\" not found", "ignored"),
+    ("COPY links/dangling /", "\"/links/nowhere\" not found", "dangling"),
+    ("COPY links/loop /", "too many symlinks", "loop"),
+    ("COPY dir /etc/passwd", "cannot copy to non-directory", "/etc/passwd"),
+    ("COPY a.txt /etc/passwd/", "passwd: not a directory", "/etc/passwd"),
+    ("COPY a.txt /x/sub\nCOPY dir /x", "cannot copy to non-directory", "/x/sub"),
+    ("COPY dir /x/one\nCOPY dir /x", "/x/one with file", "/x/one"),
+    ("WORKDIR /etc/passwd/below", "below: not a directory", "/etc/passwd"),
 ];
 
 #[test]
@@ -42,8 +42,8 @@ fn files_are_placed_as_on_docker() {
     for (name, dockerfile) in CASES {
         comparison.expect_same(name, dockerfile, &[]);
     }
-    for (instructions, culprit) in REFUSED {
-        comparison.expect_refused(instructions, culprit);
+    for (instructions, reason, culprit) in REFUSED {
+        comparison.expect_refused(instructions, reason, culprit);
     }
     comparison.assert_no_differences();
 }
