@@ -1,13 +1,28 @@
-//! Amounts of files, and when they are worth a word.
+//! Amounts of files, and the level at which they are reported.
 
 use std::fmt;
 use std::ops::AddAssign;
 
 use overply_text::{Bytes, counted};
 
-use crate::Level;
-
 const MB: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Note,
+    Warning,
+    Error,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Cost {

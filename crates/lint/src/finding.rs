@@ -2,24 +2,7 @@
 
 use overply_dockerfile::Span;
 
-use crate::{Cost, Rule};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    Note,
-    Warning,
-    Error,
-}
-
-impl Level {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Note => "note",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
-    }
-}
+use crate::{Cost, Level, Rule};
 
 /// `message` and `help` quote the user's text, so a terminal needs them escaped.
 #[derive(Clone, Debug)]

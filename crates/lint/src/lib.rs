@@ -16,8 +16,8 @@ mod shell;
 mod summary;
 mod suppress;
 
-pub use cost::Cost;
-pub use finding::{Edit, Finding, Level};
+pub use cost::{Cost, Level};
+pub use finding::{Edit, Finding};
 pub use lint::{Fixed, LintError, fix, lint};
 pub use rules::Rule;
 pub use summary::{Part, Reason, Summary, summarize, why};

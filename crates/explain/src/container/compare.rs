@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use super::Change;
+use super::report::Change;
 
 const CHUNK_BYTES: u64 = 256 << 10;
 const BLOCK_BYTES: usize = 512;

@@ -7,8 +7,17 @@ use overply_registry::Daemon;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Container;
 use crate::{Error, Result};
+
+/// Where a container's files are.
+#[derive(Clone, Debug)]
+pub struct Container {
+    pub name: String,
+    pub engine: Engine,
+    pub upper: PathBuf,
+    /// Topmost first.
+    pub lowers: Vec<PathBuf>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

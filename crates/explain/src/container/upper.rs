@@ -13,8 +13,9 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::compare::compare;
+use super::locate::Container;
 use super::lower::{Found, Lowers, MergedDirectory, is_opaque, overlay_xattr};
-use super::{Change, Container, CopiedFile};
+use super::report::{Change, CopiedFile};
 use crate::Result;
 use crate::paths::absolute;
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{CopiedFile, Volume};
+use super::report::{CopiedFile, Volume};
 use crate::paths::common_prefix;
 
 /// Less than this is not worth a change to how the container is run.

@@ -1,18 +1,18 @@
 //! The fix for each cause.
 
-use super::{Attributes, Cause, StoredFile};
+use super::file::{Attributes, Cause, StoredFile};
 
-/// `dead` share their cause, their layer and the layer to blame; `all` is what twins point into.
+/// `dead` share their cause, their layer and the layer to blame; `all` is what `Death::copy` points into.
 pub(super) fn fix(cause: Cause, dead: &[&StoredFile], all: &[StoredFile]) -> &'static str {
     let mostly = |test: &dyn Fn(&StoredFile, &StoredFile) -> bool| {
-        let with_twin = |file: &StoredFile| Some(test(file, &all[file.death?.twin? as usize]));
+        let with_copy = |file: &StoredFile| Some(test(file, &all[file.death?.copy? as usize]));
         let bytes = |wanted| {
-            dead.iter().filter(|file| with_twin(file) == Some(wanted)).map(|file| file.size).sum::<u64>()
+            dead.iter().filter(|file| with_copy(file) == Some(wanted)).map(|file| file.size).sum::<u64>()
         };
         bytes(true) > bytes(false)
     };
     let differ_in = |field: fn(&Attributes) -> (u32, u32)| {
-        mostly(&|file, twin| field(&file.attributes) != field(&twin.attributes))
+        mostly(&|file, copy| field(&file.attributes) != field(&copy.attributes))
     };
     match cause {
         Cause::Moved => {
@@ -35,10 +35,10 @@ pub(super) fn fix(cause: Cause, dead: &[&StoredFile], all: &[StoredFile]) -> &'s
             "Delete the files in the RUN that creates them, or keep them out of the layer with .dockerignore, \
              RUN --mount or a separate build stage."
         }
-        Cause::Duplicated if mostly(&|file, twin| file.path == twin.path) => {
+        Cause::Duplicated if mostly(&|file, copy| file.path == copy.path) => {
             "The same files are added twice. Drop one of the two steps, or narrow what it copies."
         }
-        Cause::Duplicated if mostly(&|file, twin| file.layer == twin.layer) => {
+        Cause::Duplicated if mostly(&|file, copy| file.layer == copy.layer) => {
             "Keep one copy, and make the others hard links or symlinks in the same step."
         }
         Cause::Duplicated => {

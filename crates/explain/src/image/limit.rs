@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use overply_text::Bytes;
 
-use super::Totals;
+use super::report::Totals;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

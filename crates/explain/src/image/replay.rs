@@ -7,8 +7,8 @@ use std::ops::Bound::{Excluded, Included};
 
 use overply_tree::TreePath;
 
+use super::file::{Cause, Death, StoredFile};
 use super::scan::{Layer, Written};
-use super::{Cause, Death, StoredFile};
 
 pub(super) struct Replayed {
     /// In the order of the layers.
@@ -124,15 +124,15 @@ impl Replay {
         for (id, name) in std::mem::take(&mut self.hidden) {
             let file = &self.files[id as usize];
             let successor = self.visible.get(name.as_bytes()).copied();
-            match successor.flatten().map(|twin| (twin, &self.files[twin as usize])) {
-                Some((twin, new)) if new.hash == file.hash => {
+            match successor.flatten().map(|copy| (copy, &self.files[copy as usize])) {
+                Some((copy, new)) if new.hash == file.hash => {
                     let cause = if new.attributes == file.attributes {
                         Cause::Duplicated
                     } else {
                         Cause::MetadataOnly
                     };
-                    self.unclaimed.remove(&(file.hash, twin));
-                    self.files[id as usize].death = Some(Death { cause, by, twin: Some(twin) });
+                    self.unclaimed.remove(&(file.hash, copy));
+                    self.files[id as usize].death = Some(Death { cause, by, copy: Some(copy) });
                 }
                 _ => {
                     changed.push((id, if successor.is_some() { Cause::Overwritten } else { Cause::Deleted }))
@@ -144,9 +144,9 @@ impl Replay {
             self.unclaimed.remove(&(self.files[id as usize].hash, id));
         }
         for (id, cause) in changed {
-            let twin = self.claim_later_copy(id);
-            let cause = if twin.is_some() { Cause::Moved } else { cause };
-            self.files[id as usize].death = Some(Death { cause, by, twin });
+            let copy = self.claim_later_copy(id);
+            let cause = if copy.is_some() { Cause::Moved } else { cause };
+            self.files[id as usize].death = Some(Death { cause, by, copy });
         }
     }
 
@@ -154,9 +154,9 @@ impl Replay {
         // All empty files are alike, so nothing shows that one was moved.
         let &StoredFile { hash, layer, .. } = Some(&self.files[id as usize]).filter(|file| file.size > 0)?;
         let first_later = self.files.partition_point(|file| file.layer <= layer) as u32;
-        let &(_, twin) = self.unclaimed.range((hash, first_later)..=(hash, u32::MAX)).next()?;
-        self.unclaimed.remove(&(hash, twin));
-        Some(twin)
+        let &(_, copy) = self.unclaimed.range((hash, first_later)..=(hash, u32::MAX)).next()?;
+        self.unclaimed.remove(&(hash, copy));
+        Some(copy)
     }
 }
 
@@ -166,7 +166,7 @@ fn mark_duplicates(files: &mut [StoredFile]) {
     for (file, id) in files.iter_mut().zip(0..).filter(|(file, _)| file.death.is_none() && file.size > 0) {
         let original = *originals.entry(file.hash).or_insert(id);
         if original != id {
-            file.death = Some(Death { cause: Cause::Duplicated, by: file.layer, twin: Some(original) });
+            file.death = Some(Death { cause: Cause::Duplicated, by: file.layer, copy: Some(original) });
         }
     }
 }

@@ -7,9 +7,10 @@ use overply_image::{Digest, History, Image};
 use overply_tree::TreePath;
 use serde::Serialize;
 
+use super::advice;
+use super::file::{Cause, StoredFile};
 use super::replay::Replayed;
-use super::worst_paths::{DirectoryCounts, worst_paths};
-use super::{Cause, StoredFile, advice};
+use super::worst_paths::{DirectoryCounts, WorstPath, worst_paths};
 use crate::paths::absolute;
 
 /// From this size on, copying a file up takes long enough to notice.
@@ -70,16 +71,6 @@ pub struct Finding {
     pub bytes: u64,
     pub paths: Vec<WorstPath>,
     pub fix: &'static str,
-}
-
-/// A file, or a directory that dead files fill.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct WorstPath {
-    pub path: String,
-    /// Where the same content is, if that is one other place.
-    pub same_as: Option<String>,
-    pub files: u64,
-    pub bytes: u64,
 }
 
 /// A file that OverlayFS would copy whole at a container's first write to it.

@@ -9,7 +9,7 @@ use overply_image::{Image, limits};
 use overply_tree::{Meta, TreePath};
 use rayon::prelude::*;
 
-use super::{Attributes, StoredFile};
+use super::file::{Attributes, StoredFile};
 use crate::{Error, Result};
 
 // For all layers together. An entry takes about 200 bytes of memory beside its path.

@@ -3,12 +3,24 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{StoredFile, WorstPath};
+use serde::Serialize;
+
+use super::file::StoredFile;
 use crate::paths::{absolute, ancestors, common_prefix};
 
 const MAX_PATHS: usize = 10;
 /// A directory stands for its files when this many tenths of them share the fate.
 const FILLED_TENTHS: u64 = 9;
+
+/// A file, or a directory that dead files fill.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct WorstPath {
+    pub path: String,
+    /// Where the same content is, if that is one other place.
+    pub same_as: Option<String>,
+    pub files: u64,
+    pub bytes: u64,
+}
 
 /// The number of files with content beneath each directory.
 pub(super) struct DirectoryCounts<'a>(HashMap<&'a [u8], u64>);
@@ -34,7 +46,7 @@ struct Group<'a> {
     bytes: u64,
 }
 
-/// `dead` lie in the layer that `layer` counts. `all` is what twins point into.
+/// `dead` lie in the layer that `layer` counts. `all` is what `Death::copy` points into.
 pub(super) fn worst_paths(
     dead: &[&StoredFile],
     layer: &DirectoryCounts,
@@ -45,17 +57,17 @@ pub(super) fn worst_paths(
     for file in dead {
         let path = file.path.as_bytes();
         let filled = ancestors(&file.path).find(|dir| counts.get(dir) * 10 >= layer.get(dir) * FILLED_TENTHS);
-        let twin = file.death.and_then(|death| death.twin).map(|twin| all[twin as usize].path.as_bytes());
+        let copy = file.death.and_then(|death| death.copy).map(|copy| all[copy as usize].path.as_bytes());
         // A tree that went to several top-level directories is shown as its parts.
-        let destination = twin.and_then(|twin| Some(&twin[..twin.iter().position(|&byte| byte == b'/')?]));
+        let destination = copy.and_then(|copy| Some(&copy[..copy.iter().position(|&byte| byte == b'/')?]));
         let group = groups.entry((filled.unwrap_or(path), destination)).or_insert(Group {
             path,
-            same_as: twin,
+            same_as: copy,
             files: 0,
             bytes: 0,
         });
         group.path = common_prefix(group.path, path);
-        group.same_as = group.same_as.zip(twin).map(|(known, twin)| common_prefix(known, twin));
+        group.same_as = group.same_as.zip(copy).map(|(known, copy)| common_prefix(known, copy));
         group.files += 1;
         group.bytes += file.size;
     }

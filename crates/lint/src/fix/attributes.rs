@@ -2,7 +2,7 @@
 
 use overply_dockerfile::{Chmod, path};
 
-use super::{Link, PlainCopy, Site, is_plain};
+use super::site::{Link, PlainCopy, Site, is_plain};
 use crate::follow::{Kind, child, is_within, parent};
 use crate::{Cost, Edit};
 

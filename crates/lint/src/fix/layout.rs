@@ -2,7 +2,7 @@
 
 use overply_dockerfile::{Instruction, Span};
 
-use super::{Link, Site};
+use super::site::{Link, Site};
 use crate::Edit;
 
 impl Site<'_> {

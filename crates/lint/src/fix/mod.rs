@@ -7,46 +7,16 @@
 mod attributes;
 mod layout;
 mod moves;
+mod site;
 
-use overply_dockerfile::{Command, CommandLine, Dockerfile, Instruction, Span, path};
-use overply_plan::{CopyOp, CopySource, Input, RunOp};
+use overply_dockerfile::{Command, CommandLine};
 
-use crate::follow::{File, Files, Kind, is_shell, is_within, parent};
+use self::site::Link;
+pub(crate) use self::site::{EarlierCopy, Site};
+use crate::follow::is_shell;
 use crate::{Edit, Finding, Rule, shell};
 
-/// Paths that are symlinks in common base images.
-const USUAL_SYMLINKS: [&str; 7] = ["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/var/run", "/var/lock"];
-
-/// A COPY, unless it is a trigger, and the number of its step.
-pub(crate) type EarlierCopy<'a> = (Option<&'a Instruction>, &'a CopyOp, usize);
-
-/// A RUN, and what is known just before it.
-pub(crate) struct Site<'a> {
-    pub source: &'a str,
-    pub dockerfile: &'a Dockerfile,
-    pub instruction: &'a Instruction,
-    pub run: &'a RunOp,
-    /// The COPY instructions directly before the RUN.
-    pub copies: &'a [EarlierCopy<'a>],
-    pub files: &'a Files,
-    pub context: &'a Files,
-    pub has_literal_cwd: bool,
-}
-
-/// One command of an `&&` chain.
-struct Link {
-    words: Vec<String>,
-    span: Span,
-}
-
-/// A COPY from the context that no variable or flag can change, except `--exclude`.
-struct PlainCopy<'a> {
-    instruction: &'a Instruction,
-    op: &'a CopyOp,
-    step: usize,
-}
-
-impl<'a> Site<'a> {
+impl Site<'_> {
     /// The edits, and the rule whose finding they remove.
     pub fn rewrite(&self) -> Option<(Rule, Vec<Edit>)> {
         let Command::Run(CommandLine::Shell(word)) = &self.instruction.command else { return None };
@@ -65,63 +35,6 @@ impl<'a> Site<'a> {
         let moved = self.copy_to_final_place(&chain).map(|edits| (Rule::MoveAcrossLayers, edits));
         moved.or_else(|| Some((Rule::ChownAcrossLayers, self.set_attributes_in_copy(&chain)?)))
     }
-
-    /// The absolute form of a word that means the same in every build.
-    fn path(&self, word: &str) -> Option<String> {
-        let is_fixed =
-            is_plain(word) && (word.starts_with('/') || self.has_literal_cwd) && !word.contains("..");
-        let path = is_fixed.then(|| path::absolute(&self.run.cwd, word)).filter(|path| is_plain(path))?;
-        let mut ancestors = std::iter::successors(Some(&*path), |path| (*path != "/").then(|| parent(path)));
-        let is_symlink = |path| {
-            USUAL_SYMLINKS.contains(&path)
-                || self.files.get(path).is_some_and(|file| file.kind == Kind::Symlink)
-        };
-        (!ancestors.any(is_symlink)).then_some(path)
-    }
-
-    fn must_exist(&self, directory: &str) -> bool {
-        directory == "/" || (self.has_literal_cwd && is_within(&self.run.cwd, directory))
-    }
-
-    fn plain_copy(&self, (instruction, op, step): EarlierCopy<'a>) -> Option<PlainCopy<'a>> {
-        let instruction = instruction?;
-        let Command::Copy(args) = &instruction.command else { return None };
-        let is_ordinary = |source: &CopySource| {
-            let CopySource::Path { path, .. } = source else { return false };
-            self.context.glob(path, false).iter().all(|found| {
-                self.context.get(found).is_none_or(|file| file.kind != Kind::Symlink)
-                    && self.context.subtree(found).all(|(_, file)| is_ordinary(file))
-            })
-        };
-        let is_plain = op.from == Input::Context
-            && instruction.flags.iter().all(|flag| flag.name == "exclude")
-            && !instruction.text().contains('$')
-            && self.path(&args.dest.text).is_some()
-            && op.sources.iter().all(is_ordinary);
-        is_plain.then_some(PlainCopy { instruction, op, step })
-    }
-}
-
-impl PlainCopy<'_> {
-    fn only_source(&self) -> Option<&str> {
-        match self.op.sources.as_slice() {
-            [CopySource::Path { path, .. }] if is_plain(path) => Some(path),
-            _ => None,
-        }
-    }
-}
-
-/// chown and a copy-up drop set-id bits and capabilities and part hard links, where COPY does not.
-fn is_ordinary(file: &File) -> bool {
-    let entry = file.node.as_ref().map(|node| &node.entry);
-    file.mode & 0o7000 == 0 && entry.is_none_or(|entry| entry.link.is_none() && entry.meta.xattrs.is_empty())
-}
-
-/// Whether the shell, COPY and an ignore pattern all read the word as itself.
-fn is_plain(word: &str) -> bool {
-    !word.is_empty()
-        && !word.starts_with('-')
-        && word.chars().all(|c| c.is_alphanumeric() || "/._-+:=,".contains(c))
 }
 
 /// Applies the fixes that do not overlap, and counts them.

@@ -2,7 +2,7 @@
 
 use overply_dockerfile::path;
 
-use super::{Link, PlainCopy, Site};
+use super::site::{Link, PlainCopy, Site};
 use crate::follow::{Kind, child, is_within, parent};
 use crate::{Cost, Edit};
 
