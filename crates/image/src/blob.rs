@@ -75,33 +75,33 @@ pub fn read_document(
     limit: u64,
 ) -> Result<Vec<u8>> {
     limits::check(what, descriptor.size, limit, "bytes")?;
-    let Descriptor { digest, size, .. } = *descriptor;
-    let mut bytes = Vec::with_capacity(size as usize);
-    source
-        .open(descriptor)
-        .and_then(|reader| VerifyingReader::new(reader, digest, Some(size)).read_to_end(&mut bytes))
-        .map_err(|cause| Error::Blob { digest, cause })?;
+    let mut bytes = Vec::with_capacity(descriptor.size as usize);
+    open_verified(source, descriptor)?.read_to_end(&mut bytes).map_err(in_blob(descriptor))?;
     Ok(bytes)
 }
 
 /// Appends a blob to `out`, verifying it unless the source vouches for it.
 pub fn copy_blob(source: &dyn BlobSource, descriptor: &Descriptor, mut out: &File) -> Result<()> {
-    let failed = |cause| Error::Blob { digest: descriptor.digest, cause };
-    match source.verified_file(descriptor).map_err(failed)? {
-        Some(range) if range.len == descriptor.size => range.copy_to(out).map_err(failed),
+    match source.verified_file(descriptor).map_err(in_blob(descriptor))? {
+        Some(range) if range.len == descriptor.size => range.copy_to(out).map_err(in_blob(descriptor)),
         _ => stream_blob(source, descriptor, &mut out),
     }
 }
 
-pub(crate) fn stream_blob(
+pub(crate) fn stream_blob(source: &dyn BlobSource, blob: &Descriptor, out: &mut dyn Write) -> Result<()> {
+    let mut reader = BufReader::with_capacity(COPY_BUFFER, open_verified(source, blob)?);
+    io::copy(&mut reader, out).map(drop).map_err(in_blob(blob))
+}
+
+pub(crate) fn open_verified(
     source: &dyn BlobSource,
-    descriptor: &Descriptor,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let Descriptor { digest, size, .. } = *descriptor;
-    let failed = |cause| Error::Blob { digest, cause };
-    let reader = VerifyingReader::new(source.open(descriptor).map_err(failed)?, digest, Some(size));
-    io::copy(&mut BufReader::with_capacity(COPY_BUFFER, reader), out).map(drop).map_err(failed)
+    blob: &Descriptor,
+) -> Result<VerifyingReader<BlobReader>> {
+    Ok(VerifyingReader::new(source.open(blob).map_err(in_blob(blob))?, blob.digest, Some(blob.size)))
+}
+
+pub(crate) fn in_blob(blob: &Descriptor) -> impl Fn(io::Error) -> Error {
+    |cause| Error::Blob { digest: blob.digest, cause }
 }
 
 /// Blobs held in memory.

@@ -1,10 +1,16 @@
-//! SHA-256 digests, and streams that compute or check them.
+//! SHA-256 digests, and how to compute them.
 
 use std::fmt;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::str::FromStr;
 
-use crate::{Error, Result};
+#[derive(Debug, thiserror::Error)]
+pub enum DigestError {
+    #[error("invalid digest {0:?}: expected sha256: and 64 lowercase hex digits")]
+    Invalid(String),
+    #[error("unsupported digest algorithm {0:?}: only sha256 is supported")]
+    Unsupported(String),
+}
 
 /// A SHA-256 digest, written `sha256:` and 64 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,11 +28,11 @@ impl Digest {
     }
 
     /// Parses the 64 digits alone.
-    pub fn from_hex(digits: &str) -> Result<Self> {
+    pub fn from_hex(digits: &str) -> Result<Self, DigestError> {
         let mut bytes = [0; 32];
         if digits.bytes().any(|b| b.is_ascii_uppercase()) || hex::decode_to_slice(digits, &mut bytes).is_err()
         {
-            return Err(Error::InvalidDigest(digits.to_owned()));
+            return Err(DigestError::Invalid(digits.to_owned()));
         }
         Ok(Self(bytes))
     }
@@ -46,15 +52,15 @@ impl Digest {
 }
 
 impl FromStr for Digest {
-    type Err = Error;
+    type Err = DigestError;
 
-    fn from_str(text: &str) -> Result<Self> {
+    fn from_str(text: &str) -> Result<Self, DigestError> {
         if let Some(algorithm) = other_algorithm(text) {
-            return Err(Error::UnsupportedDigest(algorithm.to_owned()));
+            return Err(DigestError::Unsupported(algorithm.to_owned()));
         }
         text.strip_prefix("sha256:")
             .and_then(|digits| Self::from_hex(digits).ok())
-            .ok_or_else(|| Error::InvalidDigest(text.to_owned()))
+            .ok_or_else(|| DigestError::Invalid(text.to_owned()))
     }
 }
 
@@ -81,7 +87,7 @@ impl fmt::Debug for Digest {
     }
 }
 
-crate::json::as_string!(Digest);
+crate::as_string::as_string!(Digest);
 
 /// The name of the filesystem that results from applying the layer `diff_id` on `parent`.
 pub fn chain_id(parent: Option<Digest>, diff_id: Digest) -> Digest {
@@ -144,47 +150,6 @@ impl Write for Hasher {
     }
 }
 
-/// Passes a stream through, and fails with `InvalidData` in place of its end unless it had the
-/// expected digest and size. Nothing read is trustworthy before that end is seen.
-pub struct VerifyingReader<R> {
-    inner: R,
-    hasher: Hasher,
-    digest: Digest,
-    size: Option<u64>,
-}
-
-impl<R: Read> VerifyingReader<R> {
-    pub fn new(inner: R, digest: Digest, size: Option<u64>) -> Self {
-        Self { inner, hasher: Hasher::new(), digest, size }
-    }
-
-    /// Reads whatever is left, so that the check happens.
-    pub fn finish(mut self) -> io::Result<()> {
-        io::copy(&mut self, &mut io::sink()).map(drop)
-    }
-
-    fn check(&self, at_end: bool) -> Result<()> {
-        let actual = self.hasher.size();
-        match self.size {
-            Some(expected) if actual > expected => Err(Error::TooLong { expected }),
-            Some(expected) if at_end && actual < expected => Err(Error::TooShort { expected, actual }),
-            _ if at_end && self.hasher.finish() != self.digest => {
-                Err(Error::DigestMismatch { expected: self.digest, actual: self.hasher.finish() })
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-impl<R: Read> Read for VerifyingReader<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        self.hasher.update(&buffer[..count]);
-        self.check(count == 0 && !buffer.is_empty())?;
-        Ok(count)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -197,15 +162,6 @@ mod tests {
         assert_eq!(ABC.parse::<Digest>().unwrap().short(), "ba7816bf8f01");
         for bad in [&ABC[7..], &ABC[..70], &ABC.replace('b', "B"), "sha256:../../etc", "sha512:00"] {
             assert!(bad.parse::<Digest>().is_err(), "{bad}");
-        }
-    }
-
-    #[test]
-    fn verification_names_the_fault() {
-        let verify = |bytes: &[u8]| VerifyingReader::new(bytes, Digest::of(b"abc"), Some(3)).finish();
-        verify(b"abc").unwrap();
-        for (bytes, fault) in [("abd", "digest"), ("ab", "shorter"), ("abcd", "longer")] {
-            assert!(verify(bytes.as_bytes()).unwrap_err().to_string().contains(fault));
         }
     }
 

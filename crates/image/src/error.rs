@@ -5,17 +5,13 @@ use std::path::{Path, PathBuf};
 
 use overply_tree::{TreeError, TreePath};
 
-use crate::{Digest, Platform};
+use crate::digest::{Digest, DigestError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Text from outside is printed with `{:?}`, which escapes control characters.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("invalid digest {0:?}: expected sha256: and 64 lowercase hex digits")]
-    InvalidDigest(String),
-    #[error("unsupported digest algorithm {0:?}: only sha256 is supported")]
-    UnsupportedDigest(String),
     #[error("invalid image name {name:?}: {reason}")]
     InvalidReference { name: String, reason: &'static str },
     #[error("invalid platform {0:?}: expected OS/ARCH[/VARIANT], such as linux/arm64")]
@@ -29,7 +25,7 @@ pub enum Error {
     #[error("{what} is over the limit of {limit} {unit}")]
     OverLimit { what: &'static str, limit: u64, unit: &'static str },
     #[error("no image for {wanted}; available: {}", available.join(", ").escape_debug())]
-    NoPlatform { wanted: Box<Platform>, available: Vec<String> },
+    NoPlatform { wanted: String, available: Vec<String> },
     #[error("content does not match its digest: expected {expected}, got {actual}")]
     DigestMismatch { expected: Digest, actual: Digest },
     #[error("content is shorter than stated: expected {expected} bytes, got {actual}")]
@@ -44,6 +40,10 @@ pub enum Error {
     Entry { path: TreePath, reason: String },
     #[error("{}: {cause}", path.display())]
     File { path: PathBuf, cause: Box<Error> },
+    #[error(transparent)]
+    Digest(#[from] DigestError),
+    #[error("cannot write a tar header: {0}")]
+    TarHeader(#[from] tar_core::HeaderError),
     #[error(transparent)]
     Tree(#[from] TreeError),
     #[error(transparent)]

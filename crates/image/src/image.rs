@@ -5,11 +5,11 @@ use std::fmt;
 use std::io::Read;
 use std::sync::Arc;
 
+use crate::blob::{in_blob, open_verified};
 use crate::layer::{self, Dialect, Item, Plain};
-use crate::search::Search;
 use crate::{
-    BlobReader, BlobSource, Compression, Descriptor, Digest, Document, Error, ImageConfig, Manifest,
-    Platform, Result, VerifyingReader, limits, media_type,
+    BlobReader, BlobSource, Compression, Descriptor, Digest, Error, ImageConfig, Manifest, Platform, Result,
+    VerifyingReader, limits, media_type,
 };
 
 /// A checked manifest and configuration, with the source of the layers. Cheap to clone.
@@ -73,20 +73,6 @@ impl Image {
         Ok(Self { documents, source })
     }
 
-    /// Reads the image at `descriptor`. Where that is an index, `platform` chooses from it.
-    pub fn load(source: Arc<dyn BlobSource>, descriptor: &Descriptor, platform: &Platform) -> Result<Self> {
-        let mut search = Search::new(source, platform);
-        let found = search.follow(descriptor)?;
-        search.conclude(found)
-    }
-
-    /// As `load`, starting from the bytes of a manifest or an index.
-    pub fn resolve(source: Arc<dyn BlobSource>, bytes: Vec<u8>, platform: &Platform) -> Result<Self> {
-        let mut search = Search::new(source, platform);
-        let found = search.enter(Document::parse(&bytes)?, bytes)?;
-        search.conclude(found)
-    }
-
     /// The digest of the manifest.
     pub fn digest(&self) -> Digest {
         self.documents.digest
@@ -139,8 +125,7 @@ impl Image {
 
     /// A layer's blob as stored, verified when its end is read.
     pub fn open_layer(&self, layer: &Descriptor) -> Result<VerifyingReader<BlobReader>> {
-        let reader = self.source.open(layer).map_err(|cause| Error::Blob { digest: layer.digest, cause })?;
-        Ok(VerifyingReader::new(reader, layer.digest, Some(layer.size)))
+        open_verified(&*self.source, layer)
     }
 
     /// Visits the entries of the layer at `position`, then checks its digest and its diff ID.
@@ -154,7 +139,7 @@ impl Image {
         };
         let plain = if blob.digest == expected {
             // An uncompressed blob, which need not be hashed twice.
-            let reader = self.source.open(blob).map_err(|cause| Error::Blob { digest: expected, cause })?;
+            let reader = self.source.open(blob).map_err(in_blob(blob))?;
             let plain = layer::read(reader.take(blob.size + 1), Dialect::Layer, visit)?;
             match plain.size.cmp(&blob.size) {
                 Ordering::Less => Err(Error::TooShort { expected: blob.size, actual: plain.size })?,

@@ -4,6 +4,7 @@
 //! image from any source can go to any sink. [`layer`] reads and writes the layers' tars; [`Layout`],
 //! [`write_layout`] and [`write_archive`] keep images in files.
 
+mod as_string;
 mod atomic_file;
 mod blob;
 mod config;
@@ -22,12 +23,13 @@ mod platform;
 mod reference;
 mod search;
 mod tar;
+mod verify;
 
 pub use atomic_file::AtomicFile;
 pub use blob::{BlobReader, BlobSource, FileRange, MemoryBlobs, copy_blob, read_document};
 pub use config::{ContainerConfig, Empty, Healthcheck, History, ImageConfig, RootFs};
 pub use decompress::{decompress, is_archive};
-pub use digest::{Digest, Hasher, VerifyingReader, chain_id, chain_ids};
+pub use digest::{Digest, DigestError, Hasher, chain_id, chain_ids};
 pub use error::{Error, Result};
 pub use image::Image;
 pub use layout::{Export, Layout, LayoutWriter, save_archive, write_archive, write_layout};
@@ -35,3 +37,4 @@ pub use manifest::{Descriptor, Document, Index, Manifest, annotation};
 pub use media_type::Compression;
 pub use platform::Platform;
 pub use reference::Reference;
+pub use verify::VerifyingReader;

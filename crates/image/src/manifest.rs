@@ -148,7 +148,7 @@ impl Index {
     /// The first of the entries that suit `platform` best. One that states no platform comes last.
     pub fn select(&self, platform: &Platform) -> Result<&Descriptor> {
         self.ranked(platform).first().copied().ok_or_else(|| Error::NoPlatform {
-            wanted: Box::new(platform.clone()),
+            wanted: platform.to_string(),
             available: self.platforms().collect(),
         })
     }

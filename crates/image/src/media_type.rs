@@ -107,4 +107,4 @@ impl fmt::Display for Compression {
     }
 }
 
-crate::json::as_string!(Compression);
+crate::as_string::as_string!(Compression);

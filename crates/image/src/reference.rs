@@ -179,7 +179,7 @@ impl fmt::Display for Reference {
     }
 }
 
-crate::json::as_string!(Reference);
+crate::as_string::as_string!(Reference);
 
 #[cfg(test)]
 mod tests {

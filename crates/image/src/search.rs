@@ -8,7 +8,23 @@ use crate::{
     read_document,
 };
 
-pub(crate) struct Search<'a> {
+impl Image {
+    /// Reads the image at `descriptor`. Where that is an index, `platform` chooses from it.
+    pub fn load(source: Arc<dyn BlobSource>, descriptor: &Descriptor, platform: &Platform) -> Result<Self> {
+        let mut search = Search::new(source, platform);
+        let found = search.follow(descriptor)?;
+        search.conclude(found)
+    }
+
+    /// As `load`, starting from the bytes of a manifest or an index.
+    pub fn resolve(source: Arc<dyn BlobSource>, bytes: Vec<u8>, platform: &Platform) -> Result<Self> {
+        let mut search = Search::new(source, platform);
+        let found = search.enter(Document::parse(&bytes)?, bytes)?;
+        search.conclude(found)
+    }
+}
+
+struct Search<'a> {
     source: Arc<dyn BlobSource>,
     platform: &'a Platform,
     documents: u64,
@@ -19,16 +35,16 @@ pub(crate) struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub(crate) fn new(source: Arc<dyn BlobSource>, platform: &'a Platform) -> Self {
+    fn new(source: Arc<dyn BlobSource>, platform: &'a Platform) -> Self {
         Self { source, platform, documents: 0, seen: Vec::new(), fallback: None }
     }
 
-    pub(crate) fn conclude(self, found: Option<Image>) -> Result<Image> {
-        let wanted = Box::new(self.platform.clone());
+    fn conclude(self, found: Option<Image>) -> Result<Image> {
+        let wanted = self.platform.to_string();
         found.or(self.fallback).ok_or(Error::NoPlatform { wanted, available: self.seen })
     }
 
-    pub(crate) fn follow(&mut self, entry: &Descriptor) -> Result<Option<Image>> {
+    fn follow(&mut self, entry: &Descriptor) -> Result<Option<Image>> {
         self.documents += 1;
         limits::check("the search for an image", self.documents, limits::INDEX_DOCUMENTS, "manifests")?;
         let bytes = read_document(&*self.source, entry, "manifest", limits::MANIFEST_BYTES)?;
@@ -43,7 +59,7 @@ impl<'a> Search<'a> {
         self.enter(document, bytes)
     }
 
-    pub(crate) fn enter(&mut self, document: Document, bytes: Vec<u8>) -> Result<Option<Image>> {
+    fn enter(&mut self, document: Document, bytes: Vec<u8>) -> Result<Option<Image>> {
         match document {
             Document::Index(index) => self.choose(&index),
             Document::Manifest(manifest) => {

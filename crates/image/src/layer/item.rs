@@ -2,7 +2,7 @@
 
 use overply_tree::{Device, Entry, Kind, MAX_PATH_BYTES, Meta, Timestamp, TreePath};
 
-use super::{Dialect, WHITEOUT_PREFIX, is_privileged_xattr};
+use super::dialect::{Dialect, WHITEOUT_PREFIX, is_privileged_xattr};
 use crate::tar::{Header, Type};
 use crate::{Error, Result};
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use overply_tree::{Change, ContentReader, Entry, FileData, Kind, LinkId, TreePath};
 
-use super::{Dialect, WHITEOUT_PREFIX, WriteOptions, is_privileged_xattr};
+use super::dialect::{Dialect, WHITEOUT_PREFIX, is_privileged_xattr};
 use crate::tar::{self, Header, Type};
 use crate::{Error, Result};
 
@@ -40,17 +40,12 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(changes: &'a [Change], options: &WriteOptions) -> Result<Self> {
-        let mut plan = Self {
-            spans: Vec::new(),
-            changes,
-            clamp_mtime: options.clamp_mtime,
-            link_targets: HashMap::new(),
-        };
+    pub(super) fn new(changes: &'a [Change], dialect: Dialect, clamp_mtime: Option<i64>) -> Result<Self> {
+        let mut plan = Self { spans: Vec::new(), changes, clamp_mtime, link_targets: HashMap::new() };
         let mut first_names: HashMap<LinkId, &TreePath> = HashMap::new();
         let (mut start, mut filled) = (0, 0);
         for (index, change) in changes.iter().enumerate() {
-            check(change, options.dialect)?;
+            check(change, dialect)?;
             let path = change.path();
             if let Some(link) =
                 change.entry().filter(|entry| !entry.is_directory()).and_then(|entry| entry.link)
@@ -93,7 +88,7 @@ impl<'a> Plan<'a> {
         match span {
             Span::Entries(indices) => {
                 for index in indices.clone() {
-                    self.header(index).encode(out);
+                    self.header(index).encode(out)?;
                     if let Some(file) = self.data(index).filter(|file| (1..LARGE_FILE).contains(&file.size)) {
                         append_data(out, self.changes[index].path(), file, 0..file.size)?;
                     }

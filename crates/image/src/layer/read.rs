@@ -3,8 +3,15 @@
 use std::io::Read;
 
 use super::read_ahead::{ReadAhead, check_unpacked_size};
-use super::{Dialect, Item, Plain};
-use crate::{Error, Result, limits, tar};
+use super::{Dialect, Item};
+use crate::{Digest, Error, Result, limits, tar};
+
+/// A tar before compression.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plain {
+    pub diff_id: Digest,
+    pub size: u64,
+}
 
 /// Calls `visit` with each item of a plain or compressed tar and a reader of its bytes, which it need
 /// not use up. `blob` is read to its very end, so a [`crate::VerifyingReader`] has passed on success.
@@ -48,7 +55,7 @@ mod tests {
     #[test]
     fn reading_stops_at_the_first_entry_past_the_limit() {
         let mut entry = Vec::new();
-        tar::Header { path: b"f".to_vec(), ..tar::Header::default() }.encode(&mut entry);
+        tar::Header { path: b"f".to_vec(), ..tar::Header::default() }.encode(&mut entry).unwrap();
         let entries = entry.repeat(1000);
         let endless = entries.as_slice().chain(std::io::repeat(0));
         let mut visited = 0;

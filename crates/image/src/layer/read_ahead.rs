@@ -44,7 +44,7 @@ impl ReadAhead {
 
     fn advance(&mut self) -> io::Result<bool> {
         let Ok(next) = self.full.recv() else { return Ok(false) };
-        // The producer may have finished already.
+        // A producer that has finished needs no buffer.
         let _ = self.spent.send(std::mem::replace(&mut self.chunk, next?));
         self.position = 0;
         self.hasher.update(&self.chunk);

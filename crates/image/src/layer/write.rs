@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::num::NonZero;
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use overply_tree::{Change, ContentReader};
+use parking_lot::Mutex;
 
 use super::compress::Compressor;
 use super::plan::{Plan, Span};
@@ -58,7 +58,7 @@ pub fn write(
     options: &WriteOptions,
     out: &mut dyn Write,
 ) -> Result<Written> {
-    let plan = Plan::new(changes, options)?;
+    let plan = Plan::new(changes, options.dialect, options.clamp_mtime)?;
     let cores = || thread::available_parallelism().map_or(1, NonZero::get);
     let wanted = options.workers.map_or_else(|| cores() + SPARE_WORKERS, NonZero::get);
     let workers = wanted.min(MAX_WORKERS).min(plan.spans.len() - 1).max(1);
@@ -118,7 +118,7 @@ struct Worker<'a, 'plan> {
 
 impl Worker<'_, '_> {
     fn run(&self, mut compressor: Option<Compressor>) {
-        let next = || self.jobs.lock().unwrap_or_else(PoisonError::into_inner).recv();
+        let next = || self.jobs.lock().recv();
         while let Ok(Job { span, buffers, done }) = next() {
             if done.send(self.produce(span, buffers, compressor.as_mut())).is_err() {
                 return;

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::path::Path;
 
 use super::docker::Listing;
-use super::{BLOBS, DOCKER_FILE, Export, INDEX_FILE, MARKER, MARKER_FILE, blob_name};
+use super::export::Export;
+use super::format::{BLOBS, DOCKER_FILE, INDEX_FILE, MARKER, MARKER_FILE, blob_name};
 use crate::blob::stream_blob;
 use crate::error::AtPath;
 use crate::tar::{self, Header, Type};
@@ -36,16 +37,16 @@ fn write_members<W: Write>(
     for (name, bytes) in
         [(MARKER_FILE, MARKER), (INDEX_FILE, &index.to_bytes()), (DOCKER_FILE, &json::to_bytes(&listings))]
     {
-        start.extend(header(name, bytes.len() as u64));
+        start.extend(header(name, bytes.len() as u64)?);
         start.extend_from_slice(bytes);
         start.extend_from_slice(tar::padding(bytes.len() as u64));
     }
-    start.extend(["blobs/", BLOBS].iter().flat_map(|name| header(name, 0)));
+    start.extend([header("blobs/", 0)?, header(BLOBS, 0)?].concat());
     out.write_all(&start)?;
     let mut written = HashSet::new();
     for (blob, source) in exports.iter().flat_map(Export::blobs) {
         if written.insert(blob.digest) {
-            out.write_all(&header(&blob_name(blob.digest), blob.size))?;
+            out.write_all(&header(&blob_name(blob.digest), blob.size)?)?;
             copy(out, &*source, &blob)?;
             out.write_all(tar::padding(blob.size))?;
         }
@@ -59,9 +60,9 @@ fn listing(export: &Export) -> Option<Listing> {
     Some(Listing::new(image, &export.names))
 }
 
-fn header(name: &str, size: u64) -> Vec<u8> {
+fn header(name: &str, size: u64) -> Result<Vec<u8>> {
     let (kind, mode) = if name.ends_with('/') { (Type::Directory, 0o755) } else { (Type::File, 0o644) };
     let mut bytes = Vec::new();
-    Header { kind, mode, size, path: name.into(), ..Header::default() }.encode(&mut bytes);
-    bytes
+    Header { kind, mode, size, path: name.into(), ..Header::default() }.encode(&mut bytes)?;
+    Ok(bytes)
 }

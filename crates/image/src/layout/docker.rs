@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::export::named;
 use super::files::Files;
-use super::{BLOBS, DOCKER_FILE, DocumentBudget, blob_name};
+use super::format::{BLOBS, DOCKER_FILE, DocumentBudget, blob_name};
 use crate::fill::fill;
 use crate::json::{self, nullable};
 use crate::{

@@ -31,7 +31,7 @@ pub(super) enum Member {
 }
 
 impl Files {
-    /// Uses a plain tar file where it lies, and spools anything else.
+    /// Uses a plain tar file where it lies, and copies anything else to a staging file.
     pub(super) fn from_file(file: File, temp_dir: &Path) -> Result<Self> {
         if !file.metadata()?.is_file() {
             return Self::from_stream(file, temp_dir);
@@ -42,7 +42,7 @@ impl Files {
         if tar::is_header(&start) { Self::scan(range) } else { Self::from_stream(range, temp_dir) }
     }
 
-    /// Checks each header before it spools the data, and stops at the end of the tar.
+    /// Checks each header before it copies the data, and stops at the end of the tar.
     pub(super) fn from_stream(input: impl Read, temp_dir: &Path) -> Result<Self> {
         let mut plain = decompress(input)?;
         let mut start = [0; tar::BLOCK];
@@ -50,17 +50,17 @@ impl Files {
         if !tar::is_header(&start) {
             return Err(Error::Invalid { what: "image archive", reason: "it is not a tar file".into() });
         }
-        let spool = Arc::new(tempfile::tempfile_in(temp_dir).at(temp_dir)?);
+        let staging = Arc::new(tempfile::tempfile_in(temp_dir).at(temp_dir)?);
         let mut input = BufReader::with_capacity(COPY_BUFFER, start.chain(plain));
         let mut offset = 0;
         Self::index(&mut input, |input, size| {
             let mut data = input.take(size);
             while let chunk @ [_, ..] = data.fill_buf()? {
-                (&*spool).write_all(chunk).at(temp_dir)?;
+                (&*staging).write_all(chunk).at(temp_dir)?;
                 let len = chunk.len();
                 data.consume(len);
             }
-            let range = FileRange { file: Arc::clone(&spool), offset, len: size - data.limit() };
+            let range = FileRange { file: Arc::clone(&staging), offset, len: size - data.limit() };
             offset += range.len;
             fill(input, &mut [0; tar::BLOCK][..tar::padding(size).len()])?;
             Ok(range)

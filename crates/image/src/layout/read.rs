@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::docker::{self, Supplement};
+use super::export::Export;
 use super::files::Files;
-use super::{DOCKER_FILE, DocumentBudget, Export, INDEX_FILE, blob_name, check_version};
+use super::format::{DOCKER_FILE, DocumentBudget, INDEX_FILE, blob_name, check_version};
 use crate::error::AtPath;
 use crate::{
     BlobReader, BlobSource, Descriptor, Digest, Error, Image, Index, Platform, Reference, Result, annotation,
@@ -29,7 +30,7 @@ impl Layout {
         Self::new(Files::Directory(path.to_owned()), path)
     }
 
-    /// A plain tar file is read in place. A compressed one or a pipe is spooled to an unnamed file in
+    /// A plain tar file is read in place. A compressed one or a pipe is copied to an unnamed file in
     /// `temp_dir`. A directory is taken for an unpacked archive.
     pub fn open_archive(path: &Path, temp_dir: &Path) -> Result<Self> {
         if path.is_dir() {
@@ -38,7 +39,7 @@ impl Layout {
         Self::new(Files::from_file(File::open(path).at(path)?, temp_dir).at(path)?, path)
     }
 
-    /// Spools an archive from a stream, which messages call `origin`.
+    /// As `open_archive`, from a stream that messages call `origin`.
     pub fn read_archive(input: impl Read, origin: &str, temp_dir: &Path) -> Result<Self> {
         let origin = Path::new(origin);
         Self::new(Files::from_stream(input, temp_dir).at(origin)?, origin)

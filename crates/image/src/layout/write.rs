@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::export::Export;
 use super::files::Files;
-use super::{BLOBS, Export, INDEX_FILE, MARKER, MARKER_FILE, blob_name, check_version};
+use super::format::{BLOBS, INDEX_FILE, MARKER, MARKER_FILE, blob_name, check_version};
 use crate::error::AtPath;
 use crate::{AtomicFile, BlobSource, Descriptor, Index, Result, annotation, copy_blob, json, limits};
 

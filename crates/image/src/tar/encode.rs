@@ -1,84 +1,83 @@
 //! Writes ustar headers, with PAX records for whatever does not fit.
+//!
+//! Stored images are written again from their trees, so these bytes must never change. That rules out
+//! `tar_core::EntryBuilder`, which never uses the prefix field and names its PAX headers differently.
 
-use super::*;
+use tar_core::{HeaderError, NAME_MAX_LEN, PAX_SCHILY_XATTR};
+
+use super::header::{Header, padding};
+
+const PREFIX_MAX_LEN: usize = 155;
 
 impl Header {
     /// Appends the header's blocks to `out`.
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        let mut block = [0; BLOCK];
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) -> Result<(), HeaderError> {
         let mut records = Vec::new();
-        match split_path(&self.path) {
-            Some((prefix, name)) => {
-                put_text(&mut block[PREFIX], prefix);
-                put_text(&mut block[NAME], name);
-            }
-            None => {
-                put_text(&mut block[NAME], &self.path);
-                put_record(&mut records, b"path", &self.path);
-            }
-        }
-        put_text(&mut block[LINK], &self.link);
-        if self.link.len() > LINK.len() {
+        let (prefix, name) = split_path(&self.path).unwrap_or_else(|| {
+            put_record(&mut records, b"path", &self.path);
+            (b"", &self.path[..NAME_MAX_LEN])
+        });
+        let mut block = new_block(name, self.kind as u8)?;
+        block.as_ustar_mut().prefix[..prefix.len()].copy_from_slice(prefix);
+        block.set_link_name(&self.link[..self.link.len().min(NAME_MAX_LEN)])?;
+        if self.link.len() > NAME_MAX_LEN {
             put_record(&mut records, b"linkpath", &self.link);
         }
-        for (field, key, value) in [
-            (UID, "uid", i128::from(self.uid)),
-            (GID, "gid", self.gid.into()),
-            (SIZE, "size", self.size.into()),
-            (MTIME, "mtime", self.mtime.into()),
+        for (key, value, outcome) in [
+            ("uid", i128::from(self.uid), block.set_uid(self.uid.into())),
+            ("gid", self.gid.into(), block.set_gid(self.gid.into())),
+            ("size", self.size.into(), block.set_size(self.size)),
+            ("mtime", self.mtime.into(), block.set_mtime(self.mtime.cast_unsigned())),
         ] {
-            let fitting = u64::try_from(value).ok().filter(|value| value >> (3 * (field.len() - 1)) == 0);
-            put_octal(&mut block[field], fitting.unwrap_or(0));
-            if fitting.is_none() {
+            if outcome.is_err() {
                 put_record(&mut records, key.as_bytes(), value.to_string().as_bytes());
             }
         }
-        // Linux has 12 bits for a major number and 20 for a minor one; the fields hold 21.
-        put_octal(&mut block[MAJOR], self.device.0.into());
-        put_octal(&mut block[MINOR], self.device.1.into());
-        put_octal(&mut block[MODE], self.mode.into());
+        block.set_mode(self.mode)?;
+        block.set_device(self.device.0, self.device.1)?;
         for (name, value) in &self.xattrs {
-            put_record(&mut records, &[XATTR_RECORD, name].concat(), value);
+            put_record(&mut records, &[PAX_SCHILY_XATTR.as_bytes(), name].concat(), value);
         }
         if !records.is_empty() {
-            put_extension(out, &records);
+            let mut extension = new_block(b"PaxHeader", b'x')?;
+            extension.set_size(records.len() as u64)?;
+            put_block(out, extension);
+            out.extend_from_slice(&records);
+            out.extend_from_slice(padding(records.len() as u64));
         }
-        put_block(out, block, self.kind as u8);
+        put_block(out, block);
+        Ok(())
     }
 }
 
 /// Splits a path at a slash so that it fits the prefix and name fields.
 fn split_path(path: &[u8]) -> Option<(&[u8], &[u8])> {
-    if path.len() <= NAME.len() {
+    if path.len() <= NAME_MAX_LEN {
         return Some((b"", path));
     }
-    let searched = &path[..(path.len() - 1).min(PREFIX.len() + 1)];
+    let searched = &path[..(path.len() - 1).min(PREFIX_MAX_LEN + 1)];
     let slash = searched.iter().rposition(|&b| b == b'/')?;
-    Some((&path[..slash], &path[slash + 1..])).filter(|(_, name)| name.len() <= NAME.len())
+    Some((&path[..slash], &path[slash + 1..])).filter(|(_, name)| name.len() <= NAME_MAX_LEN)
 }
 
-fn put_extension(out: &mut Vec<u8>, records: &[u8]) {
-    let mut block = [0; BLOCK];
-    put_text(&mut block[NAME], b"PaxHeader");
-    for field in [MODE, UID, GID, MTIME] {
-        put_octal(&mut block[field], 0);
-    }
-    put_octal(&mut block[SIZE], records.len() as u64);
-    put_block(out, block, b'x');
-    out.extend_from_slice(records);
-    out.extend_from_slice(padding(records.len() as u64));
+/// A block whose numbers are all zero, as one that overflows its field stays.
+fn new_block(name: &[u8], flag: u8) -> Result<tar_core::Header, HeaderError> {
+    let mut block = tar_core::HeaderBuilder::new_ustar();
+    block.path(name)?.mode(0)?.uid(0)?.gid(0)?.size(0)?.mtime(0)?.entry_type(flag.into());
+    Ok(*block.as_header())
 }
 
-fn put_block(out: &mut Vec<u8>, mut block: [u8; BLOCK], flag: u8) {
-    block[TYPE] = flag;
-    block[MAGIC].copy_from_slice(USTAR);
-    let sum = checksum(&block);
-    put_octal(&mut block[CHECKSUM.start..CHECKSUM.end - 1], sum.into());
-    block[CHECKSUM.end - 1] = b' ';
-    out.extend_from_slice(&block);
+fn put_block(out: &mut Vec<u8>, mut block: tar_core::Header) {
+    block.set_checksum();
+    // The library writes seven digits and a NUL. Our format has six, a NUL and a space.
+    let checksum = &mut block.as_ustar_mut().cksum;
+    checksum[0] = b' ';
+    checksum.rotate_left(1);
+    out.extend_from_slice(block.as_bytes());
 }
 
-/// `LENGTH KEY=VALUE\n`, where the length counts its own digits.
+/// `LENGTH KEY=VALUE\n`, where the length counts its own digits. `PaxBuilder` takes only UTF-8 keys, which
+/// the name of an xattr need not be.
 fn put_record(records: &mut Vec<u8>, key: &[u8], value: &[u8]) {
     let digits = |number: usize| number.ilog10() as usize + 1;
     let rest = key.len() + value.len() + 3;
@@ -88,25 +87,13 @@ fn put_record(records: &mut Vec<u8>, key: &[u8], value: &[u8]) {
     }
 }
 
-fn put_text(field: &mut [u8], text: &[u8]) {
-    let len = text.len().min(field.len());
-    field[..len].copy_from_slice(&text[..len]);
-}
-
-/// Leaves the field's last byte as the terminator.
-fn put_octal(field: &mut [u8], mut value: u64) {
-    for digit in field.iter_mut().rev().skip(1) {
-        *digit = b'0' + (value & 7) as u8;
-        value >>= 3;
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::tar::read_header;
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
@@ -122,7 +109,7 @@ mod tests {
             let (path, link) = (path.into_bytes(), link.into_bytes());
             let header = Header { path, link, uid, gid, mtime, size, xattrs, mode: 0o4755, ..Header::default() };
             let mut bytes = Vec::new();
-            header.encode(&mut bytes);
+            header.encode(&mut bytes).unwrap();
             prop_assert_eq!(read_header(&mut &bytes[..]).unwrap(), Some(header));
         }
     }

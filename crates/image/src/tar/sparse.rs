@@ -2,24 +2,19 @@
 
 use std::io::{self, Read};
 
-use super::decode::{Blocks, damaged, decimal, number};
-use super::{BLOCK, Header, TYPE, padding};
+use tar_core::SparseEntry;
+
+use super::block::{Blocks, damaged, decimal, number};
+use super::header::{BLOCK, Header, padding};
 use crate::Result;
 use crate::fill::fill;
-
-/// A run of stored bytes within a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Extent {
-    offset: u64,
-    len: u64,
-}
 
 /// What an entry's `GNU.sparse.*` records say.
 #[derive(Default)]
 pub(super) struct Map {
     name: Option<Vec<u8>>,
     real_size: Option<u64>,
-    /// Offsets and lengths in turn.
+    /// Offsets and lengths, alternating.
     numbers: Vec<u64>,
     precedes_data: bool,
 }
@@ -44,11 +39,11 @@ impl Map {
     pub(super) fn apply(
         mut self,
         header: &mut Header,
-        block: &[u8; BLOCK],
+        block: &tar_core::Header,
         blocks: &mut Blocks,
     ) -> Result<()> {
         let mut stored = header.size;
-        if block[TYPE] == b'S' {
+        if block.entry_type().is_gnu_sparse() {
             self.read_old_form(block, blocks)?;
         } else if self.precedes_data {
             stored = stored.checked_sub(self.read_lines(blocks)?).ok_or_else(inconsistent)?;
@@ -66,7 +61,7 @@ impl Map {
         if total != stored {
             return Err(inconsistent());
         }
-        header.extents = Some(pairs.iter().map(|&[offset, len]| Extent { offset, len }).collect());
+        header.extents = Some(pairs.iter().map(|&[offset, length]| SparseEntry { offset, length }).collect());
         header.size = size;
         if let Some(name) = self.name {
             header.path = name;
@@ -75,13 +70,16 @@ impl Map {
     }
 
     /// Four pairs in the header and twenty-one in each further block, each run followed by a "more" flag.
-    fn read_old_form(&mut self, header: &[u8; BLOCK], blocks: &mut Blocks) -> Result<()> {
-        self.real_size = Some(number(&header[483..495], "sparse size")?);
-        let (mut block, mut pairs) = (*header, 386..482);
+    fn read_old_form(&mut self, header: &tar_core::Header, blocks: &mut Blocks) -> Result<()> {
+        self.real_size = Some(number(&header.as_gnu().realsize, "sparse size")?);
+        let (mut block, mut pairs) = (*header.as_bytes(), 386..482);
         loop {
-            for pair in block[pairs.clone()].chunks(24).take_while(|pair| pair[0] != 0) {
-                self.numbers
-                    .extend([number::<u64>(&pair[..12], "sparse map")?, number(&pair[12..], "sparse map")?]);
+            for field in block[pairs.clone()]
+                .chunks(24)
+                .take_while(|pair| pair[0] != 0)
+                .flat_map(|pair| pair.chunks(12))
+            {
+                self.numbers.push(number(field, "sparse map")?);
             }
             if block[pairs.end] == 0 {
                 return Ok(());
@@ -122,7 +120,7 @@ fn inconsistent() -> crate::Error {
 pub(crate) struct Content<'a> {
     input: &'a mut dyn Read,
     /// Those still to come, last first.
-    extents: Vec<Extent>,
+    extents: Vec<SparseEntry>,
     position: u64,
     size: u64,
     stored: u64,
@@ -131,16 +129,16 @@ pub(crate) struct Content<'a> {
 impl<'a> Content<'a> {
     pub(crate) fn new(input: &'a mut dyn Read, header: &Header) -> Self {
         let mut extents =
-            header.extents.clone().unwrap_or_else(|| vec![Extent { offset: 0, len: header.size }]);
-        extents.retain(|extent| extent.len > 0);
+            header.extents.clone().unwrap_or_else(|| vec![SparseEntry { offset: 0, length: header.size }]);
+        extents.retain(|extent| extent.length > 0);
         extents.reverse();
-        let stored = extents.iter().map(|extent| extent.len).sum();
+        let stored = extents.iter().map(|extent| extent.length).sum();
         Self { input, extents, position: 0, size: header.size, stored }
     }
 
     /// Skips to the next header.
     pub(crate) fn finish(self) -> io::Result<()> {
-        let unread: u64 = self.extents.iter().map(|extent| extent.len).sum();
+        let unread: u64 = self.extents.iter().map(|extent| extent.length).sum();
         if unread > 0 && io::copy(&mut self.input.take(unread), &mut io::sink())? < unread {
             return Err(truncated());
         }
@@ -154,14 +152,14 @@ impl Read for Content<'_> {
         let up_to = |len: u64| len.min(buffer.len() as u64) as usize;
         let count = match self.extents.last_mut() {
             Some(extent) if extent.offset == self.position && !buffer.is_empty() => {
-                let wanted = up_to(extent.len);
+                let wanted = up_to(extent.length);
                 let count = self.input.read(&mut buffer[..wanted])?;
                 if count == 0 {
                     return Err(truncated());
                 }
                 extent.offset += count as u64;
-                extent.len -= count as u64;
-                self.extents.pop_if(|extent| extent.len == 0);
+                extent.length -= count as u64;
+                self.extents.pop_if(|extent| extent.length == 0);
                 count
             }
             next => {
