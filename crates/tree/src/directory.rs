@@ -5,8 +5,7 @@ use std::fmt;
 use std::ops::AddAssign;
 use std::sync::{Arc, OnceLock};
 
-use crate::index::StoredDirectory;
-use crate::{Entry, TreeError};
+use crate::{Entry, LayerId, TreeError};
 
 /// Sums over a subtree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,6 +66,18 @@ pub trait DirectoryLoader: Send + Sync {
     fn load(&self) -> Result<Vec<Arc<Node>>, TreeError>;
 }
 
+/// Where a directory's record lies in the index of a snapshot.
+#[derive(Clone)]
+pub(crate) struct StoredDirectory {
+    pub records: Arc<dyn DirectoryRecords>,
+    pub layer: LayerId,
+    pub offset: u64,
+}
+
+pub(crate) trait DirectoryRecords: Send + Sync {
+    fn decode(&self, at: &StoredDirectory) -> Result<Vec<Arc<Node>>, TreeError>;
+}
+
 #[derive(Clone, Default)]
 enum Origin {
     #[default]
@@ -117,7 +128,7 @@ impl Directory {
         }
         let children = match &listing.origin {
             Origin::Memory => Vec::new(),
-            Origin::Stored(stored) => stored.decode()?,
+            Origin::Stored(stored) => stored.records.decode(stored)?,
             Origin::Loader(loader) => sorted(loader.load()?),
         };
         Ok(listing.children.get_or_init(|| children))
@@ -128,7 +139,7 @@ impl Directory {
     pub fn children_in_passing(&self) -> Result<Cow<'_, [Arc<Node>]>, TreeError> {
         match self.stored() {
             Some(stored) if self.0.as_ref().is_some_and(|listing| listing.children.get().is_none()) => {
-                stored.decode().map(Cow::Owned)
+                stored.records.decode(stored).map(Cow::Owned)
             }
             _ => self.children().map(Cow::Borrowed),
         }
@@ -157,7 +168,7 @@ impl Directory {
             (None, None) => true,
             (Some(ours), Some(theirs)) => {
                 Arc::ptr_eq(ours, theirs)
-                    || matches!((self.stored(), other.stored()), (Some(left), Some(right)) if left.is_same(right))
+                    || matches!((self.stored(), other.stored()), (Some(left), Some(right)) if (left.layer, left.offset) == (right.layer, right.offset))
             }
             _ => false,
         }

@@ -21,3 +21,15 @@ pub enum TreeError {
     #[error("a stored list of changes is damaged")]
     DamagedChanges,
 }
+
+impl TreePath {
+    pub fn check_limits(&self) -> Result<(), TreeError> {
+        let may_be_deep = self.as_bytes().len() > 2 * MAX_PATH_DEPTH;
+        if self.as_bytes().len() > MAX_PATH_BYTES
+            || (may_be_deep && self.components().count() > MAX_PATH_DEPTH)
+        {
+            return Err(TreeError::PathTooLong(self.clone()));
+        }
+        Ok(())
+    }
+}

@@ -9,7 +9,7 @@ use std::iter::Peekable;
 use std::sync::Arc;
 
 use crate::codec::{Decoder, Encoder};
-use crate::directory::position;
+use crate::directory::{DirectoryRecords, StoredDirectory, position};
 use crate::{Change, Directory, Entry, LayerId, Node, Totals, Tree, TreeError, TreePath};
 
 const MAGIC: &[u8] = b"overply index 1\n";
@@ -22,43 +22,44 @@ pub trait IndexSource: Send + Sync {
     fn index(&self, layer: LayerId) -> io::Result<IndexBytes>;
 }
 
-#[derive(Clone)]
-pub(crate) struct StoredDirectory {
-    source: Arc<dyn IndexSource>,
-    layer: LayerId,
-    offset: u64,
+struct Indexes(Arc<dyn IndexSource>);
+
+impl DirectoryRecords for Indexes {
+    fn decode(&self, at: &StoredDirectory) -> Result<Vec<Arc<Node>>, TreeError> {
+        self.decode_with(at, |decoder| {
+            (0..decoder.number()?).map(|_| node(at, decoder).map(Arc::new)).collect()
+        })
+    }
 }
 
-impl StoredDirectory {
-    pub fn is_same(&self, other: &Self) -> bool {
-        (self.layer, self.offset) == (other.layer, other.offset)
+impl Indexes {
+    fn decode_with<T>(
+        &self,
+        at: &StoredDirectory,
+        decode: impl FnOnce(&mut Decoder<'_>) -> Option<T>,
+    ) -> Result<T, TreeError> {
+        let index = load(&*self.0, at.layer)?;
+        let record = usize::try_from(at.offset).ok().and_then(|offset| (*index).as_ref().get(offset..));
+        record.and_then(|record| decode(&mut Decoder(record))).ok_or(TreeError::DamagedIndex(at.layer))
     }
+}
 
-    pub fn decode(&self) -> Result<Vec<Arc<Node>>, TreeError> {
-        self.decode_with(|decoder| (0..decoder.number()?).map(|_| self.node(decoder).map(Arc::new)).collect())
-    }
-
-    fn decode_with<T>(&self, decode: impl FnOnce(&mut Decoder<'_>) -> Option<T>) -> Result<T, TreeError> {
-        let index = load(&*self.source, self.layer)?;
-        let record = usize::try_from(self.offset).ok().and_then(|offset| (*index).as_ref().get(offset..));
-        record.and_then(|record| decode(&mut Decoder(record))).ok_or(TreeError::DamagedIndex(self.layer))
-    }
-
-    fn node(&self, decoder: &mut Decoder<'_>) -> Option<Node> {
-        let mut node = Node::new(decoder.bytes()?, decoder.entry()?);
-        let entries = if node.entry.is_directory() { decoder.number()? } else { 0 };
-        if entries > 0 {
-            let totals = Totals { entries, bytes: decoder.number()?, longest_path: decoder.number()? };
-            let (layer, offset) = (LayerId(decoder.number()?), decoder.number()?);
-            // Records point backwards, so damage cannot make a cycle.
-            if layer == self.layer && offset >= self.offset {
-                return None;
-            }
-            node.contents =
-                Directory::from_stored(Self { source: self.source.clone(), layer, offset }, totals);
+fn node(parent: &StoredDirectory, decoder: &mut Decoder<'_>) -> Option<Node> {
+    let mut node = Node::new(decoder.bytes()?, decoder.entry()?);
+    let entries = if node.entry.is_directory() { decoder.number()? } else { 0 };
+    if entries > 0 {
+        let totals = Totals { entries, bytes: decoder.number()?, longest_path: decoder.number()? };
+        let (layer, offset) = (LayerId(decoder.number()?), decoder.number()?);
+        // Records point backwards, so damage cannot make a cycle.
+        if layer == parent.layer && offset >= parent.offset {
+            return None;
         }
-        Some(node)
+        node.contents = Directory::from_stored(
+            StoredDirectory { records: parent.records.clone(), layer, offset },
+            totals,
+        );
     }
+    Some(node)
 }
 
 fn load(source: &dyn IndexSource, layer: LayerId) -> Result<IndexBytes, TreeError> {
@@ -70,8 +71,9 @@ pub fn read_index(source: Arc<dyn IndexSource>, layer: LayerId) -> Result<Tree, 
     let index = load(&*source, layer)?;
     let footer = (*index).as_ref().strip_prefix(MAGIC).and_then(|rest| rest.last_chunk());
     let offset = u64::from_le_bytes(*footer.ok_or(TreeError::DamagedIndex(layer))?);
-    let stored = StoredDirectory { source, layer, offset };
-    let root = stored.decode_with(|decoder| stored.node(decoder))?;
+    let indexes = Arc::new(Indexes(source));
+    let at = StoredDirectory { records: indexes.clone(), layer, offset };
+    let root = indexes.decode_with(&at, |decoder| node(&at, decoder))?;
     Ok(Tree::new(root.entry.meta, root.contents))
 }
 

@@ -7,8 +7,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::TreeError;
-
 pub const MAX_PATH_BYTES: usize = 4095;
 pub const MAX_PATH_DEPTH: usize = 1024;
 
@@ -83,14 +81,6 @@ impl TreePath {
 
     pub fn strip_prefix(&self, ancestor: &Self) -> Option<Self> {
         self.starts_with(ancestor).then(|| Self::new(&self.0[ancestor.0.len()..]))
-    }
-
-    pub fn check_limits(&self) -> Result<(), TreeError> {
-        let may_be_deep = self.0.len() > 2 * MAX_PATH_DEPTH;
-        if self.0.len() > MAX_PATH_BYTES || (may_be_deep && self.components().count() > MAX_PATH_DEPTH) {
-            return Err(TreeError::PathTooLong(self.clone()));
-        }
-        Ok(())
     }
 }
 
