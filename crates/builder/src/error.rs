@@ -22,6 +22,8 @@ pub enum BuildError {
     Exit { code: u8, last_output: Vec<String> },
     #[error("{path} is not in {place}")]
     SourceNotFound { path: TreePath, place: String, ignored_by: Option<String> },
+    #[error("there is no {0} in the context")]
+    NoDockerfile(String),
     #[error("cannot copy a directory over {0}, which is not a directory")]
     DirectoryOverFile(TreePath),
     #[error("cannot copy a file over the directory {0}")]
@@ -88,6 +90,7 @@ impl BuildError {
             Self::Plan(error) => error.hint().map(str::to_owned),
             Self::Step { cause, .. } => cause.hint(),
             Self::SourceNotFound { ignored_by, .. } => ignored_by.clone(),
+            Self::NoDockerfile(_) => Some("name one inside it with -f".into()),
             Self::Missing { kind: "secret", id } => Some(format!("add --secret id={id},src=FILE")),
             Self::Missing { id, .. } => Some(format!("add --ssh {id}")),
             Self::Store(error) | Self::Unpack { source: error, .. } => error.hint().map(str::to_owned),

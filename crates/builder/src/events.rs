@@ -1,19 +1,25 @@
 //! What a build tells its user while it runs.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use overply_dockerfile::Span;
+use overply_registry::Transfer;
 use overply_runtime::Stream;
 use overply_tree::Costs;
 
-/// Called from several threads.
-pub type Listener<'a> = &'a (dyn Fn(Event<'_>) + Sync);
+type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
 /// Each `id` starts once, and then finishes or fails.
 #[derive(Clone, Copy, Debug)]
 pub enum Event<'a> {
+    /// The text that all spans refer to, those of errors too. It comes before them.
+    Dockerfile {
+        name: &'a str,
+        text: &'a str,
+    },
     /// An instruction, or without a `place` other work, such as a pull or an export.
     Started {
         id: usize,
@@ -44,6 +50,8 @@ pub enum Event<'a> {
         message: &'a str,
         span: Option<Span>,
     },
+    /// A layer on its way to or from a registry.
+    Transfer(Transfer),
     /// A shell has the terminal from now until the build ends.
     ShellOpened,
 }
@@ -57,21 +65,21 @@ pub struct StepPlace<'a> {
     pub count: usize,
 }
 
-pub(crate) struct Reporter<'a> {
-    listener: Listener<'a>,
+pub(crate) struct Reporter {
+    listener: Listener,
     next_id: AtomicUsize,
 }
 
 /// Counts as failed unless it is finished.
 pub(crate) struct Task<'a> {
-    listener: Listener<'a>,
+    listener: &'a Listener,
     id: usize,
     started: Cell<Instant>,
     is_finished: bool,
 }
 
-impl<'a> Reporter<'a> {
-    pub fn new(listener: Listener<'a>) -> Self {
+impl Reporter {
+    pub fn new(listener: Listener) -> Self {
         Self { listener, next_id: AtomicUsize::new(1) }
     }
 
@@ -83,10 +91,10 @@ impl<'a> Reporter<'a> {
         self.emit(Event::Warning { message, span });
     }
 
-    pub fn start(&self, place: Option<StepPlace<'_>>, text: &str) -> Task<'a> {
+    pub fn start(&self, place: Option<StepPlace<'_>>, text: &str) -> Task<'_> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.emit(Event::Started { id, place, text });
-        Task { listener: self.listener, id, started: Instant::now().into(), is_finished: false }
+        Task { listener: &self.listener, id, started: Instant::now().into(), is_finished: false }
     }
 
     /// Reports `work`, which is not an instruction.
@@ -103,6 +111,10 @@ impl Task<'_> {
 
     pub fn output(&self, stream: Stream, line: &str) {
         (self.listener)(Event::Output { id: self.id, stream, line });
+    }
+
+    pub fn restart_clock(&self) {
+        self.started.set(Instant::now());
     }
 
     /// Does work whose time is reported elsewhere.

@@ -6,11 +6,16 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use overply_image::{Compression, Platform, Reference};
-use serde::Serialize;
+use overply_plan::GitUrl;
 
-use crate::NamedContext;
+/// What a Dockerfile that nobody names may be called.
+pub const DOCKERFILE_NAMES: [&str; 3] = ["Dockerfile", "dockerfile", "Containerfile"];
 
+/// One target to build.
+#[derive(Default)]
 pub struct BuildOptions {
+    pub context: ContextLocation,
+    pub dockerfile: DockerfileSource,
     /// The same in every build of one Dockerfile, so that a cache miss can be compared with the last.
     pub project: String,
     /// Its target platform is replaced by each of `platforms`.
@@ -20,10 +25,11 @@ pub struct BuildOptions {
     /// Ask the registry for base images, even those in the store.
     pub pull: bool,
     pub no_cache: bool,
-    /// Names in lower case.
     pub no_cache_stages: Vec<String>,
     pub cache_from: Vec<CacheLocation>,
     pub cache_to: Vec<CacheExport>,
+    /// The bytes past which the store's cache is cut back after the build.
+    pub cache_limit: Option<u64>,
     pub secrets: BTreeMap<String, Vec<u8>>,
     /// The socket of each SSH agent.
     pub agents: BTreeMap<String, PathBuf>,
@@ -35,11 +41,55 @@ pub struct BuildOptions {
     pub wants_descriptor: bool,
 }
 
+pub enum DockerfileSource {
+    Given {
+        name: String,
+        bytes: Vec<u8>,
+    },
+    /// A path in the context, or else the first of [`DOCKERFILE_NAMES`] that it has.
+    InContext(Option<String>),
+}
+
+impl Default for DockerfileSource {
+    fn default() -> Self {
+        Self::InContext(None)
+    }
+}
+
+/// Where a context's files are.
+#[derive(Clone, Debug, Default)]
+pub enum ContextLocation {
+    #[default]
+    Empty,
+    /// With the Dockerfile whose own ignore file takes precedence.
+    Directory {
+        path: PathBuf,
+        dockerfile: Option<PathBuf>,
+    },
+    /// A tar, plain or compressed.
+    Archive(PathBuf),
+    /// A tar, or any other file, which then is a Dockerfile.
+    Url(String),
+    Git(GitUrl),
+}
+
+/// What `--build-context` can name.
+#[derive(Clone, Debug)]
+pub enum NamedContext {
+    Files(ContextLocation),
+    Image(Reference),
+    /// `wanted` is a tag or a digest.
+    Layout {
+        directory: PathBuf,
+        wanted: Option<String>,
+    },
+}
+
 /// How this build's steps become layers. Those of the base image stay as they are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
 pub enum Layering {
     /// A layer for each step, without the contents that a later one hides.
+    #[default]
     Prune,
     /// A layer for each step, as Docker makes them.
     Keep,
@@ -86,6 +136,26 @@ pub struct CacheExport {
     pub compression: Compression,
     /// A failure is only a warning.
     pub ignore_error: bool,
+}
+
+impl BuildOptions {
+    /// Without repeats. `None` leaves the choice to the plan.
+    pub(crate) fn target_platforms(&self) -> Vec<Option<&Platform>> {
+        let mut platforms = Vec::new();
+        for platform in self.platforms.iter().map(Some) {
+            if !platforms.contains(&platform) {
+                platforms.push(platform);
+            }
+        }
+        platforms.resize(platforms.len().max(1), None);
+        platforms
+    }
+}
+
+impl Output {
+    pub fn is_stdout(&self) -> bool {
+        matches!(self.target, Target::Archive(None) | Target::FilesTar(None))
+    }
 }
 
 impl fmt::Display for CacheLocation {

@@ -1,15 +1,12 @@
 //! The owner that `--chown` or USER names.
 
-use std::io::Read;
-
-use overply_disk::OrDiskError;
 use overply_runtime::Error::{UnknownGroup, UnknownUser};
 use overply_runtime::{resolve_owner, resolve_user};
-use overply_tree::{Tree, TreePath};
+use overply_tree::Tree;
 
 use crate::Result;
+use crate::job::Job;
 use crate::reader::Reader;
-use crate::step::Job;
 
 const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
 
@@ -39,17 +36,9 @@ pub(crate) fn of_command(job: &Job<'_>, spec: &str, tree: &Tree) -> Result<(u32,
 
 /// The text of `/etc/passwd` and of `/etc/group`.
 fn accounts(job: &Job<'_>, tree: &Tree) -> Result<(String, String)> {
-    let reader = Reader::new(job.build.builder, None);
+    let reader = Reader::new(job.build.services);
     let read = |path: &str| -> Result<String> {
-        let node = tree.get(&tree.resolve(&TreePath::new(path))?)?;
-        let mut bytes = Vec::new();
-        if let Some(file) = node.and_then(|node| node.entry.file()) {
-            reader
-                .stream(file)
-                .take(MAX_ACCOUNT_FILE_BYTES)
-                .read_to_end(&mut bytes)
-                .or_cannot("read", path)?;
-        }
+        let bytes = reader.read_path(tree, path, MAX_ACCOUNT_FILE_BYTES)?.unwrap_or_default();
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     };
     Ok((read("/etc/passwd")?, read("/etc/group")?))

@@ -1,53 +1,48 @@
 //! Reading and hashing the files that a step copies, be they in the store or in a context.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use overply_context::Context;
 use overply_disk::OrDiskError;
 use overply_store::Written;
-use overply_tree::{ContentId, ContentReader, Entry, FileData, OpenContent, Placement};
+use overply_tree::{ContentId, ContentReader, Entry, FileData, OpenContent, Placement, Tree, TreePath};
+use parking_lot::Mutex;
 
-use crate::{Builder, Result, locked};
+use crate::Result;
+use crate::services::Services;
 
 pub(crate) struct Reader<'a> {
-    builder: &'a Builder<'a>,
+    services: &'a Services,
     context: Option<Arc<Context>>,
     /// Opened on first use, which may mount the pool.
     store: OnceLock<Arc<dyn ContentReader + Send>>,
     /// Of files in the store. A context keeps those of its own.
     hashes: Mutex<HashMap<(u64, Placement), ContentId>>,
-    context_changed: AtomicBool,
+    /// Set when a read fails because a file of the context is no longer the one that was listed.
+    context_changed: Arc<AtomicBool>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(builder: &'a Builder<'a>, context: Option<Arc<Context>>) -> Self {
-        Self {
-            builder,
-            context,
-            store: OnceLock::new(),
-            hashes: Mutex::default(),
-            context_changed: false.into(),
-        }
+    pub fn new(services: &'a Services) -> Self {
+        let (store, hashes, context_changed) = Default::default();
+        Self { services, context: None, store, hashes, context_changed }
+    }
+
+    pub fn with_context(self, context: Arc<Context>, context_changed: Arc<AtomicBool>) -> Self {
+        Self { context: Some(context), context_changed, ..self }
     }
 
     pub fn context(&self) -> Option<&Context> {
         self.context.as_deref()
     }
 
-    /// Whether a file of the context shrank or vanished after it was listed.
-    pub fn context_changed(&self) -> bool {
-        self.context_changed.load(Ordering::Relaxed)
-    }
-
     pub fn known_hash(&self, file: &FileData) -> Option<ContentId> {
         match self.context_of(file) {
             Some(context) => context.known_hash(file),
-            None => {
-                file.id.or_else(|| locked(&self.hashes).get(&(file.size, file.placement.clone())).copied())
-            }
+            None => file.id.or_else(|| self.hashes.lock().get(&(file.size, file.placement.clone())).copied()),
         }
     }
 
@@ -56,23 +51,37 @@ impl<'a> Reader<'a> {
             return Ok(hash);
         }
         let hash = file.hash(self).or_cannot("hash", "a file")?;
-        self.learn(file, hash);
+        self.confirm(file, hash)?;
         Ok(hash)
     }
 
-    /// Takes note of the bytes that were really copied. Gives whether all were as it had thought.
-    pub fn learn_from(&self, written: &Written) -> bool {
-        let mut as_thought = true;
-        self.context().inspect(|context| context.expect_hashes(written.hashes.iter().flatten().count()));
-        for (change, hash) in written.changes.iter().zip(&written.hashes) {
-            if let (Some(file), Some(hash)) = (change.entry().and_then(Entry::file), *hash)
-                && self.known_hash(file) != Some(hash)
-            {
-                self.learn(file, hash);
-                as_thought = false;
+    /// Takes note of the hash of the bytes that were read. Fails if the file was known by another.
+    pub fn confirm(&self, file: &FileData, hash: ContentId) -> Result<()> {
+        match self.context_of(file) {
+            Some(context) => self.watch(context.confirm_hash(file, hash)).or_cannot("copy", "a file")?,
+            None if file.id.is_none() => {
+                self.hashes.lock().insert((file.size, file.placement.clone()), hash);
             }
+            None => {}
         }
-        as_thought
+        Ok(())
+    }
+
+    /// Confirms every file, so that a second attempt knows them all.
+    pub fn confirm_all(&self, written: &Written) -> Result<()> {
+        self.context().inspect(|context| context.expect_hashes(written.hashes.iter().flatten().count()));
+        let files = written.changes.iter().map(|change| change.entry().and_then(Entry::file));
+        let hashed = files.zip(&written.hashes).filter_map(|(file, hash)| file.zip(*hash));
+        hashed.map(|(file, hash)| self.confirm(file, hash)).fold(Ok(()), Result::and)
+    }
+
+    /// Up to `limit` bytes of the file that `path` leads to, if there is one.
+    pub fn read_path(&self, tree: &Tree, path: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+        let node = tree.get(&tree.resolve(&TreePath::new(path))?)?;
+        let Some(file) = node.and_then(|node| node.entry.file()) else { return Ok(None) };
+        let mut bytes = Vec::new();
+        self.stream(file).take(limit).read_to_end(&mut bytes).or_cannot("read", path)?;
+        Ok(Some(bytes))
     }
 
     /// The file as a stream.
@@ -80,11 +89,11 @@ impl<'a> Reader<'a> {
         Stream { reader: self, file, position: 0 }
     }
 
-    fn learn(&self, file: &FileData, hash: ContentId) {
-        match self.context_of(file) {
-            Some(context) => context.learn_hash(file, hash),
-            None => drop(locked(&self.hashes).insert((file.size, file.placement.clone()), hash)),
+    fn watch<T>(&self, result: io::Result<T>) -> io::Result<T> {
+        if result.as_ref().is_err_and(overply_context::is_change) {
+            self.context_changed.store(true, Ordering::Relaxed);
         }
+        result
     }
 
     fn context_of(&self, file: &FileData) -> Option<&Context> {
@@ -95,20 +104,16 @@ impl<'a> Reader<'a> {
         if let Some(content) = self.store.get() {
             return Ok(&**content);
         }
-        let content = self.builder.store.snapshots().content().map_err(io::Error::other)?;
+        let content = self.services.store.snapshots().content().map_err(io::Error::other)?;
         Ok(&**self.store.get_or_init(|| content))
     }
 }
 
 impl ContentReader for Reader<'_> {
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.builder.check_cancelled().map_err(io::Error::other)?;
+        self.services.check_cancelled().map_err(io::Error::other)?;
         let Some(context) = self.context_of(file) else { return self.store()?.read_at(file, offset, buffer) };
-        context.read_at(file, offset, buffer).inspect_err(|error| {
-            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof) {
-                self.context_changed.store(true, Ordering::Relaxed);
-            }
-        })
+        self.watch(context.read_at(file, offset, buffer))
     }
 
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {

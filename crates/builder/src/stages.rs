@@ -1,41 +1,27 @@
 //! Running the stages of a plan side by side. A step waits only for the stages that it reads.
 
-use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use overply_disk::OrDiskError;
 use overply_dockerfile::Span;
-use overply_image::ImageConfig;
 use overply_plan::{Base, CopyOp, CopySource, Input, Op, Plan, Stage, Step};
+use parking_lot::Mutex;
 
+use crate::build::Build;
+use crate::job::Job;
 use crate::sources::{Files, Sources};
-use crate::state::State;
-use crate::step::Job;
-use crate::{Build, BuildError, Result, StepPlace, locked};
+use crate::state::{Finished, StageResult, State};
+use crate::{BuildError, Result, StepPlace, copy, run, workdir};
 
 /// Trees are walked by recursion, up to the limit on their depth.
 const STACK_BYTES: usize = 16 << 20;
 
-/// The stages of one platform, after they have run.
-pub(crate) struct Finished {
-    pub target: Arc<StageResult>,
-    pub stages: Vec<Arc<StageResult>>,
-    pub config: ImageConfig,
-    pub epoch: Option<i64>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct StageResult {
-    pub state: State,
-    /// Each instruction since the base image, and whether it is the next of the state's steps.
-    pub history: Vec<(String, bool)>,
-    /// Whether a step ran, so that those after it cannot be cached.
-    has_run: bool,
-}
-
 struct Stages<'a> {
     build: &'a Build<'a>,
     sources: &'a Sources<'a>,
+    /// The steps that have yet to read the context. After the last, its tree is freed.
+    context_readers: &'a AtomicUsize,
     /// `None` once the stage has failed.
     results: Vec<OnceLock<Option<Arc<StageResult>>>>,
     /// The first of the gravest.
@@ -60,9 +46,21 @@ impl Gravity {
     }
 }
 
-pub(crate) fn run(build: &Build<'_>, plan: &Plan, sources: &Sources<'_>) -> Result<Finished> {
+/// The platforms are built one after the other.
+pub(crate) fn run(build: &Build<'_>, plans: &[Plan], sources: &Sources<'_>) -> Result<Vec<Finished>> {
+    let steps = plans.iter().flat_map(|plan| &plan.stages).flat_map(|stage| &stage.steps);
+    let context_readers = steps.filter(|step| reads_context(step)).count().into();
+    plans.iter().map(|plan| run_plan(build, plan, sources, &context_readers)).collect()
+}
+
+fn run_plan(
+    build: &Build<'_>,
+    plan: &Plan,
+    sources: &Sources<'_>,
+    context_readers: &AtomicUsize,
+) -> Result<Finished> {
     let results = plan.stages.iter().map(|_| OnceLock::new()).collect();
-    let stages = Stages { build, sources, results, failure: Mutex::default() };
+    let stages = Stages { build, sources, context_readers, results, failure: Mutex::default() };
     std::thread::scope(|scope| {
         for (stage, slot) in plan.stages.iter().zip(&stages.results) {
             let work =
@@ -74,16 +72,12 @@ pub(crate) fn run(build: &Build<'_>, plan: &Plan, sources: &Sources<'_>) -> Resu
             }
         }
     });
-    if let Some(error) = locked(&stages.failure).take() {
+    if let Some(error) = stages.failure.lock().take() {
         return Err(error);
     }
     let results: Vec<_> = stages.results.into_iter().filter_map(|slot| slot.into_inner()?).collect();
     let (target, last) = results.last().zip(plan.stages.last()).ok_or(BuildError::Cancelled)?;
     Ok(Finished { target: target.clone(), config: last.config.clone(), epoch: plan.epoch, stages: results })
-}
-
-pub(crate) fn context_readers(plan: &Plan) -> usize {
-    plan.stages.iter().flat_map(|stage| &stage.steps).filter(|step| reads_context(step)).count()
 }
 
 fn reads_context(step: &Step) -> bool {
@@ -92,10 +86,10 @@ fn reads_context(step: &Step) -> bool {
 
 impl Stages<'_> {
     fn fail(&self, error: BuildError) {
-        let mut kept = locked(&self.failure);
+        let mut kept = self.failure.lock();
         // Cancelling is for good, and a build whose shared cache is damaged starts again without it.
         if Gravity::of(&error) == Gravity::Fatal {
-            self.build.builder.cancel.cancel();
+            self.build.services.cancel.cancel();
         }
         // A stage that was only stopped may get here before the one that stopped it.
         if kept.as_ref().is_none_or(|kept| Gravity::of(kept) < Gravity::of(&error)) {
@@ -124,8 +118,8 @@ impl Stages<'_> {
         };
         let steps = || import.iter().chain(&stage.steps);
         let count = steps().filter(|step| step.op != Op::Config).count();
-        let label = match self.build.options.platforms.len() {
-            0 | 1 => stage.name.clone(),
+        let label = match self.build.options.target_platforms().len() {
+            1 => stage.name.clone(),
             _ => format!("{} {}", stage.platform, stage.name),
         };
         let mut place = StepPlace { stage: &label, number: 0, count };
@@ -150,10 +144,15 @@ impl Stages<'_> {
     ) -> Result<()> {
         let inputs = step.op.inputs().into_iter().map(|input| Ok((input, self.files(input)?)));
         let inputs = inputs.collect::<Result<_>>()?;
-        self.build.builder.check_cancelled()?;
+        self.build.services.check_cancelled()?;
         let job = Job::start(self.build, stage, step, place, &result.state, inputs, result.has_run);
-        let (finished, has_run) = job.finish()?;
-        if reads_context(step) && self.build.context_readers.fetch_sub(1, Ordering::Relaxed) == 1 {
+        let (finished, has_run) = job.finish(|job| match &step.op {
+            Op::Copy(op) => copy::perform(job, op),
+            Op::Run(op) => run::perform(job, op),
+            Op::Workdir { path, user } => workdir::perform(job, path, user),
+            Op::Config => workdir::perform(job, "/", ""),
+        })?;
+        if reads_context(step) && self.context_readers.fetch_sub(1, Ordering::Relaxed) == 1 {
             self.sources.context().close()?;
         }
         result.state.steps.push(finished);
@@ -163,7 +162,7 @@ impl Stages<'_> {
 
     /// Whatever goes wrong once the build has been stopped is only a result of that.
     fn blame(&self, span: Span, cause: BuildError) -> BuildError {
-        if self.build.builder.cancel.is_cancelled() && !matches!(cause, BuildError::Exit { .. }) {
+        if self.build.services.cancel.is_cancelled() && !matches!(cause, BuildError::Exit { .. }) {
             return BuildError::Cancelled;
         }
         BuildError::Step { span, cause: cause.into() }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use overply_store::{Snapshot, Written};
 use overply_tree::{Costs, TreePath};
 
+use crate::job::Job;
 use crate::reader::Reader;
-use crate::state::StepResult;
-use crate::step::Job;
+use crate::records::StepResult;
 use crate::{Result, copy, owner};
 
 pub(crate) fn perform(job: &Job<'_>, path: &str, user: &str) -> Result<Arc<StepResult>> {
-    let (cache, keys) = (&job.build.cache, [job.recipe.key(&[])]);
-    if let Some(found) = cache.find(&job.recipe, &keys)? {
+    let (cache, keys) = (&job.build.cache, [job.key.reading(&[])]);
+    if let Some(found) = cache.find(&job.key, &keys)? {
         return Ok(found);
     }
     job.explain_miss(|| Ok(None))?;
@@ -30,9 +30,9 @@ pub(crate) fn create(
     path: &str,
     owner: impl FnOnce() -> Result<Option<(u32, u32)>>,
 ) -> Result<Written> {
-    let (builder, mut tree) = (job.build.builder, before.tree().clone());
+    let (services, mut tree) = (job.build.services, before.tree().clone());
     let path = tree.resolve(&TreePath::new(path))?;
     let owner = if tree.get(&path)?.is_some() { None } else { owner()? };
     tree.make_directories(&path, &copy::new_directory(&tree, &path, owner, 0o755)?)?;
-    Ok(builder.store.snapshots().write(before, &tree, &Reader::new(builder, None), false)?)
+    Ok(services.store.snapshots().write(before, &tree, &Reader::new(services), false)?)
 }

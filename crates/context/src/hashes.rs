@@ -10,10 +10,10 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use overply_disk::{DiskError, OrDiskError};
 use overply_tree::{ContentId, Stamp, Timestamp};
+use parking_lot::Mutex;
 use rustix::fs::Statx;
 
 const MAGIC: &[u8] = b"overply hashes 1\n";
@@ -85,21 +85,25 @@ impl KnownHashes {
     }
 
     pub fn get(&self, stamp: &Stamp) -> Option<ContentId> {
-        self.learned().get(stamp).copied().or_else(|| self.recall(stamp))
+        self.learned.lock().get(stamp).copied().or_else(|| self.recall(stamp))
     }
 
     pub fn reserve(&self, count: usize) {
-        self.learned().reserve(count);
+        self.learned.lock().reserve(count);
     }
 
-    pub fn learn(&self, stamp: &Stamp, hash: ContentId) {
-        if self.recall(stamp) != Some(hash) {
-            self.learned().insert(*stamp, hash);
+    /// Gives the hash that was known before.
+    pub fn replace(&self, stamp: &Stamp, hash: ContentId) -> Option<ContentId> {
+        let mut learned = self.learned.lock();
+        let known = learned.get(stamp).copied().or_else(|| self.recall(stamp));
+        if known != Some(hash) {
+            learned.insert(*stamp, hash);
         }
+        known
     }
 
     pub fn save(&self) -> Result<(), DiskError> {
-        let learned = self.learned();
+        let learned = self.learned.lock();
         let lasting = || learned.iter().filter(|(stamp, _)| stamp[0] & PASSING_BIT == 0);
         let Some(path) = self.file.as_ref().filter(|_| lasting().next().is_some()) else { return Ok(()) };
         let saved = |wanted: bool| {
@@ -113,10 +117,6 @@ impl KnownHashes {
         }
         replace_file(path, &records).or_cannot("write", path.display())
     }
-
-    fn learned(&self) -> MutexGuard<'_, ByStamp<ContentId>> {
-        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// Not synced: the checksum catches a file that a crash left incomplete.
@@ -125,7 +125,7 @@ fn replace_file(path: &Path, records: &[u8]) -> std::io::Result<()> {
     for part in [MAGIC, records, blake3::hash(records).as_bytes()] {
         file.write_all(part)?;
     }
-    // Renaming over an existing file makes ext4 write the new one out at once.
+    // Renaming over an existing file makes ext4 write the new one out at once. If it stays, it is replaced.
     let _ = std::fs::remove_file(path);
     file.persist(path)?;
     Ok(())

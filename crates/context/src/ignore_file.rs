@@ -32,7 +32,7 @@ impl IgnoreFile {
             is_containerfile.then(|| context.join(".containerignore")),
         ];
         for path in candidates.into_iter().flatten() {
-            match crate::open_build_file(context, &path).and_then(read_limited) {
+            match crate::build_file::open_build_file(context, &path).and_then(read_limited) {
                 Err(error)
                     if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
                 Err(source) => return Err(IgnoreFileError::Unreadable { path, source }),

@@ -57,7 +57,7 @@ impl Context {
         &self.tree
     }
 
-    /// The hash of a file's bytes, if an earlier build or [`Context::learn_hash`] told it.
+    /// The hash of a file's bytes, if an earlier build or [`Context::confirm_hash`] told it.
     pub fn known_hash(&self, file: &FileData) -> Option<ContentId> {
         match &file.placement {
             Placement::Host { stamp, .. } => self.scanner.hashes.get(stamp),
@@ -70,9 +70,12 @@ impl Context {
         self.scanner.hashes.reserve(count);
     }
 
-    pub fn learn_hash(&self, file: &FileData, hash: ContentId) {
-        if let Placement::Host { stamp, .. } = &file.placement {
-            self.scanner.hashes.learn(stamp, hash);
+    /// Takes note of the hash of the bytes that were read. If the file was known by another, it has changed.
+    pub fn confirm_hash(&self, file: &FileData, hash: ContentId) -> io::Result<()> {
+        let Placement::Host { stamp, .. } = &file.placement else { return Ok(()) };
+        match self.scanner.hashes.replace(stamp, hash) {
+            Some(known) if known != hash => Err(self.name(file, io::ErrorKind::UnexpectedEof.into())),
+            _ => Ok(()),
         }
     }
 
@@ -92,12 +95,11 @@ impl Context {
     fn name(&self, file: &FileData, error: io::Error) -> io::Error {
         let Placement::Host { path, .. } = &file.placement else { return error };
         let path = self.scanner.describe(path);
-        match error.kind() {
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::NotFound => {
-                io::Error::new(error.kind(), format!("{path} changed while the build was reading it"))
-            }
-            kind => io::Error::new(kind, format!("cannot read {path}: {error}")),
-        }
+        let message = match is_change(&error) {
+            true => format!("{path} changed while the build was reading it"),
+            false => format!("cannot read {path}: {error}"),
+        };
+        io::Error::new(error.kind(), message)
     }
 }
 
@@ -110,6 +112,11 @@ impl ContentReader for Context {
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {
         Ok(Some((Arc::new(self.open_file(file)?), 0)))
     }
+}
+
+/// Whether a read failed because the file is no longer as it was listed, so that listing it again may help.
+pub fn is_change(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof)
 }
 
 /// Reads everything beneath `directory`, on all cores.

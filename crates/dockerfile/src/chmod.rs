@@ -10,41 +10,38 @@ const EXECUTE: u32 = 0o111;
 pub struct ChmodError(String);
 
 /// An octal or symbolic mode, as chmod(1) reads it with a umask of zero.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Chmod(Form);
-
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-enum Form {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Chmod {
     Octal(u32),
-    Symbolic(Vec<Action>),
+    Symbolic(Vec<ChmodAction>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-struct Action {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChmodAction {
     /// The bits that belong to the named classes.
-    who: u32,
-    operator: char,
-    bits: u32,
+    pub who: u32,
+    pub operator: char,
+    pub bits: u32,
     /// `X`.
-    search: bool,
+    pub search: bool,
     /// For `g=u` and the like, the shift of the class to copy.
-    copy_from: Option<u32>,
+    pub copy_from: Option<u32>,
 }
 
 impl Chmod {
     /// The mode, if it was given in octal. Only then does it also apply to the parents that a copy creates.
     pub fn octal(&self) -> Option<u32> {
-        match self.0 {
-            Form::Octal(mode) => Some(mode),
-            Form::Symbolic(_) => None,
+        match *self {
+            Self::Octal(mode) => Some(mode),
+            Self::Symbolic(_) => None,
         }
     }
 
     /// The new mode of an entry. Bits above 0o7777 pass through.
     pub fn apply(&self, mode: u32, is_dir: bool) -> u32 {
-        let actions = match &self.0 {
-            Form::Octal(permissions) => return mode & !PERMISSIONS | permissions,
-            Form::Symbolic(actions) => actions,
+        let actions = match self {
+            Self::Octal(permissions) => return mode & !PERMISSIONS | permissions,
+            Self::Symbolic(actions) => actions,
         };
         let searchable = is_dir || mode & EXECUTE != 0;
         actions.iter().fold(mode, |mode, action| {
@@ -65,15 +62,15 @@ impl FromStr for Chmod {
 
     fn from_str(text: &str) -> Result<Self, ChmodError> {
         let form = if text.starts_with(|c: char| c.is_ascii_digit()) {
-            u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= PERMISSIONS).map(Form::Octal)
+            u32::from_str_radix(text, 8).ok().filter(|mode| *mode <= PERMISSIONS).map(Self::Octal)
         } else {
-            text.split(',').map(clause).collect::<Option<Vec<_>>>().map(|all| Form::Symbolic(all.concat()))
+            text.split(',').map(clause).collect::<Option<Vec<_>>>().map(|all| Self::Symbolic(all.concat()))
         };
-        form.map(Self).ok_or_else(|| ChmodError(text.to_owned()))
+        form.ok_or_else(|| ChmodError(text.to_owned()))
     }
 }
 
-fn clause(text: &str) -> Option<Vec<Action>> {
+fn clause(text: &str) -> Option<Vec<ChmodAction>> {
     const OPERATORS: [char; 3] = ['+', '-', '='];
     let (classes, rest) = text.split_at(text.find(OPERATORS)?);
     let mut who = if classes.is_empty() { PERMISSIONS } else { 0 };
@@ -93,8 +90,8 @@ fn clause(text: &str) -> Option<Vec<Action>> {
         .collect()
 }
 
-fn action(who: u32, operator: char, letters: &str) -> Option<Action> {
-    let mut action = Action { who, operator, bits: 0, search: false, copy_from: None };
+fn action(who: u32, operator: char, letters: &str) -> Option<ChmodAction> {
+    let mut action = ChmodAction { who, operator, bits: 0, search: false, copy_from: None };
     for letter in letters.chars() {
         match letter {
             'r' => action.bits |= 0o444,

@@ -1,6 +1,7 @@
 //! Faults with their places, and guesses at what was meant.
 
 use crate::Span;
+use crate::limits::{MAX_EXPANSION_BYTES, MAX_EXPANSION_DEPTH, MAX_PATTERN_STEPS};
 
 /// A fault in a Dockerfile, and where it is.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,6 +28,26 @@ impl Error {
             None => self,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ExpandError {
+    #[error("a closing `{0}` is missing")]
+    Unclosed(char),
+    #[error("`${{` must be followed by a variable's name")]
+    NoName,
+    #[error("unsupported modifier `{0}` in a substitution")]
+    Modifier(String),
+    #[error("invalid escape in the pattern `{0}`")]
+    Pattern(String),
+    #[error("{name}: {message}")]
+    Required { name: String, message: String },
+    #[error("variables expand to more than the limit of {} MiB", MAX_EXPANSION_BYTES >> 20)]
+    TooLarge,
+    #[error("substitutions nest deeper than the limit of {MAX_EXPANSION_DEPTH}")]
+    TooDeep,
+    #[error("patterns in substitutions take more than the limit of {MAX_PATTERN_STEPS} steps")]
+    TooCostly,
 }
 
 /// The name that `written` is most likely a typo of, ignoring case.

@@ -5,28 +5,9 @@ use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::str::Chars;
 
+use crate::ExpandError;
 use crate::limits::{MAX_EXPANSION_BYTES, MAX_EXPANSION_DEPTH, MAX_PATTERN_STEPS};
 use crate::substring::Pattern;
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ExpandError {
-    #[error("a closing `{0}` is missing")]
-    Unclosed(char),
-    #[error("`${{` must be followed by a variable's name")]
-    NoName,
-    #[error("unsupported modifier `{0}` in a substitution")]
-    Modifier(String),
-    #[error("invalid escape in the pattern `{0}`")]
-    Pattern(String),
-    #[error("{name}: {message}")]
-    Required { name: String, message: String },
-    #[error("variables expand to more than the limit of {} MiB", MAX_EXPANSION_BYTES >> 20)]
-    TooLarge,
-    #[error("substitutions nest deeper than the limit of {MAX_EXPANSION_DEPTH}")]
-    TooDeep,
-    #[error("patterns in substitutions take more than the limit of {MAX_PATTERN_STEPS} steps")]
-    TooCostly,
-}
 
 /// The variables in scope.
 pub trait Variables {

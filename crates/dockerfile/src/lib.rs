@@ -22,15 +22,15 @@ mod syntax;
 mod wildcard;
 mod words;
 
-pub use chmod::{Chmod, ChmodError};
-pub use error::{Error, did_you_mean};
-pub use expand::{ExpandError, Expander, Variables};
+pub use chmod::{Chmod, ChmodAction, ChmodError};
+pub use error::{Error, ExpandError, did_you_mean};
+pub use expand::{Expander, Variables};
 pub use ignore::{Ignore, IgnoreError, IgnoreRule, Verdict};
 pub use lines::decode;
 pub use parse::{parse, parse_trigger};
-pub use span::Span;
+pub use span::{Span, Word};
 pub use syntax::{
     Arg, Command, CommandLine, CopyArgs, CopySource, Dockerfile, Flag, Heredoc, Instruction, Keyword, Pair,
-    Stage, Word,
+    Stage,
 };
 pub use wildcard::{PatternError, Wildcard, has_wildcard};

@@ -9,6 +9,13 @@ pub struct Span {
     pub end: usize,
 }
 
+/// Text that has not been expanded yet, and where it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Word {
+    pub text: String,
+    pub span: Span,
+}
+
 impl Span {
     pub fn new(start: usize, end: usize) -> Self {
         Self { start, end }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Span;
 use crate::lines::Line;
+use crate::{Span, Word};
 
 #[derive(Clone, Debug)]
 pub struct Dockerfile {
@@ -28,13 +28,6 @@ pub struct Stage {
     /// In lower case.
     pub name: Option<Word>,
     pub instructions: Vec<Instruction>,
-}
-
-/// Text that has not been expanded yet, and where it was written.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Word {
-    pub text: String,
-    pub span: Span,
 }
 
 #[derive(Clone, Debug)]

@@ -11,8 +11,6 @@ use overply_plan::PlanError;
 use crate::failure::Failure;
 use crate::snippet::SourceFile;
 
-pub const USUAL_NAMES: [&str; 3] = ["Dockerfile", "dockerfile", "Containerfile"];
-
 pub struct Dockerfile {
     /// `None` for standard input.
     pub path: Option<PathBuf>,
@@ -24,7 +22,10 @@ pub struct Dockerfile {
 impl Dockerfile {
     /// The context's own Dockerfile, if it has one.
     pub fn find(context: &Path) -> Option<PathBuf> {
-        let path = USUAL_NAMES.iter().map(|name| context.join(name)).find(|path| path.exists())?;
+        let path = overply_builder::DOCKERFILE_NAMES
+            .iter()
+            .map(|name| context.join(name))
+            .find(|path| path.exists())?;
         Some(path.strip_prefix(".").unwrap_or(&path).to_owned())
     }
 

@@ -8,7 +8,7 @@ use overply_text::Printable;
 
 use crate::output;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct SourceFile {
     /// As the user would write it.
     pub name: String,

@@ -4,7 +4,6 @@ use overply_dockerfile::{
     self as syntax, CopyArgs, Error, Ignore, Instruction, Keyword, Span, Wildcard, Word, path,
 };
 
-use crate::git::percent_decode;
 use crate::scope::Scope;
 use crate::{CopyOp, CopySource, GitUrl, Input};
 
@@ -142,7 +141,8 @@ impl SourceFlags {
 
 fn download_name(address: &str) -> String {
     let address = address.split(['?', '#']).next().unwrap_or_default();
-    let decoded = percent_decode(address.split_once('/').map_or("", |(_, path)| path));
+    let decoded = percent_encoding::percent_decode_str(address.split_once('/').map_or("", |(_, path)| path))
+        .decode_utf8_lossy();
     match path::file_name(&decoded) {
         "" | "." | ".." => "__unnamed__".to_owned(),
         name => name.replace('\0', "%00"),

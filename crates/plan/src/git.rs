@@ -1,7 +1,7 @@
 //! Addresses of git repositories, as ADD and the command line take them.
 
 use overply_dockerfile::path;
-use serde::Serialize;
+use percent_encoding::percent_decode_str;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GitUrlError {
@@ -18,7 +18,7 @@ pub enum GitUrlError {
 }
 
 /// `REMOTE#REFERENCE:SUBDIR`, or `REMOTE?branch=…&subdir=…`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GitUrl {
     /// What to give to `git fetch`. It never starts with a dash.
     pub remote: String,
@@ -53,7 +53,7 @@ impl GitUrl {
         url.set_subdir(subdir)?;
         for option in query.split('&').filter(|option| !option.is_empty()) {
             let (key, value) = option.split_once('=').unwrap_or((option, ""));
-            match (key, percent_decode(value).as_str()) {
+            match (key, &*percent_decode_str(value).decode_utf8_lossy()) {
                 ("ref" | "branch" | "tag" | "subdir", "") => {
                     return Err(GitUrlError::NoValue(key.to_owned()));
                 }
@@ -118,17 +118,4 @@ fn is_remote(text: &str) -> bool {
             .and_then(|(login, _)| login.split_once('@'))
             .is_some_and(|(user, host)| is_name(user, "-_") && is_name(host, "-.")),
     }
-}
-
-/// Decodes `%41`. A percent sign that starts no such escape stays.
-pub(crate) fn percent_decode(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        let digits = piece.get(..2).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        let decoded = digits.and_then(|digits| u8::from_str_radix(digits, 16).ok());
-        bytes.push(decoded.unwrap_or(b'%'));
-        bytes.extend(piece.bytes().skip(if decoded.is_some() { 2 } else { 0 }));
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -20,12 +20,13 @@ mod plan;
 mod run;
 mod scope;
 mod settings;
+mod step;
 
 pub use git::{GitUrl, GitUrlError};
 pub use graph::plan;
 pub use op::{
     BindMount, CacheMount, CopyOp, CopySource, Input, Mount, MountOwner, Network, Op, RunOp, Script,
-    SecretMount, Sharing, SshMount, TmpfsMount,
+    SecretMount, Sharing, SourceId, SshMount, TmpfsMount,
 };
-pub use options::{EmptyImages, Options, PlanError, ResolveError, Resolved, Resolver, SourceId};
+pub use options::{EmptyImages, Options, PlanError, ResolveError, Resolved, Resolver};
 pub use plan::{Base, Plan, Stage, Step, Warning};

@@ -1,15 +1,10 @@
 //! What a step does, with every word expanded and every default filled in.
-//!
-//! The serialised form is meant for cache keys. It leaves out proxy variables and the numbers of stages and
-//! sources, so a key must add the contents that the step reads.
 
 use overply_dockerfile::Chmod;
-use serde::{Serialize, Serializer};
 
-use crate::{GitUrl, SourceId};
+use crate::GitUrl;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Op {
     /// Changes only the configuration.
     Config,
@@ -56,24 +51,16 @@ pub enum Input {
     Source(SourceId),
 }
 
-impl Serialize for Input {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(match self {
-            Self::Context => "context",
-            Self::Scratch => "scratch",
-            Self::Stage(_) => "stage",
-            Self::Source(_) => "source",
-        })
-    }
-}
+/// A resolver's own number for an image or a named context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SourceId(pub usize);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RunOp {
     pub argv: Vec<String>,
     /// `NAME=VALUE` for ENV and for every ARG in scope that has a value.
     pub env: Vec<String>,
-    /// `NAME=VALUE` for the proxy arguments that are not in `env`.
-    #[serde(skip)]
+    /// `NAME=VALUE` for the proxy arguments that are not in `env`. They are no part of a cache key.
     pub proxy_env: Vec<String>,
     /// As USER gave it; empty for root.
     pub user: String,
@@ -85,15 +72,14 @@ pub struct RunOp {
 }
 
 /// A heredoc with a `#!` line. It must be readable and executable by everyone at `path` while the step runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Script {
     /// A file in `/dev/pipes`.
     pub path: String,
     pub content: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Network {
     #[default]
     Default,
@@ -102,8 +88,7 @@ pub enum Network {
 }
 
 /// A `--mount`. Every `target` and `source` is clean and absolute.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mount {
     Bind(BindMount),
     Cache(CacheMount),
@@ -112,7 +97,7 @@ pub enum Mount {
     Ssh(SshMount),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BindMount {
     pub target: String,
     pub from: Input,
@@ -121,7 +106,7 @@ pub struct BindMount {
     pub read_only: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CacheMount {
     pub target: String,
     pub id: String,
@@ -134,15 +119,14 @@ pub struct CacheMount {
     pub owner: MountOwner,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sharing {
     Shared,
     Private,
     Locked,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TmpfsMount {
     pub target: String,
     /// In bytes.
@@ -150,7 +134,7 @@ pub struct TmpfsMount {
     pub read_only: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SecretMount {
     pub id: String,
     /// The file to show the secret in, the variable to put it in, or both.
@@ -160,7 +144,7 @@ pub struct SecretMount {
     pub owner: MountOwner,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SshMount {
     pub id: String,
     pub target: String,
@@ -168,7 +152,7 @@ pub struct SshMount {
     pub owner: MountOwner,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MountOwner {
     pub uid: u32,
     pub gid: u32,
@@ -176,7 +160,7 @@ pub struct MountOwner {
 }
 
 /// COPY or ADD.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CopyOp {
     /// The tree that [`CopySource::Path`] refers to.
     pub from: Input,
@@ -196,8 +180,7 @@ pub struct CopyOp {
     pub is_add: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CopySource {
     Path {
         /// Clean and absolute within the input. Any component may be a valid wildcard.

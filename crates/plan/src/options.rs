@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use overply_dockerfile::Span;
 use overply_image::{ImageConfig, Platform, Reference};
 
-use crate::Network;
+use crate::{Network, SourceId};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -19,6 +19,12 @@ pub struct Options {
     pub build_platform: Platform,
     /// The network of a RUN that names none.
     pub network: Network,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new(Platform::host())
+    }
 }
 
 impl Options {
@@ -37,10 +43,6 @@ impl Options {
         self.target_platform.as_ref().unwrap_or(&self.build_platform)
     }
 }
-
-/// A resolver's own number for an image or a named context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SourceId(pub usize);
 
 #[derive(Clone, Debug)]
 pub struct Resolved {

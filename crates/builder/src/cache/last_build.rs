@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Result;
+use crate::key::CacheKey;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct LastBuild {
@@ -28,7 +29,7 @@ impl Record for LastBuild {
 }
 
 impl LastBuild {
-    pub fn save(&self, store: &Store, place: Digest) -> Result<()> {
+    pub fn save(&self, store: &Store, place: CacheKey) -> Result<()> {
         let key = place.to_string();
         if store.records().get::<Self>(&key)?.as_ref() != Some(self) {
             store.records().put_later(&key, self)?;
@@ -36,7 +37,7 @@ impl LastBuild {
         Ok(())
     }
 
-    pub fn difference(&self, store: &Store, place: Digest) -> Result<String> {
+    pub fn difference(&self, store: &Store, place: CacheKey) -> Result<String> {
         let Some(last) = store.records().peek::<Self>(&place.to_string())? else {
             return Ok("this step has not been built before".into());
         };

@@ -6,107 +6,58 @@
 
 mod changed_files;
 mod last_build;
+mod locks;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use overply_disk::OrDiskError;
 use overply_image::Digest;
-use overply_store::{Held, Record, Snapshot, SnapshotId, Store};
+use overply_store::{Snapshot, Store};
 use overply_tree::Costs;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use parking_lot::Mutex;
 
 pub(crate) use self::changed_files::changed_files;
 pub(crate) use self::last_build::LastBuild;
+use self::locks::StepLock;
+pub(crate) use self::locks::StepLocks;
+use crate::Result;
+use crate::key::{CacheKey, StepKey};
+use crate::records::{Execution, PreviousRun, Snapshots, StepRecord, StepResult};
+use crate::services::Services;
 use crate::shared_cache::SharedCache;
-use crate::state::{Execution, Snapshots, StepResult};
-use crate::{Result, digest_of, locked};
-
-/// Raised when steps give other files than they did, so that older results are not served.
-const KEY_VERSION: u32 = 1;
-
-/// A step on one parent, whatever it reads.
-pub(crate) struct Recipe {
-    pub id: Digest,
-    pub definition: Value,
-    /// Otherwise only what this build executed counts.
-    pub may_reuse: bool,
-}
-
-impl Recipe {
-    pub fn new(parent: Digest, definition: Value, may_reuse: bool) -> Self {
-        Self { id: digest_of(&(KEY_VERSION, parent, &definition)), definition, may_reuse }
-    }
-
-    pub fn key(&self, inputs: &[Digest]) -> Digest {
-        digest_of(&(self.id, inputs))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct StepRecord {
-    pub execution: Execution,
-    pub snapshots: Snapshots,
-}
-
-impl Record for StepRecord {
-    const KIND: &'static str = "step";
-    const KEPT: bool = false;
-
-    fn holds(&self) -> Vec<Held> {
-        [self.snapshots.before, self.snapshots.after].into_iter().flatten().map(Held::Snapshot).collect()
-    }
-}
-
-impl StepRecord {
-    pub fn save(&self, store: &Store, keys: &[Digest]) -> Result<()> {
-        Ok(keys.iter().try_for_each(|key| store.records().put_later(&key.to_string(), self))?)
-    }
-}
-
-/// The last execution of a recipe, which the next is compared with.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Lineage {
-    /// What a COPY gave, or what each bind mount of a RUN showed.
-    pub seen: Vec<Option<SnapshotId>>,
-    /// The last COPY that wrote all its files. Later ones write only how they differ from it.
-    pub whole: Option<Snapshots>,
-}
-
-impl Record for Lineage {
-    const KIND: &'static str = "lineage";
-    const KEPT: bool = false;
-
-    fn holds(&self) -> Vec<Held> {
-        let whole = self.whole.and_then(|whole| whole.after);
-        self.seen.iter().copied().chain([whole]).flatten().map(Held::Snapshot).collect()
-    }
-}
 
 pub(crate) struct Cache<'a> {
     store: &'a Store,
     pub shared: &'a SharedCache,
     /// What this build executed or took from the shared cache.
-    fresh: Mutex<HashMap<Digest, Arc<StepResult>>>,
-    turns: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
+    fresh: Mutex<HashMap<CacheKey, Arc<StepResult>>>,
+    services: &'a Arc<Services>,
+    locks: &'a StepLocks,
+    /// Kept until the build ends, so that others learn from them which steps it has been at.
+    used_locks: Mutex<Vec<Arc<StepLock>>>,
 }
 
 impl<'a> Cache<'a> {
-    pub fn new(store: &'a Store, shared: &'a SharedCache) -> Self {
-        Self { store, shared, fresh: Mutex::default(), turns: Mutex::default() }
+    pub fn new(services: &'a Arc<Services>, shared: &'a SharedCache, locks: &'a StepLocks) -> Self {
+        let (fresh, used_locks) = Default::default();
+        Self { store: &services.store, shared, fresh, services, locks, used_locks }
     }
 
-    /// The lock that all steps with this recipe share.
-    pub fn turn(&self, recipe: &Recipe) -> Arc<Mutex<()>> {
-        locked(&self.turns).entry(recipe.id).or_default().clone()
+    /// Calls `work` once no other stage or build of the session is at `step`.
+    pub fn alone_at<T>(&self, step: CacheKey, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let lock = self.locks.get(step);
+        self.used_locks.lock().push(lock.clone());
+        let mut last_build = lock.acquire(self.services)?;
+        *last_build = Arc::downgrade(self.services);
+        work()
     }
 
     /// Looks up the last of `keys`. Those before it found nothing, and will lead here from now on.
-    pub fn find(&self, recipe: &Recipe, keys: &[Digest]) -> Result<Option<Arc<StepResult>>> {
+    pub fn find(&self, step: &StepKey, keys: &[CacheKey]) -> Result<Option<Arc<StepResult>>> {
         let Some((key, missed)) = keys.split_last() else { return Ok(None) };
-        let fresh = locked(&self.fresh).get(key).cloned();
-        if fresh.is_some() || !recipe.may_reuse {
+        let fresh = self.fresh.lock().get(key).cloned();
+        if fresh.is_some() || !step.may_reuse {
             return Ok(fresh);
         }
         let shared = self.shared.step(key);
@@ -132,7 +83,7 @@ impl<'a> Cache<'a> {
     /// Records an execution. The last of `keys` is made of the contents that it read.
     pub fn save(
         &self,
-        keys: &[Digest],
+        keys: &[CacheKey],
         before: &Snapshot,
         after: &Snapshot,
         costs: Costs,
@@ -141,7 +92,7 @@ impl<'a> Cache<'a> {
         rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())
             .or_cannot("read", "random bytes")?;
         let id = Digest::from_bytes(random);
-        let execution = Execution::new(id, keys.last().copied().unwrap_or(id), costs);
+        let execution = Execution::new(id, keys.last().copied().unwrap_or(CacheKey(id)), costs);
         let record =
             StepRecord { execution, snapshots: Snapshots { before: before.id(), after: after.id() } };
         record.save(self.store, keys)?;
@@ -151,16 +102,16 @@ impl<'a> Cache<'a> {
         Ok(self.remember(Arc::new(result)))
     }
 
-    pub fn lineage(&self, recipe: &Recipe) -> Result<Option<Lineage>> {
-        Ok(self.store.records().get(&recipe.id.to_string())?)
+    pub fn previous_run(&self, step: &StepKey) -> Result<Option<PreviousRun>> {
+        Ok(self.store.records().get(&step.id.to_string())?)
     }
 
-    pub fn save_lineage(&self, recipe: &Recipe, lineage: &Lineage) -> Result<()> {
-        Ok(self.store.records().put_later(&recipe.id.to_string(), lineage)?)
+    pub fn save_previous_run(&self, step: &StepKey, run: &PreviousRun) -> Result<()> {
+        Ok(self.store.records().put_later(&step.id.to_string(), run)?)
     }
 
     fn remember(&self, result: Arc<StepResult>) -> Arc<StepResult> {
-        locked(&self.fresh).extend(result.keys.iter().map(|key| (*key, result.clone())));
+        self.fresh.lock().extend(result.keys.iter().map(|key| (*key, result.clone())));
         result
     }
 }

@@ -6,7 +6,7 @@ use overply_image::Digest;
 use overply_tree::{FileData, Kind, LinkId, Node};
 use rayon::prelude::*;
 
-use super::Item;
+use super::select::Item;
 use crate::Result;
 use crate::reader::Reader;
 

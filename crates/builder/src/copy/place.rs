@@ -11,7 +11,7 @@ use overply_image::layer::Dialect;
 use overply_store::{Archive, StagingFile, Store};
 use overply_tree::{Directory, LinkId, Meta, Node, Timestamp, Tree, TreePath};
 
-use super::Item;
+use super::select::Item;
 use crate::reader::Reader;
 use crate::{BuildError, Result};
 
@@ -55,7 +55,7 @@ impl Destination<'_> {
         merge(self.open(tree, &directory, Timestamp::now())?, &Directory::new(vec![node]), &directory)
     }
 
-    /// Does nothing unless the item is an archive to extract. Its files are in the spool that this gives.
+    /// Does nothing unless the item is an archive to extract. Its files are in the staging file that this gives.
     pub fn unpack(
         &self,
         tree: &mut Tree,
@@ -65,22 +65,22 @@ impl Destination<'_> {
     ) -> Result<Option<StagingFile>> {
         let is_archive = |file: &&_| item.unpack && overply_image::is_archive(reader.stream(file));
         let Some(file) = item.node.entry.file().filter(is_archive) else { return Ok(None) };
-        let (mut spool, path) = (StagingFile::new(store.snapshots())?, tree.resolve(&self.path)?);
+        let (mut staging, path) = (StagingFile::new(store.snapshots())?, tree.resolve(&self.path)?);
         tree.make_directories(&path, &new_directory(tree, &path, self.owner, 0o755)?)?;
         // Directories that the archive only implies are root's, whatever `--chown` says.
         let implied = new_directory(tree, &path, Some((0, 0)), 0o755)?;
         let name = String::from_utf8_lossy(&item.node.name).into_owned();
         let mut input = Hashing { input: reader.stream(file), hasher: blake3::Hasher::new() };
-        let archive = Archive::read(&mut spool, &mut input, Dialect::Archive);
+        let archive = Archive::read(&mut staging, &mut input, Dialect::Archive);
         archive
             .and_then(|archive| archive.apply(tree, &path, self.owner, &implied))
             .map_err(|source| BuildError::Unpack { name: name.clone(), source })?;
-        if let Some(context) = reader.context() {
+        if reader.context().is_some() {
             // The key must be that of these very bytes, even if the file is being replaced.
             io::copy(&mut input, &mut io::sink()).or_cannot("read", name)?;
-            context.learn_hash(file, input.hasher.finalize().into());
+            reader.confirm(file, input.hasher.finalize().into())?;
         }
-        Ok(Some(spool))
+        Ok(Some(staging))
     }
 
     /// The contents of the directory at `path`, which is created if it is missing.

@@ -2,41 +2,43 @@
 
 use std::collections::HashMap;
 
-use overply_store::{Snapshot, Store, Written};
+use overply_store::{Snapshot, Written};
 use overply_tree::{Change, Entry, LinkId, Totals, Tree};
 
-use super::Item;
+use super::select::Item;
+use super::selection::Selection;
 use crate::Result;
-use crate::cache::Lineage;
-use crate::reader::Reader;
-use crate::state::Snapshots;
+use crate::build::Build;
+use crate::key::StepKey;
+use crate::records::{PreviousRun, Snapshots};
 
 /// What creating an entry costs, in bytes that could be copied in the same time.
 const ENTRY_WEIGHT: u64 = 16 << 10;
 
 pub(crate) struct Copied {
-    pub written: Written,
-    pub lineage: Lineage,
+    pub snapshot: Snapshot,
     pub added: Totals,
     /// Whether most files are those that an earlier build wrote.
     pub is_delta: bool,
 }
 
-/// `target` is `before` with `items` in it.
+/// `target` is `before` with the selected files in it.
 pub(crate) fn write(
-    store: &Store,
+    build: &Build<'_>,
+    key: &StepKey,
+    selection: &Selection<'_>,
     before: &Snapshot,
     target: Tree,
-    items: &[Item],
-    earlier: Option<&Lineage>,
-    reader: &Reader<'_>,
+    previous: Option<&PreviousRun>,
 ) -> Result<Copied> {
+    let (store, Selection { items, reader, .. }) = (&build.services.store, selection);
     let copied = |written: Written, whole, added, is_delta| {
-        let lineage = Lineage { seen: vec![written.snapshot.id()], whole: Some(whole) };
-        Copied { written, lineage, added, is_delta }
+        reader.confirm_all(&written)?;
+        let run = PreviousRun { seen: vec![written.snapshot.id()], whole: Some(whole) };
+        build.cache.save_previous_run(key, &run)?;
+        Ok(Copied { snapshot: written.snapshot, added, is_delta })
     };
-    if let Some(whole) = earlier.and_then(|lineage| lineage.whole).filter(|whole| whole.before == before.id())
-    {
+    if let Some(whole) = previous.and_then(|run| run.whole).filter(|whole| whole.before == before.id()) {
         let (base, mut all) = (store.snapshots().open(whole.after)?, Totals::default());
         for Item { node, .. } in items {
             all += if node.entry.is_directory() { node.contents.totals() } else { node.totals() };
@@ -47,12 +49,7 @@ pub(crate) fn write(
         if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2
             && keeps_links(&edits, before.tree(), &target)?
         {
-            return Ok(copied(
-                store.snapshots().write_changes(&base, edits, reader, true)?,
-                whole,
-                all,
-                true,
-            ));
+            return copied(store.snapshots().write_changes(&base, edits, reader, true)?, whole, all, true);
         }
     }
     let changes = overply_tree::diff(before.tree(), &target)?;
@@ -61,7 +58,7 @@ pub(crate) fn write(
     let written = store.snapshots().write_changes(before, changes, reader, true)?;
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
     let added = added_by(&written.changes, before.tree())?;
-    Ok(copied(written, whole, added, false))
+    copied(written, whole, added, false)
 }
 
 /// Names are one inode only if one snapshot writes them all, so `edits` may not write some of a group.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use overply_image::{History, ImageConfig};
 use overply_store::Layer;
 
-use crate::stages::Finished;
+use crate::state::Finished;
 
 /// Times are those of the steps' executions, so a cached build gives the very same image.
 pub(super) fn complete(finished: &Finished, own_layers: &[Layer]) -> ImageConfig {

@@ -2,18 +2,27 @@
 
 mod config;
 mod layers;
-mod shortcut;
 
-use overply_image::Compression;
+use overply_image::{Compression, Digest, Platform};
 use overply_store::StoreImage;
 
-pub(crate) use self::layers::{OwnLayers, step_layer};
-pub(crate) use self::shortcut::Originals;
-use crate::stages::Finished;
-use crate::{Build, BuiltImage, Result, locked};
+use crate::Result;
+use crate::build::Build;
+use crate::records::OwnLayers;
+use crate::state::Finished;
 
 /// Docker's classic image store refuses more.
 const DOCKER_MAX_LAYERS: usize = 125;
+
+pub struct BuiltImage {
+    pub id: Digest,
+    pub platform: Platform,
+    pub layers: usize,
+    /// Of this build's layers, before compression.
+    pub added_bytes: u64,
+    /// What pruning or squashing left out of them.
+    pub saved_bytes: u64,
+}
 
 pub(crate) struct Exported {
     pub image: StoreImage,
@@ -36,11 +45,11 @@ pub(crate) fn export(
              join some steps, or use --squash",
             layers.len()
         );
-        build.builder.reporter.warn(&message, None);
+        build.services.reporter.warn(&message, None);
     }
     let config = config::complete(finished, &own_layers.layers);
     let snapshot = match (state.steps.last(), &state.base) {
-        (Some(last), _) => locked(&last.snapshots).and_then(|snapshots| snapshots.after),
+        (Some(last), _) => last.snapshots.lock().and_then(|snapshots| snapshots.after),
         (None, base) => base.as_ref().and_then(|base| base.image.snapshot),
     };
     let image =

@@ -9,21 +9,22 @@ use overply_image::layer::{self, Dialect};
 use overply_image::{AtomicFile, Compression};
 use overply_tree::{Change, Directory, Meta, Node, Timestamp, Tree};
 
+use crate::Result;
 use crate::reader::Reader;
-use crate::stages::Finished;
-use crate::{Builder, Result};
+use crate::services::Services;
+use crate::state::Finished;
 
 /// Adds the files to `directory`. They belong to the caller.
-pub(super) fn write_directory(builder: &Builder<'_>, finished: &[Finished], directory: &Path) -> Result<()> {
-    let (changes, content) = (changes(builder, finished)?, builder.store.snapshots().content()?);
+pub(super) fn write_directory(services: &Services, finished: &[Finished], directory: &Path) -> Result<()> {
+    let (changes, content) = (changes(services, finished)?, services.store.snapshots().content()?);
     std::fs::create_dir_all(directory).or_cannot("create", directory.display())?;
     let root = overply_disk::open_directory(directory)?;
     overply_disk::write_changes(root.as_fd(), &changes, &*content, overply_disk::WriteOptions::default())?;
     Ok(())
 }
 
-pub(super) fn write_tar(builder: &Builder<'_>, finished: &[Finished], path: Option<&Path>) -> Result<()> {
-    let (changes, reader) = (changes(builder, finished)?, Reader::new(builder, None));
+pub(super) fn write_tar(services: &Services, finished: &[Finished], path: Option<&Path>) -> Result<()> {
+    let (changes, reader) = (changes(services, finished)?, Reader::new(services));
     let options = layer::WriteOptions {
         compression: Compression::Uncompressed,
         dialect: Dialect::Archive,
@@ -37,11 +38,11 @@ pub(super) fn write_tar(builder: &Builder<'_>, finished: &[Finished], path: Opti
 }
 
 /// With several platforms, each gets a directory such as `linux_arm64`.
-fn changes(builder: &Builder<'_>, finished: &[Finished]) -> Result<Vec<Change>> {
+fn changes(services: &Services, finished: &[Finished]) -> Result<Vec<Change>> {
     let mut roots = Vec::new();
     for one in finished {
         let name = one.config.platform().to_string().replace('/', "_");
-        let root = Node::clone(one.target.state.snapshot(builder)?.tree().root());
+        let root = Node::clone(one.target.state.snapshot(services)?.tree().root());
         roots.push(Node { name: name.as_bytes().into(), ..root });
     }
     let contents = match &roots[..] {

@@ -4,18 +4,37 @@ mod files;
 
 use std::io;
 
-use overply_image::{AtomicFile, Compression, Export, Reference, save_archive, write_archive, write_layout};
+use overply_image::{
+    AtomicFile, Compression, Descriptor, Export, Reference, save_archive, write_archive, write_layout,
+};
 use overply_registry::Daemon;
 use overply_store::StoreImage;
 
-use crate::export::{Exported, OwnLayers, export};
-use crate::stages::Finished;
-use crate::{Build, BuildError, Builder, Built, Output, Result, Target};
+use crate::build::Build;
+use crate::export::{BuiltImage, Exported, export};
+use crate::records::OwnLayers;
+use crate::services::Services;
+use crate::state::Finished;
+use crate::{BuildError, BuildOptions, Output, Result, Target};
+
+/// What a build gave.
+pub struct Built {
+    /// One for each platform. Empty if no output is an image.
+    pub images: Vec<BuiltImage>,
+    /// The manifest or the index, if an output needed it.
+    pub descriptor: Option<Descriptor>,
+}
 
 /// Finds what would fail only after a long build.
-pub(crate) fn check(outputs: &[Output], platforms: usize) -> Result<()> {
+pub(crate) fn check(options: &BuildOptions) -> Result<()> {
     let refuse = |reason: &str| Err(BuildError::Refused(reason.to_owned()));
-    for output in outputs {
+    if options.outputs.iter().filter(|output| output.is_stdout()).count() > 1 {
+        return refuse("only one output can go to standard output");
+    }
+    for output in &options.outputs {
+        if let Some(name) = output.names.iter().find(|name| name.digest().is_some()) {
+            return refuse(&format!("an image cannot be named by a digest: {}", name.familiar()));
+        }
         match &output.target {
             // Opening a pipe would end its reader's wait.
             Target::Archive(Some(path)) | Target::FilesTar(Some(path)) if !is_stream(output) => {
@@ -24,7 +43,7 @@ pub(crate) fn check(outputs: &[Output], platforms: usize) -> Result<()> {
             Target::Registry if output.names.is_empty() => {
                 return refuse("pushing needs a name; add -t NAME");
             }
-            Target::Docker if platforms > 1 => {
+            Target::Docker if options.target_platforms().len() > 1 => {
                 return refuse("only one platform at a time can be loaded into Docker");
             }
             Target::Docker => Daemon::from_env()?.ping()?,
@@ -45,7 +64,7 @@ pub(crate) fn is_stream(output: &Output) -> bool {
 
 /// Also gives the layers of each image, if an output is one.
 pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, Vec<OwnLayers>)> {
-    let (builder, options) = (build.builder, build.options);
+    let (services, options) = (build.services, build.options);
     let is_image = |output: &&Output| !matches!(output.target, Target::Files(_) | Target::FilesTar(_));
     let needs_blobs = |output: &&Output| output.target != Target::Store || options.wants_descriptor;
     let compression =
@@ -53,34 +72,34 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
     let mut exported = Vec::new();
     if options.outputs.iter().any(|output| is_image(&output)) {
         let export_all = || finished.iter().map(|one| export(build, one, compression)).collect::<Result<_>>();
-        exported = builder.reporter.task("export layers", export_all)?;
+        exported = services.reporter.task("export layers", export_all)?;
     }
     let images: Vec<StoreImage> = exported.iter().map(|exported| exported.image.clone()).collect();
     let mut descriptor = None;
     for output in &options.outputs {
-        builder.check_cancelled()?;
-        builder.reporter.task(&describe(output), || {
+        services.check_cancelled()?;
+        services.reporter.task(&describe(output), || {
             let mut encoded = || {
-                let encoded = encode(builder, &images, &output.names, output.compression)?;
+                let encoded = encode(services, &images, &output.names, output.compression)?;
                 descriptor.get_or_insert_with(|| encoded.descriptor());
                 Ok::<_, BuildError>([encoded])
             };
             match &output.target {
                 Target::Store => {
                     options.wants_descriptor.then(encoded).transpose()?;
-                    builder.store.images().add(&images, &output.names)?;
-                    builder.store.flush()?;
+                    services.store.images().add(&images, &output.names)?;
+                    services.store.flush()?;
                 }
                 Target::Archive(Some(path)) => save_archive(path, &encoded()?)?,
                 Target::Archive(None) => write_archive(io::stdout().lock(), &encoded()?)?,
                 Target::Layout(path) => write_layout(path, &encoded()?)?,
-                Target::Registry => push(builder, &encoded()?[0])?,
+                Target::Registry => push(services, &encoded()?[0])?,
                 Target::Docker => {
                     let encoded = encoded()?;
                     Daemon::from_env()?.load(|out| Ok(write_archive(out, &encoded)?))?;
                 }
-                Target::Files(path) => files::write_directory(builder, finished, path)?,
-                Target::FilesTar(path) => files::write_tar(builder, finished, path.as_deref())?,
+                Target::Files(path) => files::write_directory(services, finished, path)?,
+                Target::FilesTar(path) => files::write_tar(services, finished, path.as_deref())?,
             }
             Ok::<_, BuildError>(())
         })?;
@@ -90,21 +109,21 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
 }
 
 fn encode(
-    builder: &Builder<'_>,
+    services: &Services,
     images: &[StoreImage],
     names: &[Reference],
     compression: Compression,
 ) -> Result<Export> {
-    let images = images.iter().map(|image| builder.store.images().encode(image, compression));
+    let images = images.iter().map(|image| services.store.images().encode(image, compression));
     Ok(Export { names: names.to_vec(), images: images.collect::<Result<_, _>>()? })
 }
 
-fn push(builder: &Builder<'_>, export: &Export) -> Result<()> {
-    for (repository, blobs) in builder.store.images().blob_origins()? {
-        builder.registry.note_origin(&repository, &blobs);
+fn push(services: &Services, export: &Export) -> Result<()> {
+    for (repository, blobs) in services.store.images().blob_origins()? {
+        services.registry.note_origin(&repository, &blobs);
     }
     for name in &export.names {
-        builder.registry.push_all(name, &export.images)?;
+        services.registry.push_all(name, &export.images)?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@
 //! A context is never mounted as it is. Its files are copied into the store, as COPY would copy them,
 //! so the command sees the ignore rules applied and cannot change the user's files.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use overply_dockerfile::Ignore;
@@ -12,15 +12,14 @@ use overply_image::Digest;
 use overply_plan::{Input, Mount, RunOp};
 use overply_store::{Snapshot, SnapshotId};
 use overply_tree::{Costs, Directory, Entry, Meta, Node, Tree, TreePath};
-use serde_json::json;
 
 use crate::Result;
-use crate::cache::{Recipe, changed_files};
-use crate::copy::{self, Destination, Item, Selector};
-use crate::reader::Reader;
+use crate::cache::changed_files;
+use crate::copy::{self, Destination, Item, Selection, Selector};
+use crate::job::Job;
+use crate::key::{StepKey, define_bind};
 use crate::sources::Files;
 use crate::state::State;
-use crate::step::Job;
 
 /// Where the copy of a context's files lies in its snapshot.
 const COPY: &str = "mounted";
@@ -29,8 +28,7 @@ pub(super) struct Bind<'a> {
     job: &'a Job<'a>,
     files: Files,
     source: TreePath,
-    selected: OnceCell<(Item, Reader<'a>)>,
-    digest: Cell<Option<Digest>>,
+    selected: OnceCell<Selection<'a>>,
 }
 
 pub(super) struct Stored {
@@ -56,7 +54,6 @@ impl<'a> Bind<'a> {
             files: job.input(input),
             source: TreePath::new(source),
             selected: OnceCell::new(),
-            digest: Cell::new(None),
         };
         op.mounts.iter().filter_map(origin).map(bind).collect()
     }
@@ -66,73 +63,65 @@ impl<'a> Bind<'a> {
     }
 
     pub fn name_by_contents(&self) -> Result<Digest> {
-        let (item, reader) = self.selected()?;
-        let digest =
-            self.digest.get().map_or_else(|| copy::digest(std::slice::from_ref(item), reader), Ok)?;
-        self.digest.set(Some(digest));
-        Ok(digest)
+        self.selected()?.digest()
     }
 
     /// `last` is the snapshot that [`Bind::stored`] gave in an earlier build.
     pub fn changes_since(&self, last: Option<SnapshotId>) -> Result<Option<String>> {
-        let (last, (item, reader)) = (self.job.build.builder.store.snapshots().open(last)?, self.selected()?);
+        let (last, Selection { items, reader, .. }) =
+            (self.job.build.services.store.snapshots().open(last)?, self.selected()?);
         let path =
             if self.files.id().is_some() { last.tree().resolve(&self.source)? } else { TreePath::new(COPY) };
-        let (old, new) = (last.tree().get(&path)?, item.node.contents.get(COPY.as_bytes())?);
+        let (old, new) = (last.tree().get(&path)?, items[0].node.contents.get(COPY.as_bytes())?);
         changed_files(&self.source, old.map(|node| &**node), new.map(|node| &**node), reader)
     }
 
     pub fn stored(&self) -> Result<Stored> {
         self.selected()?;
-        Ok(match self.files.snapshot(self.job.build.builder)? {
+        Ok(match self.files.snapshot(self.job.build.services)? {
             Some(snapshot) => Stored { path: snapshot.tree().resolve(&self.source)?, snapshot },
             None => Stored { snapshot: self.copy_into_store()?, path: TreePath::new(COPY) },
         })
     }
 
-    /// A directory with the mounted file or directory in it, whose own metadata shows too.
-    fn selected(&self) -> Result<&(Item, Reader<'a>)> {
+    /// One item: a directory with the mounted file or directory in it, whose own metadata shows too.
+    fn selected(&self) -> Result<&Selection<'a>> {
         if let Some(selected) = self.selected.get() {
             return Ok(selected);
         }
-        let (tree, reader) = self.job.task.aside(|| self.files.open(self.job.build.builder))?;
+        let (tree, reader) = self.job.open(&self.files)?;
         let selector = Selector { files: &self.files, tree: &tree, excludes: &Ignore::default() };
         let mounted = Node { name: COPY.as_bytes().into(), ..(**selector.follow(&self.source)?).clone() };
         let contents = Directory::new(vec![Arc::new(mounted)]);
         let node = Node { contents, ..Node::new(b"", Entry::directory(Meta::default())) };
-        Ok(self.selected.get_or_init(|| (Item::new(node), reader)))
+        Ok(self.selected.get_or_init(|| Selection::new(vec![Item::new(node)], reader)))
     }
 
     fn copy_into_store(&self) -> Result<Snapshot> {
-        let (build, (item, reader)) = (self.job.build, self.selected()?);
-        let definition = json!({"bind": [build.options.project, self.source.to_string()]});
-        let recipe = Recipe::new(State::default().id(), definition, self.job.recipe.may_reuse);
+        let (build, selection) = (self.job.build, self.selected()?);
+        let definition = define_bind(&build.options.project, &self.source);
+        let (key, item) =
+            (StepKey::new(State::default().id(), definition, self.job.key.may_reuse), &selection.items[0]);
         // Times decide nothing about whether a step runs, but one that does must see today's, as `make` needs.
         let mut times = Vec::new();
         add_times(&item.node, &mut times)?;
-        let times = Digest::of(&times);
-        if let Some(found) = build.cache.find(&recipe, &[recipe.key(&[self.name_by_contents()?, times])])? {
-            return State { base: None, steps: vec![found] }.snapshot(build.builder);
+        let keys = [key.reading(&[selection.digest()?, Digest::of(&times)])];
+        if let Some(found) = build.cache.find(&key, &keys)? {
+            return State { base: None, steps: vec![found] }.snapshot(build.services);
         }
         let (before, mut target) = (Snapshot::default(), Tree::default());
-        let destination = Destination {
-            path: TreePath::root(),
+        Destination {
             is_directory: true,
+            link_scope: key.id.0,
+            path: TreePath::root(),
             owner: None,
             chmod: None,
-            link_scope: recipe.id,
-        };
-        destination.place(&mut target, item, 0)?;
-        let earlier = build.cache.lineage(&recipe)?.filter(|_| recipe.may_reuse);
-        let items = std::slice::from_ref(item);
-        let copied = copy::write(build.builder.store, &before, target, items, earlier.as_ref(), reader)?;
-        if !reader.learn_from(&copied.written) {
-            self.digest.set(None);
         }
-        build.cache.save_lineage(&recipe, &copied.lineage)?;
-        let keys = [recipe.key(&[self.name_by_contents()?, times])];
-        build.cache.save(&keys, &before, &copied.written.snapshot, Costs::default())?;
-        Ok(copied.written.snapshot)
+        .place(&mut target, item, 0)?;
+        let previous = build.cache.previous_run(&key)?.filter(|_| key.may_reuse);
+        let copied = copy::write(build, &key, selection, &before, target, previous.as_ref())?;
+        build.cache.save(&keys, &before, &copied.snapshot, Costs::default())?;
+        Ok(copied.snapshot)
     }
 }
 

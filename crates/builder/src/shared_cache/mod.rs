@@ -16,10 +16,11 @@ use overply_store::{Layer, LayerForm};
 use serde::{Deserialize, Serialize};
 
 use self::watched::Watched;
-use crate::export::{OwnLayers, step_layer};
-use crate::stages::Finished;
-use crate::state::Execution;
-use crate::{BuildError, Builder, CacheExport, CacheLocation, Result};
+use crate::key::CacheKey;
+use crate::records::{Execution, OwnLayers};
+use crate::services::Services;
+use crate::state::Finished;
+use crate::{BuildError, CacheExport, CacheLocation, Result};
 
 const CATALOGUE_TYPE: &str = "application/vnd.overply.cache.v1+json";
 
@@ -31,29 +32,30 @@ struct Catalogue {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SharedStep {
-    keys: Vec<Digest>,
+    keys: Vec<CacheKey>,
     pub execution: Execution,
     pub layer: Layer,
 }
 
 #[derive(Default)]
 pub(crate) struct SharedCache {
-    steps: HashMap<Digest, SharedStep>,
-    images: HashMap<Digest, OwnLayers>,
+    steps: HashMap<CacheKey, SharedStep>,
+    images: HashMap<CacheKey, OwnLayers>,
     sources: Vec<Arc<Watched>>,
 }
 
 impl SharedCache {
     /// Where two have the same step, the earlier wins. One that cannot be read is only a warning.
-    pub fn import(builder: &Builder<'_>, locations: &[CacheLocation]) -> Self {
+    pub fn import(services: &Services, locations: &[CacheLocation]) -> Self {
         let mut cache = Self::default();
         for location in locations {
             let read = || {
-                let warn =
-                    |error| builder.reporter.warn(&format!("cannot use the cache {location}: {error}"), None);
-                Ok::<_, BuildError>(read(builder, location).map_err(warn).ok())
+                let warn = |error| {
+                    services.reporter.warn(&format!("cannot use the cache {location}: {error}"), None)
+                };
+                Ok::<_, BuildError>(read(services, location).map_err(warn).ok())
             };
-            let found = builder.reporter.task(&format!("read the cache {location}"), read);
+            let found = services.reporter.task(&format!("read the cache {location}"), read);
             let Ok(Some((catalogue, source))) = found else { continue };
             cache.sources.push(source);
             for step in catalogue.steps {
@@ -69,19 +71,19 @@ impl SharedCache {
     }
 
     /// After a failure: what is wrong with a layer that the build tried to read, if anything is.
-    pub fn damage(&self, builder: &Builder<'_>) -> Option<BuildError> {
-        self.sources.iter().find_map(|source| source.damage(builder))
+    pub fn damage(&self, services: &Services) -> Option<BuildError> {
+        self.sources.iter().find_map(|source| source.damage(services))
     }
 
     pub fn is_empty(&self) -> bool {
         self.steps.is_empty()
     }
 
-    pub fn step(&self, key: &Digest) -> Option<&SharedStep> {
+    pub fn step(&self, key: &CacheKey) -> Option<&SharedStep> {
         self.steps.get(key)
     }
 
-    pub fn own_layers(&self, key: &Digest) -> Option<&OwnLayers> {
+    pub fn own_layers(&self, key: &CacheKey) -> Option<&OwnLayers> {
         self.images.get(key)
     }
 }
@@ -93,11 +95,11 @@ impl Catalogue {
     }
 }
 
-fn read(builder: &Builder<'_>, location: &CacheLocation) -> Result<(Catalogue, Arc<Watched>)> {
+fn read(services: &Services, location: &CacheLocation) -> Result<(Catalogue, Arc<Watched>)> {
     let foreign = || BuildError::Refused("it is not a cache that Overply wrote".into());
     let (bytes, source) = match location {
         CacheLocation::Registry(reference) => {
-            builder.registry.fetch(reference).map(|found| (found.bytes, found.source))?
+            services.registry.fetch(reference).map(|found| (found.bytes, found.source))?
         }
         CacheLocation::Directory { path, tag } => {
             let layout = Layout::open_directory(path)?;
@@ -119,41 +121,41 @@ fn read(builder: &Builder<'_>, location: &CacheLocation) -> Result<(Catalogue, A
         layer.source = Some(source.clone());
     }
     if let CacheLocation::Registry(reference) = location {
-        builder.registry.note_origin(reference, &manifest.layers);
+        services.registry.note_origin(reference, &manifest.layers);
     }
     Ok((catalogue, source))
 }
 
 pub(crate) fn export(
-    builder: &Builder<'_>,
+    services: &Services,
     to: &CacheExport,
     finished: &[Finished],
     images: &[OwnLayers],
 ) -> Result<()> {
     let text = format!("write the cache {}", to.location);
-    let written = builder.reporter.task(&text, || {
-        let catalogue = Catalogue { steps: steps(builder, to, finished)?, images: images.to_vec() };
-        write(builder, &to.location, catalogue, to.compression)
+    let written = services.reporter.task(&text, || {
+        let catalogue = Catalogue { steps: steps(services, to, finished)?, images: images.to_vec() };
+        write(services, &to.location, catalogue, to.compression)
     });
     match written {
-        Err(error) if to.ignore_error => builder.reporter.warn(&format!("cannot {text}: {error}"), None),
+        Err(error) if to.ignore_error => services.reporter.warn(&format!("cannot {text}: {error}"), None),
         written => written?,
     }
     Ok(())
 }
 
-fn steps(builder: &Builder<'_>, to: &CacheExport, finished: &[Finished]) -> Result<Vec<SharedStep>> {
+fn steps(services: &Services, to: &CacheExport, finished: &[Finished]) -> Result<Vec<SharedStep>> {
     let mut steps: BTreeMap<Digest, SharedStep> = BTreeMap::new();
     let stages = finished
         .iter()
         .flat_map(|one| if to.all_stages { &one.stages } else { std::slice::from_ref(&one.target) });
     for state in stages.map(|stage| &stage.state) {
         for (position, step) in state.steps.iter().enumerate() {
-            builder.check_cancelled()?;
+            services.check_cancelled()?;
             let mut shared = match steps.remove(&step.execution.id) {
                 Some(shared) => shared,
                 None => {
-                    let layer = step_layer(builder, state, position, to.compression)?;
+                    let layer = state.layer(position, to.compression, services)?;
                     SharedStep { keys: Vec::new(), execution: step.execution.clone(), layer }
                 }
             };
@@ -167,12 +169,12 @@ fn steps(builder: &Builder<'_>, to: &CacheExport, finished: &[Finished]) -> Resu
 }
 
 fn write(
-    builder: &Builder<'_>,
+    services: &Services,
     location: &CacheLocation,
     mut catalogue: Catalogue,
     compression: Compression,
 ) -> Result<()> {
-    let store = builder.store;
+    let store = &services.store;
     let mut blobs: BTreeMap<Digest, (Descriptor, Arc<dyn BlobSource>)> = BTreeMap::new();
     for layer in catalogue.layers() {
         let blob = store.layers().encode(layer, compression)?;
@@ -190,8 +192,8 @@ fn write(
     blobs.push((&config, &documents));
     match location {
         CacheLocation::Registry(reference) => {
-            builder.registry.push_blobs(reference, &blobs)?;
-            builder.registry.push_document(reference, &manifest)?;
+            services.registry.push_blobs(reference, &blobs)?;
+            services.registry.push_document(reference, &manifest)?;
         }
         CacheLocation::Directory { path, tag } => {
             let writer = LayoutWriter::create(path)?;

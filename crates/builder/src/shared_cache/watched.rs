@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use overply_image::{BlobReader, BlobSource, Descriptor, Digest, VerifyingReader};
+use parking_lot::Mutex;
 
-use crate::{BuildError, Builder, CacheLocation, locked};
+use crate::services::Services;
+use crate::{BuildError, CacheLocation};
 
 /// A cache's blobs, with a note of those that were opened.
 pub(super) struct Watched {
@@ -21,12 +23,12 @@ impl Watched {
     }
 
     /// Reads again what was opened and did not reach the store.
-    pub fn damage(&self, builder: &Builder<'_>) -> Option<BuildError> {
-        let opened = std::mem::take(&mut *locked(&self.opened));
+    pub fn damage(&self, services: &Services) -> Option<BuildError> {
+        let opened = std::mem::take(&mut *self.opened.lock());
         let mut suspects = opened
             .into_values()
-            .take_while(|_| !builder.cancel.is_cancelled())
-            .filter(|blob| !builder.store.blobs().has(blob.digest).unwrap_or_default());
+            .take_while(|_| !services.cancel.is_cancelled())
+            .filter(|blob| !services.store.blobs().has(blob.digest).unwrap_or_default());
         suspects.find_map(|blob| {
             let verify = |reader| VerifyingReader::new(reader, blob.digest, Some(blob.size)).finish();
             let source = self.source.open(&blob).and_then(verify).err()?;
@@ -37,7 +39,7 @@ impl Watched {
 
 impl BlobSource for Watched {
     fn open(&self, descriptor: &Descriptor) -> io::Result<BlobReader> {
-        locked(&self.opened).insert(descriptor.digest, descriptor.clone());
+        self.opened.lock().insert(descriptor.digest, descriptor.clone());
         self.source.open(descriptor)
     }
 

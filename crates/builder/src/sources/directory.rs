@@ -1,13 +1,14 @@
 //! A context on the host.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use overply_context::{Context, ContextOptions, IgnoreFile};
 use overply_store::Store;
 use overply_tree::TreePath;
+use parking_lot::Mutex;
 
-use crate::{Result, locked};
+use crate::Result;
 
 pub(crate) struct HostDirectory {
     path: PathBuf,
@@ -23,7 +24,7 @@ impl HostDirectory {
     }
 
     pub fn context(&self, store: &Store) -> Result<Arc<Context>> {
-        let mut open = locked(&self.open);
+        let mut open = self.open.lock();
         if let Some(context) = &*open {
             return Ok(context.clone());
         }
@@ -37,7 +38,7 @@ impl HostDirectory {
 
     /// Keeps the hashes of its files for the next build, and frees its tree.
     pub fn close(&self) -> Result<()> {
-        let Some(context) = locked(&self.open).take() else { return Ok(()) };
+        let Some(context) = self.open.lock().take() else { return Ok(()) };
         context.save_hashes()?;
         // Freeing a large tree takes a while, and nothing needs to wait for it.
         rayon::spawn(|| {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use overply_context::{Context, ContextOptions};
@@ -14,10 +14,13 @@ use overply_plan::GitUrl;
 use overply_registry::{GitSource, redact};
 use overply_store::{Archive, Held, Record, Snapshot, SnapshotId, StagingFile};
 use overply_tree::{Entry, Kind, Meta, Timestamp, Tree, TreePath};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::key::{CacheKey, Origin};
 use crate::reader::Reader;
-use crate::{BuildError, Builder, Result, digest_of, locked};
+use crate::services::Services;
+use crate::{BuildError, Result};
 
 /// The name of the one file that a download gives.
 pub(crate) const DOWNLOAD: &str = "download";
@@ -52,61 +55,60 @@ impl Record for FetchRecord {
 }
 
 impl Fetched {
-    pub fn url(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<Self> {
+    pub fn url(services: &Services, url: &str, checksum: Option<&str>) -> Result<Self> {
         match checksum {
             Some(checksum) => {
                 let progress = Progress::Url { url: url.to_owned(), checksum: checksum.to_owned() };
-                Ok(Self { id: digest_of(&("checksum", checksum)), progress: progress.into() })
+                Ok(Self { id: Origin::Checksum(checksum).id(), progress: progress.into() })
             }
-            None => download(builder, url, None).map(|record| Self::stored(record.id, record.snapshot)),
+            None => download(services, url, None).map(|record| Self::stored(record.id, record.snapshot)),
         }
     }
 
-    pub fn git(builder: &Builder<'_>, url: &GitUrl) -> Result<Self> {
-        let commit = builder
+    pub fn git(services: &Services, url: &GitUrl) -> Result<Self> {
+        let commit = services
             .reporter
             .task(&format!("resolve {}", redact(&url.remote)), || git_source(url).commit())?;
         Ok(Self {
-            id: digest_of(&("git", url, &commit)),
+            id: Origin::Git { url, commit: &commit }.id(),
             progress: Progress::Git { url: url.clone(), commit }.into(),
         })
     }
 
-    pub fn archive(builder: &Builder<'_>, path: &Path) -> Result<Self> {
+    pub fn archive(services: &Services, path: &Path) -> Result<Self> {
         let (mut file, mut hasher) = (File::open(path).or_cannot("open", path.display())?, Hasher::new());
         io::copy(&mut file, &mut hasher).and_then(|_| file.rewind()).or_cannot("read", path.display())?;
-        Self::unpack(builder, hasher.finish(), file, &path.display().to_string())
+        Self::unpack(services, hasher.finish(), file, &path.display().to_string())
     }
 
     /// A download that is no archive becomes a context with nothing but that Dockerfile.
-    pub fn context_url(builder: &Builder<'_>, url: &str) -> Result<Self> {
-        let record = download(builder, url, None)?;
-        let (snapshot, reader) =
-            (builder.store.snapshots().open(record.snapshot)?, Reader::new(builder, None));
+    pub fn context_url(services: &Services, url: &str) -> Result<Self> {
+        let record = download(services, url, None)?;
+        let (snapshot, reader) = (services.store.snapshots().open(record.snapshot)?, Reader::new(services));
         let entry = snapshot.tree().get(&TreePath::new(DOWNLOAD))?.map(|node| &node.entry);
         if let Some(file) =
             entry.and_then(Entry::file).filter(|file| overply_image::is_archive(reader.stream(file)))
         {
-            return Self::unpack(builder, record.id, reader.stream(file), &redact(url));
+            return Self::unpack(services, record.id, reader.stream(file), &redact(url));
         }
-        let id = digest_of(&("dockerfile", record.id));
-        let snapshot = kept(builder, id, || {
+        let id = Origin::Dockerfile(record.id).id();
+        let snapshot = kept(services, id, || {
             let mut tree = Tree::default();
             entry.map_or(Ok(()), |entry| tree.put(&TreePath::new("Dockerfile"), entry.clone()))?;
-            write(builder, &tree, &reader)
+            write(services, &tree, &reader)
         })?;
         Ok(Self::stored(id, snapshot))
     }
 
-    pub fn snapshot(&self, builder: &Builder<'_>) -> Result<Snapshot> {
-        let mut progress = locked(&self.progress);
+    pub fn snapshot(&self, services: &Services) -> Result<Snapshot> {
+        let mut progress = self.progress.lock();
         let id = match &*progress {
             Progress::Stored(id) => *id,
-            Progress::Url { url, checksum } => download(builder, url, Some(checksum))?.snapshot,
-            Progress::Git { url, commit } => kept(builder, self.id, || check_out(builder, url, commit))?,
+            Progress::Url { url, checksum } => download(services, url, Some(checksum))?.snapshot,
+            Progress::Git { url, commit } => kept(services, self.id, || check_out(services, url, commit))?,
         };
         *progress = Progress::Stored(id);
-        Ok(builder.store.snapshots().open(id)?)
+        Ok(services.store.snapshots().open(id)?)
     }
 
     fn stored(id: Digest, snapshot: Option<SnapshotId>) -> Self {
@@ -114,21 +116,21 @@ impl Fetched {
     }
 
     fn unpack(
-        builder: &Builder<'_>,
+        services: &Services,
         archive_id: Digest,
         input: impl io::Read + Send,
         name: &str,
     ) -> Result<Self> {
-        let id = digest_of(&("archive", archive_id));
-        let snapshot = kept(builder, id, || {
-            let (mut spool, mut tree) = (StagingFile::new(builder.store.snapshots())?, Tree::default());
-            let archive = Archive::read(&mut spool, input, Dialect::Archive);
+        let id = Origin::Archive(archive_id).id();
+        let snapshot = kept(services, id, || {
+            let (mut staging, mut tree) = (StagingFile::new(services.store.snapshots())?, Tree::default());
+            let archive = Archive::read(&mut staging, input, Dialect::Archive);
             archive
                 .and_then(|archive| {
                     archive.apply(&mut tree, &TreePath::root(), None, &Meta::with_mode(0o755))
                 })
                 .map_err(|source| BuildError::Unpack { name: name.to_owned(), source })?;
-            write(builder, &tree, &Reader::new(builder, None))
+            write(services, &tree, &Reader::new(services))
         })?;
         Ok(Self::stored(id, snapshot))
     }
@@ -136,26 +138,26 @@ impl Fetched {
 
 /// The snapshot of the files named `id`, made by `make` unless the cache has it.
 fn kept(
-    builder: &Builder<'_>,
+    services: &Services,
     id: Digest,
     make: impl FnOnce() -> Result<Option<SnapshotId>>,
 ) -> Result<Option<SnapshotId>> {
     let key = id.to_string();
-    if let Some(record) = builder.store.records().get::<FetchRecord>(&key)? {
+    if let Some(record) = services.store.records().get::<FetchRecord>(&key)? {
         return Ok(record.snapshot);
     }
     let snapshot = make()?;
-    builder.store.records().put_later(&key, &FetchRecord { snapshot, id, etag: None })?;
+    services.store.records().put_later(&key, &FetchRecord { snapshot, id, etag: None })?;
     Ok(snapshot)
 }
 
-fn write(builder: &Builder<'_>, tree: &Tree, reader: &Reader<'_>) -> Result<Option<SnapshotId>> {
-    Ok(builder.store.snapshots().write(&Snapshot::default(), tree, reader, true)?.snapshot.id())
+fn write(services: &Services, tree: &Tree, reader: &Reader<'_>) -> Result<Option<SnapshotId>> {
+    Ok(services.store.snapshots().write(&Snapshot::default(), tree, reader, true)?.snapshot.id())
 }
 
 /// An earlier download is still good if it had the checksum, or if the server confirms its ETag.
-fn download(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<FetchRecord> {
-    let (store, key) = (builder.store, digest_of(&("url", url, checksum)).to_string());
+fn download(services: &Services, url: &str, checksum: Option<&str>) -> Result<FetchRecord> {
+    let (store, key) = (&services.store, CacheKey::download(url, checksum).to_string());
     let earlier = match store.records().get::<FetchRecord>(&key)? {
         Some(record) if checksum.is_some() => return Ok(record),
         earlier => earlier,
@@ -163,34 +165,38 @@ fn download(builder: &Builder<'_>, url: &str, checksum: Option<&str>) -> Result<
     let scratch = store.scratch()?;
     let mut file = tempfile::tempfile_in(&scratch).or_cannot("create a file in", scratch.display())?;
     let etag = earlier.as_ref().and_then(|record| record.etag.as_deref());
-    let fetch = || builder.registry.download(url, etag, checksum, &mut file);
-    let fetched = builder.reporter.task(&format!("download {}", redact(url)), fetch)?;
+    let fetch = || services.registry.download(url, etag, checksum, &mut file);
+    let fetched = services.reporter.task(&format!("download {}", redact(url)), fetch)?;
     let Some(fetched) = fetched else {
         return earlier.ok_or_else(|| BuildError::Refused(format!("{} sent nothing", redact(url))));
     };
-    let mut spool = StagingFile::new(store.snapshots())?;
+    let mut staging = StagingFile::new(store.snapshots())?;
     let data =
-        file.rewind().and_then(|()| spool.add(fetched.size, &mut file)).or_cannot("store", redact(url))?;
+        file.rewind().and_then(|()| staging.add(fetched.size, &mut file)).or_cannot("store", redact(url))?;
     let modified = fetched.modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
     let meta =
         Meta { mtime: Timestamp::from_seconds(modified.as_secs().cast_signed()), ..Meta::with_mode(0o600) };
     let mut tree = Tree::default();
     tree.put(&TreePath::new(DOWNLOAD), Entry::new(meta, Kind::File(data)))?;
-    let snapshot = write(builder, &tree, &Reader::new(builder, None))?;
+    let snapshot = write(services, &tree, &Reader::new(services))?;
     let record = FetchRecord { snapshot, id: fetched.digest, etag: fetched.etag };
     store.records().put_later(&key, &record)?;
     Ok(record)
 }
 
-fn check_out(builder: &Builder<'_>, url: &GitUrl, commit: &str) -> Result<Option<SnapshotId>> {
-    let (scratch, name) = (builder.store.scratch()?, redact(&url.remote));
+fn check_out(services: &Services, url: &GitUrl, commit: &str) -> Result<Option<SnapshotId>> {
+    let (scratch, name) = (services.store.scratch()?, redact(&url.remote));
     let directory = tempfile::tempdir_in(&scratch).or_cannot("create a directory in", scratch.display())?;
-    builder.reporter.task(&format!("fetch {name}"), || {
+    services.reporter.task(&format!("fetch {name}"), || {
         if git_source(url).checkout(directory.path())? != commit {
             return Err(BuildError::Refused(format!("{name} got a new commit during the build; try again")));
         }
         let context = Context::open(directory.path(), ContextOptions::default())?;
-        write(builder, &context.tree().clone(), &Reader::new(builder, Some(context.into())))
+        write(
+            services,
+            &context.tree().clone(),
+            &Reader::new(services).with_context(context.into(), Arc::default()),
+        )
     })
 }
 

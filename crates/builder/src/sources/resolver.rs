@@ -1,7 +1,6 @@
 //! Making plans, and finding the images and named contexts that they ask for.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use overply_dockerfile::Dockerfile;
@@ -9,24 +8,14 @@ use overply_image::{Layout, Platform, Reference};
 use overply_plan::{Plan, ResolveError, Resolved, Resolver, SourceId};
 use overply_store::StoreImage;
 
-use super::{BaseImage, BuildContext, ContextLocation, Files};
+use super::files::Files;
+use crate::base_image::BaseImage;
+use crate::services::Services;
 use crate::state::State;
-use crate::{BuildOptions, Builder, Result};
-
-/// What `--build-context` can name.
-#[derive(Clone, Debug)]
-pub enum NamedContext {
-    Files(ContextLocation),
-    Image(Reference),
-    /// `wanted` is a tag or a digest.
-    Layout {
-        directory: PathBuf,
-        wanted: Option<String>,
-    },
-}
+use crate::{BuildOptions, NamedContext, Result};
 
 pub(crate) struct Sources<'a> {
-    builder: &'a Builder<'a>,
+    services: &'a Services,
     options: &'a BuildOptions,
     context: Files,
     named: Vec<Files>,
@@ -35,21 +24,20 @@ pub(crate) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(builder: &'a Builder<'a>, context: &BuildContext, options: &'a BuildOptions) -> Self {
-        Self { builder, options, context: context.0.clone(), named: Vec::new(), known: HashMap::new() }
+    pub fn new(services: &'a Services, context: Files, options: &'a BuildOptions) -> Self {
+        Self { services, options, context, named: Vec::new(), known: HashMap::new() }
     }
 
     /// One plan for each platform.
     pub fn plan(&mut self, dockerfile: &Dockerfile) -> Result<Vec<Plan>> {
-        let mut platforms: Vec<Option<Platform>> = self.options.platforms.iter().cloned().map(Some).collect();
-        platforms.resize(platforms.len().max(1), None);
         let mut plans: Vec<Plan> = Vec::new();
-        for target_platform in platforms {
-            let options = overply_plan::Options { target_platform, ..self.options.plan.clone() };
+        for platform in self.options.target_platforms() {
+            let options =
+                overply_plan::Options { target_platform: platform.cloned(), ..self.options.plan.clone() };
             let plan = overply_plan::plan(dockerfile, &options, self)?;
             for warning in &plan.warnings {
                 if !plans.iter().any(|earlier| earlier.warnings.contains(warning)) {
-                    self.builder.reporter.warn(&warning.message, warning.span);
+                    self.services.reporter.warn(&warning.message, warning.span);
                 }
             }
             plans.push(plan);
@@ -81,9 +69,9 @@ impl<'a> Sources<'a> {
             )
         };
         let (config, files) = match source {
-            NamedContext::Files(location) => (None, self.builder.open_context(location)?.0),
+            NamedContext::Files(location) => (None, Files::at(self.services, location)?),
             NamedContext::Image(reference) => {
-                image(BaseImage::find(self.builder, reference, platform, self.options.pull)?)
+                image(BaseImage::find(self.services, reference, platform, self.options.pull)?)
             }
             NamedContext::Layout { directory, wanted } => {
                 let found = Layout::open_directory(directory)?.image(wanted.as_deref(), platform)?;

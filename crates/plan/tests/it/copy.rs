@@ -1,5 +1,4 @@
 use overply_plan::{CopyOp, CopySource, GitUrl, Op};
-use serde_json::json;
 
 use crate::{assert_refused, last_op};
 
@@ -24,21 +23,23 @@ fn destinations_join_the_working_directory() {
 
 #[test]
 fn sources_are_confined_and_classified() {
-    let sources = |body| serde_json::to_value(copy(body).sources).unwrap();
+    let path = |path: &str, root: Option<&str>, unpack| CopySource::Path {
+        path: path.into(),
+        parents_from: root.map(str::to_owned),
+        unpack,
+    };
     assert_eq!(
-        sources("COPY --parents ../../a/ s/./*/b /"),
-        json!([
-            {"type": "path", "path": "/a", "parents_from": "/", "unpack": false},
-            {"type": "path", "path": "/s/*/b", "parents_from": "/s", "unpack": false},
-        ])
+        copy("COPY --parents ../../a/ s/./*/b /").sources,
+        [path("/a", Some("/"), false), path("/s/*/b", Some("/s"), false)]
     );
+    let url = "https://example.com/a%20b.tgz?x=/y";
     assert_eq!(
-        sources("ARG v=1\nADD <<A https://example.com/a%20b.tgz?x=/y t.tar /\n'$v' \\$v\nA"),
-        json!([
-            {"type": "url", "url": "https://example.com/a%20b.tgz?x=/y", "name": "a b.tgz", "checksum": null, "unpack": false},
-            {"type": "path", "path": "/t.tar", "parents_from": null, "unpack": true},
-            {"type": "heredoc", "name": "A", "content": "'1' $v\n"},
-        ])
+        copy(&format!("ARG v=1\nADD <<A {url} t.tar /\n'$v' \\$v\nA")).sources,
+        [
+            CopySource::Url { url: url.into(), name: "a b.tgz".into(), checksum: None, unpack: false },
+            path("/t.tar", None, true),
+            CopySource::Heredoc { name: "A".into(), content: "'1' $v\n".into() },
+        ]
     );
     assert!(copy("COPY --link a b").link && !copy("COPY --link --chmod=644 a b").link);
 }

@@ -1,5 +1,7 @@
-use overply_plan::{Network, Op, RunOp};
-use serde_json::json;
+use overply_plan::{
+    BindMount, CacheMount, Input, Mount, MountOwner, Network, Op, RunOp, SecretMount, Sharing, SshMount,
+    TmpfsMount,
+};
 
 use crate::{assert_refused, last_op};
 
@@ -25,18 +27,40 @@ fn mounts_get_their_defaults() {
          --mount=type=tmpfs,target=/t,size=1.5k --mount=type=secret,id=a/b,required --mount=type=secret,id=t,env=T \
          --mount=type=ssh --mount=from=base,src=bin,target=/b,rw x",
     );
-    let owner = |uid, mode| json!({"uid": uid, "gid": 0, "mode": mode});
-    let expected = json!([
-        {"type": "bind", "target": "/w", "from": "context", "source": "/", "read_only": true},
-        {"type": "cache", "target": "/w/c", "id": "c", "sharing": "locked", "read_only": false, "from": null,
-         "source": "/", "owner": owner(7, 0o755)},
-        {"type": "tmpfs", "target": "/t", "size": 1536, "read_only": false},
-        {"type": "secret", "id": "a/b", "target": "/run/secrets/b", "env": null, "required": true, "owner": owner(0, 0o400)},
-        {"type": "secret", "id": "t", "target": null, "env": "T", "required": false, "owner": owner(0, 0o400)},
-        {"type": "ssh", "id": "default", "target": "/run/buildkit/ssh_agent.0", "required": false, "owner": owner(0, 0o600)},
-        {"type": "bind", "target": "/b", "from": "source", "source": "/bin", "read_only": false},
-    ]);
-    assert_eq!(serde_json::to_value(&run.mounts).unwrap(), expected);
+    let owner = |uid, mode| MountOwner { uid, gid: 0, mode };
+    let bind = |target: &str, from, source: &str, read_only| {
+        Mount::Bind(BindMount { target: target.into(), from, source: source.into(), read_only })
+    };
+    let secret = |id: &str, target: Option<&str>, env: Option<&str>, required| {
+        let (target, env) = (target.map(str::to_owned), env.map(str::to_owned));
+        Mount::Secret(SecretMount { id: id.into(), target, env, required, owner: owner(0, 0o400) })
+    };
+    let Some(Mount::Bind(BindMount { from: image @ Input::Source(_), .. })) = run.mounts.last() else {
+        panic!("the last mount is not from an image")
+    };
+    let expected = [
+        bind("/w", Input::Context, "/", true),
+        Mount::Cache(CacheMount {
+            target: "/w/c".into(),
+            id: "c".into(),
+            sharing: Sharing::Locked,
+            read_only: false,
+            from: None,
+            source: "/".into(),
+            owner: owner(7, 0o755),
+        }),
+        Mount::Tmpfs(TmpfsMount { target: "/t".into(), size: Some(1536), read_only: false }),
+        secret("a/b", Some("/run/secrets/b"), None, true),
+        secret("t", None, Some("T"), false),
+        Mount::Ssh(SshMount {
+            id: "default".into(),
+            target: "/run/buildkit/ssh_agent.0".into(),
+            required: false,
+            owner: owner(0, 0o600),
+        }),
+        bind("/b", *image, "/bin", false),
+    ];
+    assert_eq!(run.mounts, expected);
     assert_eq!(run.env.last().unwrap(), "SSH_AUTH_SOCK=/run/buildkit/ssh_agent.0");
     assert_eq!(run.network, Network::None);
 }

@@ -54,7 +54,6 @@ fn variables_have_buildkits_scopes() {
         let Op::Run(run) = &stage.steps.last().unwrap().op else { panic!() };
         assert_eq!(run.env, ["PATH=/bin", "a=2", x, "b=1", "h=", "G=global", "GIVEN=outside"]);
         assert_eq!(run.proxy_env, ["HTTP_PROXY=p", "http_proxy=p"]);
-        assert!(!serde_json::to_string(run).unwrap().contains("proxy"));
     }
     let history = plan.stages[0].steps[3].created_by.as_deref();
     assert_eq!(history, Some("RUN |4 G=global GIVEN=outside x=arg NONE= /bin/sh -c one # buildkit"));

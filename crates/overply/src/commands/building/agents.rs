@@ -63,7 +63,9 @@ impl Agents {
 impl Drop for Agents {
     fn drop(&mut self) {
         for agent in &mut self.started {
-            let _ = agent.wait();
+            if let Err(error) = agent.wait() {
+                tracing::debug!(%error, "cannot wait for ssh-agent");
+            }
         }
     }
 }

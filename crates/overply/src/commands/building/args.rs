@@ -151,7 +151,7 @@ enum LayersFlag {
 }
 
 impl Build {
-    /// All but the project and the agents, which need the store.
+    /// All but the input and the agents, which need the store.
     pub(super) fn options(&self) -> Result<BuildOptions, Failure> {
         let mut plan = overply_plan::Options::new(Platform::host());
         plan.target.clone_from(&self.target);
@@ -163,22 +163,17 @@ impl Build {
             NetworkFlag::Host => Network::Host,
             NetworkFlag::None => Network::None,
         };
-        let mut platforms: Vec<Platform> = Vec::new();
-        for platform in &self.platform {
-            platforms.extend(Some(platform.clone()).filter(|platform| !platforms.contains(platform)));
-        }
         Ok(BuildOptions {
-            project: String::new(),
             plan,
-            platforms,
+            platforms: self.platform.clone(),
             contexts: self.build_context.iter().cloned().collect(),
             pull: self.pull.unwrap_or_default(),
             no_cache: self.no_cache.unwrap_or_default(),
-            no_cache_stages: self.no_cache_filter.iter().map(|stage| stage.to_lowercase()).collect(),
+            no_cache_stages: self.no_cache_filter.clone(),
             cache_from: self.cache_from.clone(),
             cache_to: self.cache_to.clone(),
             secrets: self.secret.iter().map(SecretFlag::read).collect::<Result<_, _>>()?,
-            agents: Default::default(),
+            cache_limit: Some(self.cache_limit.0),
             extra_hosts: self.add_host.clone(),
             debug_shell: self.debug_shell,
             layering: match (self.squash, self.layers) {
@@ -186,9 +181,10 @@ impl Build {
                 (false, LayersFlag::Prune) => Layering::Prune,
                 (false, LayersFlag::Keep) => Layering::Keep,
             },
-            outputs: outputs::resolve(self)?,
+            outputs: outputs::resolve(&self.output, &self.tags, self.push, self.load)?,
             wants_descriptor: self.metadata_file.is_some()
                 || self.platform.len() > 1 && (self.quiet || self.iidfile.is_some()),
+            ..BuildOptions::default()
         })
     }
 }

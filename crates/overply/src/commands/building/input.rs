@@ -4,25 +4,24 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use overply_builder::{BuildContext, Builder, ContextLocation};
-use overply_dockerfile::limits::MAX_FILE_BYTES;
+use overply_builder::{ContextLocation, DockerfileSource};
 use overply_store::Store;
 
-use super::Build;
+use super::args::Build;
 use super::values::remote_context;
-use crate::dockerfile::{Dockerfile, USUAL_NAMES};
+use crate::dockerfile::Dockerfile;
 use crate::failure::Failure;
 use crate::snippet::SourceFile;
 
 pub struct Input {
-    pub context: BuildContext,
-    pub dockerfile: SourceFile,
+    pub context: ContextLocation,
+    pub dockerfile: DockerfileSource,
     /// The same in every build of this Dockerfile.
     pub project: String,
 }
 
 impl Input {
-    pub fn open(args: &Build, builder: &Builder<'_>, store: &Store) -> Result<Self, Failure> {
+    pub fn open(args: &Build, store: &Store) -> Result<Self, Failure> {
         let (path, file) = (&args.context, args.file.as_deref());
         let is_stdin = |path: &Path| path == Path::new("-");
         let remote =
@@ -53,16 +52,25 @@ impl Input {
                 }
             },
         };
-        let context = builder.open_context(&location)?;
         let dockerfile = match dockerfile {
-            Some(dockerfile) => dockerfile,
-            None if file.is_some_and(is_stdin) => Dockerfile::read(file, path)?.source,
-            None => read_within(builder, &context, file)?,
+            None if file.is_some_and(is_stdin) => Some(Dockerfile::read(file, path)?.source),
+            other => other,
         };
+        let name = dockerfile.as_ref().map(|given| Path::new(&given.name)).or(file);
         let absolute = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let project = format!("{:?} {:?}", absolute(path), absolute(Path::new(&dockerfile.name)));
+        let project = format!("{:?} {:?}", absolute(path), absolute(name.unwrap_or(Path::new("Dockerfile"))));
+        let dockerfile = match dockerfile {
+            Some(SourceFile { name, text }) => {
+                DockerfileSource::Given { name, bytes: text.as_bytes().into() }
+            }
+            None => DockerfileSource::InContext(file.map(|file| file.to_string_lossy().into())),
+        };
         // A URL may hold a password.
-        Ok(Self { context, dockerfile, project: overply_image::Digest::of(project.as_bytes()).hex() })
+        Ok(Self {
+            context: location,
+            dockerfile,
+            project: overply_image::Digest::of(project.as_bytes()).hex(),
+        })
     }
 }
 
@@ -83,20 +91,4 @@ fn read_stdin(store: &Store, file: Option<&Path>) -> Result<(ContextLocation, Op
     }
     let source = Dockerfile::read(Some(&path), &path)?.source;
     Ok((ContextLocation::Empty, Some(SourceFile { name: "<stdin>".into(), ..source })))
-}
-
-/// In a context that is not a directory, `-f` is a path inside it.
-fn read_within(
-    builder: &Builder<'_>,
-    context: &BuildContext,
-    file: Option<&Path>,
-) -> Result<SourceFile, Failure> {
-    let named = file.map(Path::to_string_lossy);
-    let names = named.as_deref().map_or(USUAL_NAMES.to_vec(), |name| vec![name]);
-    for name in &names {
-        if let Some(bytes) = builder.read_file(context, name, MAX_FILE_BYTES as u64 + 1)? {
-            return Ok(Dockerfile::decode(None, (*name).to_owned(), &bytes)?.source);
-        }
-    }
-    Err(Failure::new(format!("there is no {} in the context", names[0])).hint("name one inside it with -f"))
 }

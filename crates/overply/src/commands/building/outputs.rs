@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use overply_builder::{Output, Target};
 use overply_image::{Compression, Reference};
 
-use super::Build;
 use super::values::{Fields, Parsed, text};
 use crate::failure::Failure;
 
@@ -54,41 +53,34 @@ pub fn parse(value: &str) -> Parsed<OutputFlag> {
     fields.finish(OutputFlag { target: Some(target), names, compression })
 }
 
-pub fn resolve(args: &Build) -> Result<Vec<Output>, Failure> {
+pub fn resolve(
+    flags: &[OutputFlag],
+    tags: &[Reference],
+    push: bool,
+    load: bool,
+) -> Result<Vec<Output>, Failure> {
     let output = |flag: &OutputFlag| {
         // As in buildx, -t wins over name=.
-        let names = if args.tags.is_empty() { &flag.names } else { &args.tags };
-        Some(Output { target: flag.target.clone()?, names: names.clone(), compression: flag.compression })
+        let names = if tags.is_empty() { &flag.names } else { tags };
+        Some(Output { target: flag.target.clone()?, names: names.to_vec(), compression: flag.compression })
     };
-    let mut outputs: Vec<Output> = args.output.iter().filter_map(output).collect();
-    if args.push {
+    let mut outputs: Vec<Output> = flags.iter().filter_map(output).collect();
+    if push {
         let stored = outputs.iter().filter(|output| output.target == Target::Store);
         let pushed: Vec<_> =
             stored.map(|stored| Output { target: Target::Registry, ..stored.clone() }).collect();
         outputs.extend(pushed);
     }
-    let is_default = args.output.is_empty() && !args.push && !args.load;
-    for (wanted, target) in
-        [(is_default, Target::Store), (args.push, Target::Registry), (args.load, Target::Docker)]
-    {
+    let is_default = flags.is_empty() && !push && !load;
+    for (wanted, target) in [(is_default, Target::Store), (push, Target::Registry), (load, Target::Docker)] {
         if wanted && !outputs.iter().any(|output| output.target == target) {
-            outputs.push(Output { target, names: args.tags.clone(), compression: Compression::default() });
+            outputs.push(Output { target, names: tags.to_vec(), compression: Compression::default() });
         }
     }
-    if let Some(name) = outputs.iter().flat_map(|output| &output.names).find(|name| name.digest().is_some()) {
-        return Err(Failure::new(format!("an image cannot be named by a digest: {}", name.familiar())));
-    }
-    if outputs.iter().filter(|output| uses_stdout(std::slice::from_ref(output))).count() > 1 {
-        return Err(Failure::new("only one output can go to standard output"));
-    }
-    if uses_stdout(&outputs) && std::io::stdout().is_terminal() {
+    if outputs.iter().any(Output::is_stdout) && std::io::stdout().is_terminal() {
         return Err(
             Failure::new("refusing to write an archive to a terminal").hint("add dest=FILE to --output")
         );
     }
     Ok(outputs)
-}
-
-pub fn uses_stdout(outputs: &[Output]) -> bool {
-    outputs.iter().any(|output| matches!(output.target, Target::Archive(None) | Target::FilesTar(None)))
 }

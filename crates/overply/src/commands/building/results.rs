@@ -4,7 +4,7 @@ use overply_builder::{BuildOptions, Built};
 use overply_image::{AtomicFile, Digest};
 use serde_json::json;
 
-use super::Build;
+use super::args::Build;
 use crate::failure::Failure;
 
 /// The digest of the configuration, or of the index where there are several platforms.

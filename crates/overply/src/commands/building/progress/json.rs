@@ -26,6 +26,8 @@ pub(super) fn event(event: Event<'_>, tasks: &BTreeMap<usize, Task>, source: Opt
         fields
     };
     line(&match event {
+        Event::Dockerfile { .. } => return String::new(),
+        Event::Transfer(moved) => return transfer(moved),
         Event::Started { id, .. } => about(id, "started", json!({})),
         Event::Failed { id } => about(id, "failed", json!({})),
         Event::Finished { id, cached, time, costs: sums } => about(
@@ -46,7 +48,7 @@ pub(super) fn event(event: Event<'_>, tasks: &BTreeMap<usize, Task>, source: Opt
     })
 }
 
-pub(super) fn transfer(Transfer { digest, size, state }: Transfer) -> String {
+fn transfer(Transfer { digest, size, state }: Transfer) -> String {
     let state = match state {
         TransferState::Moving(_) => return String::new(),
         TransferState::Downloaded => "downloaded",

@@ -36,6 +36,8 @@ impl Lines {
     ) -> String {
         let title = |id| tasks.get(&id).map(|task| Printable(&task.title()).to_string()).unwrap_or_default();
         let (id, line) = match event {
+            Event::Dockerfile { .. } => return String::new(),
+            Event::Transfer(transfer) => return self.transfer(transfer),
             Event::Started { .. } if self.is_live => return String::new(),
             Event::Started { id, .. } => (id, title(id)),
             Event::CacheMiss { id, reason } => (id, format!("cache miss: {}", Printable(reason))),
@@ -67,7 +69,7 @@ impl Lines {
         self.live.erase() + &text
     }
 
-    pub fn transfer(&mut self, transfer: Transfer) -> String {
+    fn transfer(&mut self, transfer: Transfer) -> String {
         if self.in_transit.note(transfer) {
             return format!("{}  {}\n", self.live.erase(), describe(&transfer, false));
         }

@@ -10,7 +10,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use overply_builder::{Built, Event};
-use overply_registry::Transfer;
 use overply_tree::Costs;
 
 use self::lines::Lines;
@@ -80,8 +79,8 @@ impl Progress {
         Self(Mutex::new(State { mode, started, source: None, tasks: BTreeMap::new(), lines }))
     }
 
-    pub fn set_source(&self, source: SourceFile) {
-        self.state().source = Some(source);
+    pub fn source(&self) -> Option<SourceFile> {
+        self.state().source.clone()
     }
 
     /// Keeps the clocks of a live display running, until the result is dropped.
@@ -100,6 +99,9 @@ impl Progress {
     pub fn show(&self, event: Event<'_>) {
         let state = &mut *self.state();
         match event {
+            Event::Dockerfile { name, text } => {
+                state.source = Some(SourceFile { name: name.into(), text: text.into() })
+            }
             Event::Started { id, place, text } => {
                 let place = place.map(|place| (place.stage.to_owned(), place.number, place.count));
                 let task = Task {
@@ -121,15 +123,6 @@ impl Progress {
             Mode::Quiet => {}
             Mode::Json => output::progress(&json::event(event, &state.tasks, state.source.as_ref())),
             _ => output::progress(&state.lines.event(event, &state.tasks, state.source.as_ref())),
-        }
-    }
-
-    pub fn show_transfer(&self, transfer: Transfer) {
-        let mut state = self.state();
-        match state.mode {
-            Mode::Quiet => {}
-            Mode::Json => output::progress(&json::transfer(transfer)),
-            _ => output::progress(&state.lines.transfer(transfer)),
         }
     }
 

@@ -7,14 +7,15 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use overply_context::Context;
+use overply_disk::OrDiskError;
 use overply_tree::{ContentId, ContentReader, FileData, Node, Placement, TreePath};
+use parking_lot::Mutex;
 
-use crate::copy::Item;
+use crate::Result;
 use crate::reader::Reader;
-use crate::{Result, locked};
 
 #[derive(Default)]
 pub(crate) struct Originals(Mutex<Vec<Arc<Directory>>>);
@@ -24,23 +25,23 @@ struct Directory {
     paths: HashMap<ContentId, TreePath>,
 }
 
-pub(super) struct Shortcut<'a> {
+pub(crate) struct Shortcut<'a> {
     directories: Vec<Arc<Directory>>,
     store: Reader<'a>,
 }
 
 impl Originals {
-    /// Notes where the files of `items` lie in `context`.
-    pub fn add(&self, context: &Context, items: &[Item]) -> Result<()> {
+    /// Notes where the files of `nodes` lie in `context`.
+    pub fn add<'a>(&self, context: &Context, mut nodes: impl Iterator<Item = &'a Node>) -> Result<()> {
         let mut paths = HashMap::new();
-        items.iter().try_for_each(|item| collect(&item.node, &mut paths))?;
-        locked(&self.0)
-            .extend(context.root().try_clone_to_owned().ok().map(|root| Arc::new(Directory { root, paths })));
+        nodes.try_for_each(|node| collect(node, &mut paths))?;
+        let root = context.root().try_clone_to_owned().or_cannot("open", "the build context")?;
+        self.0.lock().push(Arc::new(Directory { root, paths }));
         Ok(())
     }
 
-    pub(super) fn reader<'a>(&self, store: Reader<'a>) -> Shortcut<'a> {
-        Shortcut { directories: locked(&self.0).clone(), store }
+    pub(crate) fn reader<'a>(&self, store: Reader<'a>) -> Shortcut<'a> {
+        Shortcut { directories: self.0.lock().clone(), store }
     }
 }
 
@@ -53,6 +54,7 @@ fn collect(node: &Node, paths: &mut HashMap<ContentId, TreePath>) -> Result<()> 
 }
 
 impl Directory {
+    /// `None` for any reason only means that the store's copy is read.
     fn read(&self, hash: &ContentId, buffer: &mut [u8]) -> Option<()> {
         let file = overply_disk::open_file_beneath(&self.root, self.paths.get(hash)?.as_path()).ok()?;
         file.read_exact_at(buffer, 0).ok()?;

@@ -2,9 +2,12 @@
 
 use std::collections::VecDeque;
 
+use overply_dockerfile::Span;
 use overply_runtime::Stream;
 
 use crate::events::Task;
+use crate::services::Services;
+use crate::{BuildError, BuildOptions, Event, Result};
 
 const KEPT_LINES: usize = 10;
 /// A longer line is passed on in parts.
@@ -12,7 +15,11 @@ const MAX_LINE_BYTES: usize = 64 << 10;
 /// Masking anything shorter would garble ordinary output.
 const MIN_SECRET_BYTES: usize = 4;
 
-pub(super) struct Log<'a> {
+/// What the user sees of one command.
+pub struct Console<'a> {
+    services: &'a Services,
+    span: Span,
+    wants_shell: bool,
     task: &'a Task<'a>,
     /// Each line of each secret, the longest first.
     secrets: Vec<String>,
@@ -21,13 +28,20 @@ pub(super) struct Log<'a> {
     last_lines: VecDeque<String>,
 }
 
-impl<'a> Log<'a> {
-    pub fn new<'s>(task: &'a Task<'a>, secrets: impl Iterator<Item = &'s Vec<u8>>) -> Self {
-        let lines = secrets.flat_map(|secret| secret.split(|byte| matches!(byte, b'\n' | b'\r')));
+impl<'a> Console<'a> {
+    pub(crate) fn new(
+        services: &'a Services,
+        task: &'a Task<'a>,
+        options: &BuildOptions,
+        span: Span,
+    ) -> Self {
+        let lines =
+            options.secrets.values().flat_map(|secret| secret.split(|byte| matches!(byte, b'\n' | b'\r')));
         let lines = lines.map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_SECRET_BYTES);
         let mut secrets: Vec<String> = lines.map(|line| String::from_utf8_lossy(line).into_owned()).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self { task, secrets, unfinished: Default::default(), last_lines: VecDeque::new() }
+        let (unfinished, last_lines) = Default::default();
+        Self { services, span, wants_shell: options.debug_shell, task, secrets, unfinished, last_lines }
     }
 
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
@@ -42,11 +56,24 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// Gives the last lines.
-    pub fn finish(mut self) -> Vec<String> {
+    /// The error of a command that ended with `code`. If the user asked for a shell in the state in which
+    /// a step failed, the build is stopped and `open_shell` is called first.
+    pub fn failure(&mut self, code: u8, open_shell: impl FnOnce() -> Result<()>) -> BuildError {
+        self.flush();
+        let Services { cancel, reporter, .. } = self.services;
+        if self.wants_shell && !cancel.is_cancelled() {
+            cancel.cancel();
+            reporter.emit(Event::ShellOpened);
+            if let Err(error) = open_shell() {
+                reporter.warn(&format!("there is no shell to debug with: {error}"), Some(self.span));
+            }
+        }
+        BuildError::Exit { code, last_output: std::mem::take(&mut self.last_lines).into() }
+    }
+
+    pub(crate) fn flush(&mut self) {
         self.pass_on(Stream::Stdout, true);
         self.pass_on(Stream::Stderr, true);
-        self.last_lines.into()
     }
 
     fn pass_on(&mut self, stream: Stream, is_ended: bool) {

@@ -24,11 +24,13 @@ impl AgentRelay {
             let accepting = listener.try_clone()?;
             thread::Builder::new().spawn(move || {
                 for client in accepting.incoming().map_while(Result::ok) {
-                    // The client sees its connection end, and says so.
-                    let _ = UnixStream::connect(&agent).and_then(|agent| {
+                    let relayed = UnixStream::connect(&agent).and_then(|agent| {
                         forward(client.try_clone()?, agent.try_clone()?)?;
                         forward(agent, client)
                     });
+                    if let Err(error) = relayed {
+                        tracing::warn!(%error, "cannot reach the SSH agent {}", agent.display());
+                    }
                 }
             })?;
             Ok::<_, io::Error>(Self(listener))
@@ -39,13 +41,16 @@ impl AgentRelay {
 
 impl Drop for AgentRelay {
     fn drop(&mut self) {
+        // This cannot fail on an open Unix socket.
         let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Both);
     }
 }
 
 fn forward(mut from: UnixStream, mut to: UnixStream) -> io::Result<()> {
     let copy = move || {
-        let _ = io::copy(&mut from, &mut to);
+        if let Err(error) = io::copy(&mut from, &mut to) {
+            tracing::debug!(%error, "a connection to an SSH agent broke");
+        }
         to.shutdown(Shutdown::Write)
     };
     thread::Builder::new().spawn(copy).map(drop)

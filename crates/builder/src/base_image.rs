@@ -1,11 +1,11 @@
 //! An image that FROM or `--from` names. Its layers are fetched only if a step needs its files.
 
-use std::sync::Mutex;
-
 use overply_image::{Digest, Platform, Reference, chain_ids};
 use overply_store::{Snapshot, SnapshotId, StoreImage};
+use parking_lot::Mutex;
 
-use crate::{Builder, Result, locked};
+use crate::Result;
+use crate::services::Services;
 
 pub(crate) struct BaseImage {
     pub image: StoreImage,
@@ -22,21 +22,17 @@ impl BaseImage {
     }
 
     /// The store's image, unless it has none for `platform` or `pull` is set.
-    pub fn find(
-        builder: &Builder<'_>,
-        reference: &Reference,
-        platform: &Platform,
-        pull: bool,
-    ) -> Result<Self> {
+    pub fn find(services: &Services, reference: &Reference, platform: &Platform, pull: bool) -> Result<Self> {
         let name = reference.familiar();
-        if !pull && let Some(image) = StoreImage::select(builder.store.images().named(reference)?, platform) {
+        if !pull && let Some(image) = StoreImage::select(services.store.images().named(reference)?, platform)
+        {
             return Ok(Self::new(image, name));
         }
-        let resolve = || builder.registry.resolve(reference, platform);
-        let resolved = builder.reporter.task(&format!("resolve {name}"), resolve)?;
+        let resolve = || services.registry.resolve(reference, platform);
+        let resolved = services.reporter.task(&format!("resolve {name}"), resolve)?;
         // Its steps may all be cached, and then nothing else would move the name.
-        if let Some(known) = builder.store.images().get(resolved.image.id())? {
-            builder.store.images().add_pulled(&known, reference, resolved.digest)?;
+        if let Some(known) = services.store.images().get(resolved.image.id())? {
+            services.store.images().add_pulled(&known, reference, resolved.digest)?;
         }
         Ok(Self {
             pulled_from: Some((reference.clone(), resolved.digest)),
@@ -52,14 +48,14 @@ impl BaseImage {
         format!("{} ({})", self.name, self.image.id().short())
     }
 
-    pub fn snapshot(&self, builder: &Builder<'_>) -> Result<Snapshot> {
-        let store = builder.store;
-        let mut unpacked = locked(&self.unpacked);
+    pub fn snapshot(&self, services: &Services) -> Result<Snapshot> {
+        let store = &services.store;
+        let mut unpacked = self.unpacked.lock();
         if let Some(id) = unpacked.or(self.image.snapshot.map(Some)) {
             return Ok(store.snapshots().open(id)?);
         }
         let verb = if self.pulled_from.is_some() { "pull" } else { "open" };
-        let snapshot = builder
+        let snapshot = services
             .reporter
             .task(&format!("{verb} {}", self.name), || store.images().snapshot(&self.image))?;
         *unpacked = Some(snapshot.id());

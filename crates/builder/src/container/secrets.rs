@@ -40,8 +40,9 @@ impl MemoryDirectory {
 
 impl Drop for MemoryDirectory {
     fn drop(&mut self) {
-        // At worst the mount ends with our namespace.
-        let _ = rustix::mount::unmount(&self.path, UnmountFlags::DETACH);
+        if let Err(error) = rustix::mount::unmount(&self.path, UnmountFlags::DETACH) {
+            tracing::warn!(%error, "{} stays mounted until the process ends", self.path.display());
+        }
     }
 }
 

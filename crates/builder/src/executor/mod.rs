@@ -1,0 +1,67 @@
+//! The contract between the builder and whatever runs the command of a RUN.
+//!
+//! The builder does everything else: keys, the cache, COPY, the working directory, and finding what each
+//! mount shows. So an executor need not mount anything, if it has another way to give the same view.
+
+mod console;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use overply_plan::{MountOwner, Network, RunOp};
+use overply_runtime::Cancel;
+use overply_store::{Snapshot, Store};
+use overply_tree::{Effect, TreePath};
+
+pub use self::console::Console;
+use crate::Result;
+
+/// Called from several threads, for several builds.
+pub trait Executor: Send + Sync {
+    /// What this executor adds to the cache key of `op`. With `None`, it shares results with all others.
+    fn key_part(&self, store: &Store, op: &RunOp) -> Option<&'static str>;
+
+    /// Runs `process` on the files of `parent`. Gives the next snapshot, which has nothing of the mounts,
+    /// and what was done to reach it. A command that fails gives [`Console::failure`].
+    fn run(
+        &self,
+        store: &Store,
+        parent: &Snapshot,
+        process: &Process<'_>,
+        console: &mut Console<'_>,
+        cancel: &Cancel,
+    ) -> Result<(Snapshot, Vec<Effect>)>;
+}
+
+pub struct Process<'a> {
+    pub argv: &'a [String],
+    /// `NAME=VALUE`; the last of a name wins. It may hold secrets.
+    pub env: Vec<String>,
+    /// It exists in the parent, or is the target of a mount.
+    pub cwd: &'a str,
+    /// As USER gave it; empty for root.
+    pub user: &'a str,
+    pub network: Network,
+    pub extra_hosts: &'a [(String, IpAddr)],
+    pub mounts: Vec<Mount<'a>>,
+}
+
+pub struct Mount<'a> {
+    pub source: MountSource<'a>,
+    /// Clean and absolute.
+    pub target: &'a str,
+    pub read_only: bool,
+}
+
+pub enum MountSource<'a> {
+    /// A file or a directory, whose path leads through no symlink. What is written is thrown away.
+    Snapshot { snapshot: &'a Snapshot, path: &'a TreePath },
+    /// A directory of the host. What is written stays.
+    Cache(PathBuf),
+    /// An empty directory, with its limit in bytes.
+    Tmpfs { size: Option<u64> },
+    /// A secret or a script, which must not reach a disk.
+    File { content: &'a [u8], owner: MountOwner },
+    /// A socket that leads to an SSH agent's.
+    Agent { socket: &'a Path, owner: MountOwner },
+}

@@ -1,0 +1,140 @@
+//! One instruction that changes files: found in the cache, or executed and recorded there.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use overply_plan::{Input, Stage, Step};
+use overply_store::Snapshot;
+use overply_tree::Tree;
+
+use crate::build::Build;
+use crate::cache::LastBuild;
+use crate::events::Task;
+use crate::key::{self, CacheKey, RunSettings, StepKey};
+use crate::reader::Reader;
+use crate::records::StepResult;
+use crate::sources::Files;
+use crate::state::State;
+use crate::{Result, StepPlace};
+
+/// How often a context is listed before a file that keeps changing fails the build.
+const ATTEMPTS: usize = 3;
+
+pub(crate) struct Job<'a> {
+    pub build: &'a Build<'a>,
+    pub task: Task<'a>,
+    pub key: StepKey,
+    pub step: &'a Step,
+    state: &'a State,
+    inputs: HashMap<Input, Files>,
+    /// Names this place in this Dockerfile, whatever instruction stands there.
+    place: CacheKey,
+    /// Whether there is nothing to explain: a step before this one ran, or the reason has been given.
+    is_explained: Cell<bool>,
+    has_run: Cell<bool>,
+    context_changed: Arc<AtomicBool>,
+}
+
+impl<'a> Job<'a> {
+    pub fn start(
+        build: &'a Build<'a>,
+        stage: &'a Stage,
+        step: &'a Step,
+        place: StepPlace<'_>,
+        state: &'a State,
+        inputs: HashMap<Input, Files>,
+        follows_a_miss: bool,
+    ) -> Self {
+        let options = build.options;
+        let definition = key::define(&step.op, |op| RunSettings {
+            platform: &stage.platform,
+            hosts: options.extra_hosts.iter().map(|(name, _)| name.as_str()).collect(),
+            engine: build.executor.key_part(&build.services.store, op),
+        });
+        let is_uncached = options.no_cache_stages.iter().any(|name| name.eq_ignore_ascii_case(&stage.name));
+        Self {
+            build,
+            task: build.services.reporter.start(Some(place), &step.text),
+            key: StepKey::new(state.id(), definition, !options.no_cache && !is_uncached),
+            step,
+            state,
+            inputs,
+            place: CacheKey::place(&options.project, &stage.platform, &stage.name, place.number),
+            is_explained: follows_a_miss.into(),
+            has_run: false.into(),
+            context_changed: Arc::default(),
+        }
+    }
+
+    /// Gives the result, and whether the step had to run.
+    pub fn finish(
+        self,
+        perform: impl Fn(&Self) -> Result<Arc<StepResult>>,
+    ) -> Result<(Arc<StepResult>, bool)> {
+        let mut retries = 1..ATTEMPTS;
+        let result = self.build.cache.alone_at(self.key.id, || {
+            self.task.restart_clock();
+            loop {
+                match perform(&self) {
+                    Err(_)
+                        if self.context_changed.swap(false, Ordering::Relaxed)
+                            && retries.next().is_some() =>
+                    {
+                        self.inputs.values().try_for_each(Files::close)?;
+                    }
+                    result => return result,
+                }
+            }
+        })?;
+        self.this_build().save(&self.build.services.store, self.place)?;
+        let has_run = self.has_run.get();
+        self.task.finish(!has_run, result.execution.costs());
+        Ok((result, has_run))
+    }
+
+    pub fn input(&self, input: Input) -> Files {
+        self.inputs.get(&input).cloned().unwrap_or_else(|| Files::Built(State::default()))
+    }
+
+    pub fn open(&self, files: &Files) -> Result<(Tree, Reader<'a>)> {
+        self.task.aside(|| files.open(self.build.services, self.context_changed.clone()))
+    }
+
+    pub fn warn(&self, message: &str) {
+        self.build.services.reporter.warn(message, Some(self.step.span));
+    }
+
+    /// The filesystem that the step changes. Asking for it means that the cache did not have the step.
+    pub fn parent(&self) -> Result<Snapshot> {
+        self.has_run.set(true);
+        self.task.aside(|| self.state.snapshot(self.build.services))
+    }
+
+    /// Says why the step runs. `changed_files` tells how its inputs differ from those of its last execution.
+    pub fn explain_miss(&self, changed_files: impl FnOnce() -> Result<Option<String>>) -> Result<()> {
+        if self.is_explained.replace(true) {
+            return Ok(());
+        }
+        let reason = match self.key.may_reuse {
+            false => "the cache is turned off".to_owned(),
+            true => match changed_files()? {
+                Some(files) => files,
+                None => self.this_build().difference(&self.build.services.store, self.place)?,
+            },
+        };
+        self.task.missed(&reason);
+        Ok(())
+    }
+
+    fn this_build(&self) -> LastBuild {
+        let base = || self.state.base.as_ref().map_or_else(|| "scratch".into(), |base| base.description());
+        LastBuild {
+            parent: self.state.id(),
+            base: self.state.steps.is_empty().then(base),
+            definition: self.key.definition.clone(),
+            text: self.step.text.clone(),
+        }
+    }
+}

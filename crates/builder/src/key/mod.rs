@@ -1,0 +1,125 @@
+//! Cache keys. They are a format: stores and shared caches outlive the program that wrote them.
+//!
+//! Each is the SHA-256 of compact JSON, all of which is spelled out in this module. Tests pin the results.
+
+mod definition;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use overply_image::{Digest, Platform};
+use overply_plan::{CacheMount, GitUrl, MountOwner};
+use overply_store::SnapshotId;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use self::definition::{RunSettings, define, define_bind};
+use crate::options::Layering;
+
+/// Raised when steps give other files than they did, so that older results are not served.
+const KEY_VERSION: u32 = 1;
+
+/// What a record is filed under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct CacheKey(pub Digest);
+
+/// A step on one parent, whatever it reads.
+pub(crate) struct StepKey {
+    pub id: CacheKey,
+    pub definition: Value,
+    /// Otherwise only what this build executed counts.
+    pub may_reuse: bool,
+}
+
+/// Files from outside, named without reading them.
+pub(crate) enum Origin<'a> {
+    Checksum(&'a str),
+    Git {
+        url: &'a GitUrl,
+        commit: &'a str,
+    },
+    /// The files in the archive with this digest.
+    Archive(Digest),
+    /// A context with nothing but the Dockerfile with this digest.
+    Dockerfile(Digest),
+}
+
+impl StepKey {
+    pub fn new(parent: Digest, definition: Value, may_reuse: bool) -> Self {
+        Self {
+            id: CacheKey(hash(json!([KEY_VERSION, parent.to_string(), definition]))),
+            definition,
+            may_reuse,
+        }
+    }
+
+    /// The key of the step's result, when it reads `inputs`.
+    pub fn reading(&self, inputs: &[Digest]) -> CacheKey {
+        let inputs: Vec<String> = inputs.iter().map(Digest::to_string).collect();
+        CacheKey(hash(json!([self.id.to_string(), inputs])))
+    }
+}
+
+impl CacheKey {
+    /// A place in a Dockerfile, whatever instruction stands there.
+    pub fn place(project: &str, platform: &Platform, stage: &str, number: usize) -> Self {
+        Self(hash(json!([project, platform.to_string(), stage, number])))
+    }
+
+    /// The layers that are made of the steps up to `state`.
+    pub fn export(state: Digest, layering: Layering, epoch: Option<i64>) -> Self {
+        let layering = match layering {
+            Layering::Prune => "prune",
+            Layering::Keep => "keep",
+            Layering::Squash => "squash",
+        };
+        Self(hash(json!([state.to_string(), layering, epoch])))
+    }
+
+    pub fn download(url: &str, checksum: Option<&str>) -> Self {
+        Self(hash(json!(["url", url, checksum])))
+    }
+
+    /// Mounts with one key share a directory. `seed` has the files of `from=`.
+    pub fn cache_mount(mount: &CacheMount, seed: Option<SnapshotId>) -> Self {
+        let MountOwner { uid, gid, mode } = mount.owner;
+        let owner = in_order(&[("uid", uid.into()), ("gid", gid.into()), ("mode", mode.into())]);
+        let (id, seed, source) =
+            (json!(mount.id), json!(seed.map(|seed| seed.layer().0)), json!(mount.source));
+        Self(Digest::of(format!("[{id},{owner},{seed},{source}]").as_bytes()))
+    }
+}
+
+impl fmt::Display for CacheKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Origin<'_> {
+    pub fn id(self) -> Digest {
+        match self {
+            Self::Checksum(checksum) => hash(json!(["checksum", checksum])),
+            Self::Archive(digest) => hash(json!(["archive", digest.to_string()])),
+            Self::Dockerfile(digest) => hash(json!(["dockerfile", digest.to_string()])),
+            Self::Git { url, commit } => {
+                let (url, commit) = (in_order(&definition::git_fields(url)), json!(commit));
+                Digest::of(format!(r#"["git",{url},{commit}]"#).as_bytes())
+            }
+        }
+    }
+}
+
+/// Fields are sorted by name, whichever features of `serde_json` are on.
+fn hash(mut value: Value) -> Digest {
+    value.sort_all_objects();
+    Digest::of(value.to_string().as_bytes())
+}
+
+/// An object whose fields are not sorted.
+fn in_order(fields: &[(&str, Value)]) -> String {
+    let fields: Vec<String> = fields.iter().map(|(name, value)| format!(r#""{name}":{value}"#)).collect();
+    format!("{{{}}}", fields.join(","))
+}

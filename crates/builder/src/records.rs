@@ -1,0 +1,114 @@
+//! What the cache keeps of steps and exports. The JSON of these types is part of the store's format.
+
+use overply_image::Digest;
+use overply_store::{Held, Layer, Record, SnapshotId, Store};
+use overply_tree::{Costs, Totals};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::key::CacheKey;
+
+/// What one execution of a step gave, wherever its files are.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Execution {
+    /// Never repeats: a step that runs again may give other files, and so must all that follow it.
+    pub id: Digest,
+    /// The cache key that is made of the contents that it read.
+    pub key: CacheKey,
+    /// Milliseconds since 1970.
+    pub finished: i64,
+    /// Entries and bytes, in the order of the fields of [`Costs`].
+    costs: [(u64, u64); 5],
+}
+
+/// The step's layer is the difference of the two.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Snapshots {
+    pub before: Option<SnapshotId>,
+    pub after: Option<SnapshotId>,
+}
+
+pub(crate) struct StepResult {
+    pub execution: Execution,
+    /// Every key that leads to it.
+    pub keys: Vec<CacheKey>,
+    /// Its layer in a shared cache, if it came from one.
+    pub shared: Option<Layer>,
+    /// Empty only while `shared` has not been unpacked.
+    pub snapshots: Mutex<Option<Snapshots>>,
+}
+
+impl Execution {
+    pub fn new(id: Digest, key: CacheKey, costs: Costs) -> Self {
+        let Costs { added, moved, metadata_only, copied_up, deleted } = costs;
+        let costs = [added, moved, metadata_only, copied_up, deleted].map(|sum| (sum.entries, sum.bytes));
+        Self { id, key, finished: jiff::Timestamp::now().as_millisecond(), costs }
+    }
+
+    pub fn costs(&self) -> Costs {
+        let [added, moved, metadata_only, copied_up, deleted] =
+            self.costs.map(|(entries, bytes)| Totals { entries, bytes, longest_path: 0 });
+        Costs { added, moved, metadata_only, copied_up, deleted }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StepRecord {
+    pub execution: Execution,
+    pub snapshots: Snapshots,
+}
+
+impl Record for StepRecord {
+    const KIND: &'static str = "step";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        [self.snapshots.before, self.snapshots.after].into_iter().flatten().map(Held::Snapshot).collect()
+    }
+}
+
+impl StepRecord {
+    pub fn save(&self, store: &Store, keys: &[CacheKey]) -> Result<()> {
+        Ok(keys.iter().try_for_each(|key| store.records().put_later(&key.to_string(), self))?)
+    }
+}
+
+/// The last execution with one step key, which the next is compared with.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PreviousRun {
+    /// What a COPY gave, or what each bind mount of a RUN showed.
+    pub seen: Vec<Option<SnapshotId>>,
+    /// The last COPY that wrote all its files. Later ones write only how they differ from it.
+    pub whole: Option<Snapshots>,
+}
+
+impl Record for PreviousRun {
+    const KIND: &'static str = "lineage";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        let whole = self.whole.and_then(|whole| whole.after);
+        self.seen.iter().copied().chain([whole]).flatten().map(Held::Snapshot).collect()
+    }
+}
+
+/// Remembered, so that a build in which nothing changed reads no file.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct OwnLayers {
+    /// Names the last step's execution, and how the layers were made.
+    pub key: CacheKey,
+    pub layers: Vec<Layer>,
+    /// Of the files in them.
+    pub bytes: u64,
+    pub saved_bytes: u64,
+}
+
+impl Record for OwnLayers {
+    const KIND: &'static str = "export";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        self.layers.iter().flat_map(Layer::holds).collect()
+    }
+}

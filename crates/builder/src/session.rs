@@ -1,0 +1,109 @@
+//! The entry point: a store, a registry client and an executor, which serve any number of builds.
+
+use std::sync::Arc;
+
+use overply_dockerfile::Dockerfile;
+use overply_plan::{Plan, PlanError};
+use overply_registry::Client;
+use overply_runtime::Cancel;
+use overply_store::Store;
+
+use crate::build::Build;
+use crate::cache::{Cache, StepLocks};
+use crate::events::Reporter;
+use crate::services::Services;
+use crate::shared_cache::{self, SharedCache};
+use crate::sources::{Files, Sources};
+use crate::{BuildOptions, Built, DockerfileSource, Event, Executor, Result, output, stages};
+
+/// Any number of threads may build at once. A step that several of their builds need runs only once.
+pub struct Session {
+    store: Store,
+    registry: Client,
+    executor: Box<dyn Executor>,
+    locks: StepLocks,
+}
+
+impl Session {
+    pub fn new(store: Store, registry: Client, executor: impl Executor + 'static) -> Self {
+        Self { store, registry, executor: Box::new(executor), locks: StepLocks::default() }
+    }
+
+    /// Builds one target. When it returns, its steps are in the cache for all to see, even after a failure.
+    ///
+    /// `cancel` must be this build's alone: a step that fails uses it to stop the others. `listener` is
+    /// called from several threads.
+    pub fn build(
+        &self,
+        options: &BuildOptions,
+        cancel: Cancel,
+        listener: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Built> {
+        output::check(options)?;
+        let listener = Arc::new(listener);
+        let reporter = Reporter::new(listener.clone());
+        let registry = self.registry.with_progress(move |transfer| listener(Event::Transfer(transfer)));
+        let services = Arc::new(Services { store: self.store.fork()?, registry, cancel, reporter });
+        let built = self.plan_and_build(&services, options).and_then(|built| {
+            // The build's lease still protects what it used.
+            options.cache_limit.map(|limit| services.store.collector().limit_cache(limit)).transpose()?;
+            Ok(built)
+        });
+        let closed = services.store.clone().close();
+        let built = built?;
+        closed?;
+        Ok(built)
+    }
+
+    fn plan_and_build(&self, services: &Arc<Services>, options: &BuildOptions) -> Result<Built> {
+        let context = Files::at(services, &options.context)?;
+        let dockerfile = parse(services, &context, &options.dockerfile)?;
+        let mut sources = Sources::new(services, context, options);
+        let plans = sources.plan(&dockerfile)?;
+        let shared = SharedCache::import(services, &options.cache_from);
+        let failure = match self.build_plans(services, options, &plans, &sources, &shared) {
+            Err(failure) => failure,
+            built => return built,
+        };
+        let damage = shared.damage(services).ok_or(failure)?;
+        if options.outputs.iter().any(output::is_stream) {
+            return Err(damage);
+        }
+        services.reporter.warn(&format!("{damage}; building without --cache-from"), None);
+        self.build_plans(services, options, &plans, &sources, &SharedCache::default())
+    }
+
+    fn build_plans(
+        &self,
+        services: &Arc<Services>,
+        options: &BuildOptions,
+        plans: &[Plan],
+        sources: &Sources<'_>,
+        shared: &SharedCache,
+    ) -> Result<Built> {
+        let (cache, executor) = (Cache::new(services, shared, &self.locks), &*self.executor);
+        let (emptied_mounts, originals) = Default::default();
+        let build = Build { services, options, executor, cache, emptied_mounts, originals };
+        let finished = stages::run(&build, plans, sources);
+        // Hashes are worth keeping after a failure too.
+        let closed = sources.close();
+        let finished = finished?;
+        closed?;
+        let (built, own_layers) = output::write(&build, &finished)?;
+        for destination in &options.cache_to {
+            shared_cache::export(services, destination, &finished, &own_layers)?;
+        }
+        Ok(built)
+    }
+}
+
+fn parse(services: &Services, context: &Files, source: &DockerfileSource) -> Result<Dockerfile> {
+    let (name, bytes) = match source {
+        DockerfileSource::Given { name, bytes } => (name.clone(), bytes.clone()),
+        DockerfileSource::InContext(path) => context.read_dockerfile(services, path.as_deref())?,
+    };
+    let decoded = overply_dockerfile::decode(&bytes);
+    let text = decoded.clone().unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+    services.reporter.emit(Event::Dockerfile { name: &name, text: &text });
+    Ok(decoded.and_then(|text| overply_dockerfile::parse(&text)).map_err(PlanError::from)?)
+}
