@@ -1,6 +1,9 @@
 //! Numbers and untrusted text as people read them. Every type honours `{:>10}` and the like.
 
+use std::borrow::Cow;
 use std::fmt;
+
+use unicode_truncate::UnicodeTruncateStr;
 
 /// A size in decimal units, to three digits: `999 B`, `2.70 MB`, `273 MB`.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +72,14 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", Count(count), if count == 1 { "" } else { "s" })
 }
 
+/// `text` in at most `columns` columns of a terminal. It ends in `…` if something was left out.
+pub fn shortened(text: &str, columns: usize) -> Cow<'_, str> {
+    if text.unicode_truncate(columns).0.len() == text.len() {
+        return text.into();
+    }
+    format!("{}…", text.unicode_truncate(columns.saturating_sub(1)).0).into()
+}
+
 /// Whether it is a control character or changes the direction of text.
 pub fn steers_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -112,6 +123,11 @@ mod tests {
         assert_eq!(["0", "7B", "1.5 mb", "2K", "1GiB"].map(read), [0, 7, 1_500_000, 2000, 1 << 30].map(Some));
         assert_eq!(["", "MB", "-1", "1x", "1 2"].map(read), [None; 5]);
         assert_eq!(Bytes::parse_binary("64m").map(|Bytes(size)| size), Some(64 << 20));
+    }
+
+    #[test]
+    fn text_is_shortened_by_columns() {
+        assert_eq!(["abcd", "abcde", "日本語"].map(|text| shortened(text, 4)), ["abcd", "abc…", "日…"]);
     }
 
     #[test]
