@@ -1,6 +1,7 @@
 //! An image that FROM or `--from` names. Its layers are fetched only if a step needs its files.
 
 use overply_image::{Digest, Platform, Reference, chain_ids};
+use overply_images::{Images, Remote};
 use overply_store::{Snapshot, SnapshotId, StoreImage};
 use parking_lot::Mutex;
 
@@ -12,32 +13,26 @@ pub(crate) struct BaseImage {
     /// As the user knows it.
     name: String,
     /// Where it was found, if in a registry. Once pulled, it stays in the store under that name.
-    pulled_from: Option<(Reference, Digest)>,
+    remote: Option<Remote>,
     unpacked: Mutex<Option<Option<SnapshotId>>>,
 }
 
 impl BaseImage {
     pub fn new(image: StoreImage, name: String) -> Self {
-        Self { image, name, pulled_from: None, unpacked: Mutex::default() }
+        Self { image, name, remote: None, unpacked: Mutex::default() }
     }
 
     /// The store's image, unless it has none for `platform` or `pull` is set.
     pub fn find(services: &Services, reference: &Reference, platform: &Platform, pull: bool) -> Result<Self> {
         let name = reference.familiar();
-        if !pull && let Some(image) = StoreImage::select(services.store.images().named(reference)?, platform)
-        {
+        let images = Images::new(&services.store);
+        if !pull && let Some(image) = images.named_for(reference, platform)? {
             return Ok(Self::new(image, name));
         }
-        let resolve = || services.registry.resolve(reference, platform);
-        let resolved = services.reporter.task(&format!("resolve {name}"), resolve)?;
-        // Its steps may all be cached, and then nothing else would move the name.
-        if let Some(known) = services.store.images().get(resolved.image.id())? {
-            services.store.images().add_pulled(&known, reference, resolved.digest)?;
-        }
-        Ok(Self {
-            pulled_from: Some((reference.clone(), resolved.digest)),
-            ..Self::new(StoreImage::from(&resolved.image), name)
-        })
+        let resolve = || images.resolve(&services.registry, reference, platform);
+        let remote = services.reporter.task(&format!("resolve {name}"), resolve)?;
+        let base = Self::new(remote.image.clone(), name);
+        Ok(Self { remote: Some(remote), ..base })
     }
 
     pub fn chain_id(&self) -> Option<Digest> {
@@ -54,15 +49,12 @@ impl BaseImage {
         if let Some(id) = unpacked.or(self.image.snapshot.map(Some)) {
             return Ok(store.snapshots().open(id)?);
         }
-        let verb = if self.pulled_from.is_some() { "pull" } else { "open" };
-        let snapshot = services
-            .reporter
-            .task(&format!("{verb} {}", self.name), || store.images().snapshot(&self.image))?;
+        let verb = if self.remote.is_some() { "pull" } else { "open" };
+        let snapshot = services.reporter.task(&format!("{verb} {}", self.name), || match &self.remote {
+            Some(remote) => Images::new(store).fetch(remote),
+            None => Ok(store.images().snapshot(&self.image)?),
+        })?;
         *unpacked = Some(snapshot.id());
-        if let Some((reference, digest)) = &self.pulled_from {
-            let image = StoreImage { snapshot: snapshot.id(), ..self.image.clone() };
-            store.images().add_pulled(&image, reference, *digest)?;
-        }
         Ok(snapshot)
     }
 }

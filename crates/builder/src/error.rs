@@ -53,6 +53,8 @@ pub enum BuildError {
     #[error(transparent)]
     Image(#[from] overply_image::Error),
     #[error(transparent)]
+    Images(#[from] overply_images::Error),
+    #[error(transparent)]
     Registry(#[from] overply_registry::Error),
     #[error(transparent)]
     Runtime(#[from] overply_runtime::Error),
@@ -96,6 +98,7 @@ impl BuildError {
             Self::Store(error) | Self::Unpack { source: error, .. } => error.hint().map(str::to_owned),
             Self::CachedLayer(error) => Some(error.hint().unwrap_or(WITHOUT_CACHE).into()),
             Self::DamagedCache { .. } => Some(WITHOUT_CACHE.into()),
+            Self::Images(error) => error.hint(),
             Self::Registry(error) => error.hint(),
             _ => None,
         }

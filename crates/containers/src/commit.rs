@@ -1,6 +1,7 @@
 //! Making an image of a container.
 
-use overply_image::{ContainerConfig, Empty, History};
+use overply_image::{ContainerConfig, Digest, Empty, History, Reference};
+use overply_images::Images;
 use overply_store::StoreImage;
 
 use crate::{Container, Containers, Error, Result, Source, diff};
@@ -8,6 +9,7 @@ use crate::{Container, Containers, Error, Result, Source, diff};
 /// What the new image says about itself.
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
+    pub name: Option<Reference>,
     pub author: String,
     pub message: String,
     /// Dockerfile instructions that edit the configuration.
@@ -16,8 +18,8 @@ pub struct Commit {
 
 impl Containers<'_> {
     /// The container's image with one more layer, and with the container's settings as its defaults.
-    /// The container stays as it is. Volumes are not part of the image. The caller adds it to the store.
-    pub fn commit(&self, container: &Container, commit: Commit) -> Result<StoreImage> {
+    /// The container stays as it is. Volumes are not part of the image. Gives the image's ID.
+    pub fn commit(&self, container: &Container, commit: Commit) -> Result<Digest> {
         let StoreImage { mut config, mut layers, .. } =
             self.store.images().get(container.image_id)?.ok_or_else(|| Error::ImageRemoved {
                 container: container.name.clone(),
@@ -55,13 +57,15 @@ impl Containers<'_> {
             empty_layer: changes.is_empty(),
             ..History::default()
         });
-        Ok(StoreImage {
+        let image = StoreImage {
             config_bytes: config.to_bytes(),
             config,
             manifest_bytes: None,
             layers,
             snapshot: snapshot.id(),
-        })
+        };
+        Images::new(self.store).add(std::slice::from_ref(&image), commit.name.as_slice())?;
+        Ok(image.id())
     }
 }
 

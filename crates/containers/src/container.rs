@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use overply_image::Digest;
+use overply_images::Users;
 use overply_runtime::Network;
 use overply_store::{Held, NamedLock, Record, SnapshotId};
 use serde::{Deserialize, Serialize};
@@ -99,9 +100,9 @@ impl Containers<'_> {
         find_among(self.list()?, text)
     }
 
-    /// The containers that were made from an image, which should outlive them.
-    pub fn using_image(&self, id: Digest) -> Result<Vec<Container>> {
-        Ok(self.list()?.into_iter().filter(|container| container.image_id == id).collect())
+    /// The images that containers were made from, which should outlive them.
+    pub fn image_users(&self) -> Result<Users> {
+        Ok(self.list()?.into_iter().rev().map(|container| (container.image_id, container.name)).collect())
     }
 
     /// Also finishes the work of processes that were killed.

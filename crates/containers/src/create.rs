@@ -73,7 +73,9 @@ impl Containers<'_> {
             Ok(ending) => self.finish(session, ending),
             Err(error) => {
                 // The first failure is the one to report.
-                let _ = self.discard(session).and_then(|()| self.take_back(&created));
+                if let Err(error) = self.discard(session).and_then(|()| self.take_back(&created)) {
+                    tracing::warn!(%error, "a container that did not start has left files");
+                }
                 Err(error)
             }
         }

@@ -12,6 +12,8 @@ pub enum Error {
     #[error(transparent)]
     Store(#[from] overply_store::StoreError),
     #[error(transparent)]
+    Images(#[from] overply_images::Error),
+    #[error(transparent)]
     Disk(#[from] overply_disk::DiskError),
     #[error(transparent)]
     Tree(#[from] overply_tree::TreeError),
@@ -57,7 +59,7 @@ impl Error {
     /// What the user can do about it.
     pub fn hint(&self) -> Option<&'static str> {
         match self {
-            Self::Store(error) => error.hint(),
+            Self::Store(error) | Self::Images(overply_images::Error::Store(error)) => error.hint(),
             Self::BadMount { .. } => {
                 Some("the forms are -v [SOURCE:]TARGET[:ro] and --tmpfs TARGET[:OPTIONS]")
             }

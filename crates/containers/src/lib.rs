@@ -12,6 +12,7 @@ mod changes;
 mod checkup;
 mod commit;
 mod container;
+mod containers;
 mod create;
 mod diff;
 mod environment;
@@ -26,11 +27,10 @@ mod start;
 mod view;
 mod volumes;
 
-use overply_store::{NamedLock, Store};
-
 pub use checkup::Checkup;
 pub use commit::Commit;
 pub use container::{Container, State};
+pub use containers::Containers;
 pub use create::RunOptions;
 pub use diff::Difference;
 pub use environment::read_env_file;
@@ -39,20 +39,3 @@ pub use mounts::{Mount, Source};
 pub use space::{Pruned, Pruning, Share, Space};
 pub use view::View;
 pub use volumes::Volume;
-
-/// The containers and volumes of one store.
-#[derive(Clone, Copy)]
-pub struct Containers<'a> {
-    store: &'a Store,
-}
-
-impl<'a> Containers<'a> {
-    pub fn new(store: &'a Store) -> Self {
-        Self { store }
-    }
-
-    /// Held briefly around whatever decides on names, on who uses a volume, or on what is running.
-    fn lock_records(&self) -> Result<NamedLock> {
-        Ok(self.store.lock("containers")?)
-    }
-}

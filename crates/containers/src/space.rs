@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use overply_image::Digest;
-use overply_store::{Held, ImageRecord, ListedImage, Retention};
+use overply_images::Images;
+use overply_store::{Held, ImageRecord, Retention};
 
 use crate::{Container, Containers, Result, State};
 
@@ -74,7 +75,7 @@ impl Containers<'_> {
                 bytes += size;
             }
         }
-        let images = self.remove_unused_images(pruning.named_images)?;
+        let images = Images::new(self.store).prune(pruning.named_images, &self.image_users()?)?;
         bytes += self.store.collector().collect(Retention::Nothing)?.bytes;
         self.store.collector().trim()?;
         Ok(Pruned { containers, images, volumes, bytes })
@@ -86,22 +87,9 @@ impl Containers<'_> {
         // Looking at the layer must not keep it, or its image's files, from being deleted.
         let parent = self.store.writables().open(container.layer).ok().and_then(|layer| layer.parent().id());
         let seen: Vec<Held> = parent.into_iter().chain([container.layer]).map(Held::Snapshot).collect();
-        let _ = self.store.release(&seen);
-        differences.iter().map(|difference| difference.disk_bytes).sum()
-    }
-
-    fn remove_unused_images(&self, named: bool) -> Result<Vec<Digest>> {
-        let _naming = self.store.images().lock_names()?;
-        let used: HashSet<Digest> = self.list()?.iter().map(|container| container.image_id).collect();
-        let mut removed = Vec::new();
-        for ListedImage { record, names } in self.store.images().list()? {
-            // As in Docker, a digest is not a name.
-            if !used.contains(&record.id) && (named || names.iter().all(|name| name.tag().is_none())) {
-                names.iter().try_for_each(|name| self.store.images().untag(name, record.id))?;
-                self.store.records().remove::<ImageRecord>(&record.id.to_string())?;
-                removed.push(record.id);
-            }
+        if let Err(error) = self.store.release(&seen) {
+            tracing::warn!(%error, "a layer stays leased");
         }
-        Ok(removed)
+        differences.iter().map(|difference| difference.disk_bytes).sum()
     }
 }

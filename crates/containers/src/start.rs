@@ -85,10 +85,13 @@ impl Containers<'_> {
                 let mut polled = [PollFd::new(&stop, PollFlags::IN)];
                 let waited =
                     rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, Some(&RECORD_DELAY)));
-                if !session.is_recorded && waited == Ok(0) {
-                    // Without its record the container is only missing from `ps`.
-                    let _ = self.record(session);
+                if !session.is_recorded
+                    && waited == Ok(0)
+                    && let Err(error) = self.record(session)
+                {
+                    tracing::warn!(%error, "the container is missing from `ps`");
                 }
+                // This process has both ends of the pipe, so neither reading nor writing can fail.
                 let _ = (&stop).read_exact(&mut [0]);
                 cancel.cancel();
             });
@@ -120,7 +123,10 @@ impl Containers<'_> {
     pub(crate) fn request_stop(&self, id: &str) {
         let mut options = File::options();
         options.write(true).custom_flags(OFlags::NONBLOCK.bits() as i32);
-        let _ = options.open(self.directory(id).join(STOP_PIPE)).and_then(|mut pipe| pipe.write_all(&[0]));
+        let pipe = options.open(self.directory(id).join(STOP_PIPE));
+        if let Err(error) = pipe.and_then(|mut pipe| pipe.write_all(&[0])) {
+            tracing::debug!(%error, id, "the container is not listening");
+        }
     }
 
     fn spec(&self, container: &Container, root: &Path) -> Spec {

@@ -126,21 +126,21 @@ impl Containers<'_> {
             return Ok(());
         }
         // Written aside, so that an interrupted copy leaves the volume empty and is made again.
-        let draft = self.volume_directory(name).join("draft");
-        remove_directory(&draft)?;
-        fs::create_dir(&draft).or_cannot("create", draft.display())?;
+        let aside = self.volume_directory(name).join("draft");
+        remove_directory(&aside)?;
+        fs::create_dir(&aside).or_cannot("create", aside.display())?;
         let copy = Node { name: DATA.as_bytes().into(), ..Node::clone(source) };
         let tree = Tree::new(Meta::default(), Directory::new(vec![Arc::new(copy)]));
         let changes = overply_tree::diff(&Tree::default(), &tree)?;
-        let root = overply_disk::open_directory(&draft)?;
+        let root = overply_disk::open_directory(&aside)?;
         let options = WriteOptions { keep_owners: true, hash_all: false };
         overply_disk::write_changes(root.as_fd(), &changes, &*self.store.snapshots().content()?, options)?;
         if source.contents.totals().bytes > 0 {
             // A database takes the files that it finds to be on disk already.
-            rustix::fs::syncfs(&root).or_cannot("sync", draft.display())?;
+            rustix::fs::syncfs(&root).or_cannot("sync", aside.display())?;
         }
-        move_contents(&draft.join(DATA), &data).or_cannot("fill", data.display())?;
-        Ok(remove_directory(&draft)?)
+        move_contents(&aside.join(DATA), &data).or_cannot("fill", data.display())?;
+        Ok(remove_directory(&aside)?)
     }
 
     fn volume_directory(&self, name: &str) -> PathBuf {

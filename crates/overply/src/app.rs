@@ -3,13 +3,15 @@
 use std::cell::OnceCell;
 use std::path::PathBuf;
 
+use overply_images::Images;
 use overply_registry::Client;
 use overply_store::{Engine, EngineDecision, Filesystem, Store, StoreOptions};
+use overply_sys::isolation::Isolation;
 use overply_sys::user_namespace::{self, Ids, SINGLE_ID_LIMITS};
 use rustix::process::{Resource, Rlimit};
 
-use crate::cli::{Globals, PoolChoice};
 use crate::failure::Failure;
+use crate::globals::{Globals, PoolChoice};
 use crate::output;
 
 /// Trees are walked by recursion, up to the limit on their depth.
@@ -18,6 +20,8 @@ const WORKER_STACK_BYTES: usize = 16 << 20;
 const SPARE_WORKERS: usize = 6;
 
 pub struct App {
+    /// From `main`, for the commands that use the store.
+    pub isolation: Option<Isolation>,
     options: StoreOptions,
     /// Decided at the start: in a user namespace, everyone looks like root.
     store_path: Option<PathBuf>,
@@ -27,10 +31,11 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(globals: Globals, may_use_reserve: bool) -> Self {
+    pub fn new(globals: &Globals, may_use_reserve: bool) -> Self {
         Self {
+            isolation: None,
             options: StoreOptions { engine: globals.engine, without_pool: globals.pool == PoolChoice::Off },
-            store_path: globals.store.or_else(default_store),
+            store_path: globals.store.clone().or_else(default_store),
             may_use_reserve,
             store: OnceCell::new(),
             registry: OnceCell::new(),
@@ -43,29 +48,24 @@ impl App {
         self.store_path.as_ref().ok_or_else(homeless)
     }
 
-    /// The first call enters private namespaces, so it must come before any thread starts.
-    pub fn store(&self) -> Result<&Store, Failure> {
-        self.store_isolated_by(|| {
-            overply_sys::isolation::enter()
-                .map_err(|error| Failure::new(format!("cannot enter a private mount namespace: {error}")))
-        })
+    pub fn images(&self) -> Result<Images<'_>, Failure> {
+        self.store().map(Images::new)
     }
 
-    pub fn store_isolated_by(
-        &self,
-        isolate: impl FnOnce() -> Result<overply_sys::isolation::Isolation, Failure>,
-    ) -> Result<&Store, Failure> {
+    pub fn store(&self) -> Result<&Store, Failure> {
         if let Some(store) = self.store.get() {
             return Ok(store);
         }
         let path = self.store_path()?;
-        let isolation = isolate()?;
+        let isolation =
+            self.isolation.clone().unwrap_or_else(|| Isolation::refused("no namespace was entered"));
         raise_descriptor_limit();
         start_workers();
         if self.may_use_reserve {
             overply_store::draw_on_reserve(path)?;
         }
         let store = Store::open(path, self.options, isolation)?;
+        tracing::debug!(path = %store.root().display(), refusal = store.isolation().refusal(), "opened the store");
         if !self.may_use_reserve {
             store.fill_reserve();
         }
@@ -126,5 +126,9 @@ fn default_store() -> Option<PathBuf> {
 /// Every layer of a mount and every level of a tree takes a descriptor.
 fn raise_descriptor_limit() {
     let limit = rustix::process::getrlimit(Resource::Nofile);
-    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    if let Err(error) =
+        rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })
+    {
+        tracing::debug!(%error, "the limit on open files stays");
+    }
 }

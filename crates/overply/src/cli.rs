@@ -1,15 +1,14 @@
 //! The top of the command line.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
 use overply_containers::NOT_STARTED;
-use overply_store::EngineChoice;
 
 use crate::commands::Command;
-use crate::unsupported;
+use crate::globals::Globals;
+use crate::{output, unsupported};
 
 /// Builds Dockerfiles and runs containers, without a daemon and without copying what only moves
 #[derive(clap::Parser)]
@@ -23,31 +22,6 @@ pub struct Cli {
     pub command: Command,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Globals {
-    /// Where images, containers and the cache are kept [default: /var/lib/overply for root, else
-    /// ~/.local/share/overply]
-    #[arg(long, global = true, env = "OVERPLY_STORE", hide_env_values = true, value_name = "DIR")]
-    pub store: Option<PathBuf>,
-
-    /// How layers are mounted: auto, overlay, classic or fuse
-    #[arg(long, global = true, env = "OVERPLY_ENGINE", hide_env_values = true, default_value = "auto")]
-    pub engine: EngineChoice,
-
-    /// Whether a new store may keep its snapshots in an XFS file, where the host has no reflink
-    #[arg(long, global = true, env = "OVERPLY_POOL", hide_env_values = true, ignore_case = true)]
-    #[arg(value_enum, default_value_t)]
-    pub pool: PoolChoice,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum PoolChoice {
-    #[default]
-    Auto,
-    Off,
-}
-
 /// Prints the help, the version, or what is wrong with the command line.
 pub fn report_usage(error: &clap::Error) -> ExitCode {
     let lenient = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
@@ -56,8 +30,48 @@ pub fn report_usage(error: &clap::Error) -> ExitCode {
     let code = if error.use_stderr() && command == "run" { NOT_STARTED } else { error.exit_code() as u8 };
     let unknown = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
     if let Some(refusal) = unknown.and_then(|flag| unsupported::refusal(command, &flag.to_string())) {
-        return refusal.exit_code(code).report();
+        return output::report(refusal.exit_code(code));
     }
+    // A reader that has seen enough is no failure.
     let _ = error.print();
     ExitCode::from(code)
+}
+
+#[cfg(test)]
+mod tests {
+    use overply_dockerfile::{Expander, Variables};
+
+    use super::*;
+    use crate::commands::manual::{markdown, pages};
+
+    struct AnyPath;
+
+    impl Variables for AnyPath {
+        fn value(&self, _: &str) -> Option<&str> {
+            Some("/path")
+        }
+    }
+
+    #[test]
+    fn every_help_has_an_example_that_parses() {
+        let mut faults = Vec::new();
+        for command in pages::with_descendants(&pages::complete(Cli::command())) {
+            let name = markdown::full_name(command);
+            let examples = markdown::examples(command).replace("\\\n", "");
+            if !examples.contains(name) {
+                faults.push(format!("`{name} --help` has no example"));
+            }
+            // What a command substitution prints is not known.
+            for line in examples.lines().filter(|line| !line.contains("$(")) {
+                let words = Expander::new('\\').words(line, &AnyPath).unwrap();
+                let calls = words.split(|word| word.starts_with(['|', '<', '>', '&', '#', ';']));
+                for call in calls.filter(|call| call.first().is_some_and(|program| program == "overply")) {
+                    let error =
+                        Cli::command().try_get_matches_from(call).err().filter(clap::Error::use_stderr);
+                    faults.extend(error.map(|error| format!("{line}\n{error}")));
+                }
+            }
+        }
+        assert!(faults.is_empty(), "{}", faults.join("\n"));
+    }
 }

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use overply_dockerfile::Span;
 use overply_text::Printable;
 
-use crate::output;
 use crate::snippet::{Severity, SourceFile};
 
 pub struct Failure(Box<Details>);
@@ -58,17 +57,16 @@ impl Failure {
         self
     }
 
-    pub fn report(self) -> ExitCode {
+    /// What to print, and the code to exit with.
+    pub fn render(self) -> (String, ExitCode) {
         let Details { message, place, quoted, hints, exit_code } = *self.0;
-        match place {
-            Some((file, span)) => output::status(file.annotate(Severity::Error, &message, span)),
-            None => output::status(format_args!("error: {}", Printable(&message))),
-        }
-        for line in quoted {
-            output::status(format_args!("  > {}", Printable(&line)));
-        }
-        hints.into_iter().for_each(output::hint);
-        ExitCode::from(exit_code)
+        let mut lines = vec![match place {
+            Some((file, span)) => file.annotate(Severity::Error, &message, span),
+            None => format!("error: {}", Printable(&message)),
+        }];
+        lines.extend(quoted.iter().map(|line| format!("  > {}", Printable(line))));
+        lines.extend(hints.iter().map(|hint| format!("hint: {}", Printable(hint))));
+        (lines.join("\n"), ExitCode::from(exit_code))
     }
 }
 
@@ -97,6 +95,9 @@ fn hint_of(error: &(dyn Error + 'static)) -> Option<String> {
     }
     if let Some(error) = error.downcast_ref::<overply_containers::Error>() {
         return error.hint().map(str::to_owned);
+    }
+    if let Some(error) = error.downcast_ref::<overply_images::Error>() {
+        return error.hint();
     }
     if let Some(error) = error.downcast_ref::<overply_explain::Error>() {
         return error.hint();

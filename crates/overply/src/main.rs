@@ -6,28 +6,57 @@ mod cli;
 mod commands;
 mod dockerfile;
 mod failure;
+mod globals;
 mod live;
+mod logging;
 mod output;
 mod snippet;
-mod transfers;
 mod unsupported;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use overply_sys::isolation;
 
 use crate::app::App;
+use crate::cli::Cli;
+use crate::commands::Command;
+use crate::failure::Failure;
 
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
     overply_containers::measure::enter_if_experiment();
-    let cli = match cli::Cli::try_parse() {
+    let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return cli::report_usage(&error),
     };
-    let app = App::new(cli.globals, cli.command.helps_to_free_space());
-    let outcome = cli.command.run(&app);
+    let mut app = App::new(&cli.globals, cli.command.helps_to_free_space());
+    let outcome = logging::start(cli.globals.debug).and_then(|()| run(cli.command, &mut app));
     // Finished steps stay cached, even when a later one failed.
     let closed = app.close();
-    outcome.and_then(|code| closed.map(|()| code)).unwrap_or_else(|failure| failure.report())
+    outcome.and_then(|code| closed.map(|()| code)).unwrap_or_else(output::report)
+}
+
+/// Namespaces are entered here and nowhere else, before the first thread starts.
+fn run(command: Command, app: &mut App) -> Result<ExitCode, Failure> {
+    if command.uses_store(app) && !matches!(command, Command::Mount(_)) {
+        let failure = |error| Failure::from(error).context("cannot enter a private mount namespace");
+        app.isolation =
+            Some(isolation::enter().map_err(|error| failure(error).exit_code(command.early_exit_code()))?);
+    }
+    match command {
+        Command::Mount(command) => {
+            // Its mount is meant to show on the host, so that is made first.
+            let connection = command.connect(app)?;
+            app.isolation = Some(connection.isolate()?);
+            command.run(app, connection)
+        }
+        Command::Build(command) => command.run(app),
+        Command::Containers(command) => command.run(app),
+        Command::Images(command) => command.run(app),
+        Command::Advice(command) => command.run(),
+        Command::Explain(command) => command.run(app),
+        Command::Manual(command) => command.run(Cli::command()),
+        Command::Check(command) => command.run(app),
+    }
 }

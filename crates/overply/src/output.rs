@@ -1,7 +1,8 @@
 //! Printing that never panics, as `println!` does on a closed pipe.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
+use std::process::ExitCode;
 
 use overply_text::Printable;
 
@@ -42,6 +43,7 @@ pub fn status(text: impl Display) {
 
 /// As [`status`], for text that has its own line ends.
 pub fn progress(text: &str) {
+    // A failure to write to stderr could be reported only there.
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
@@ -49,18 +51,15 @@ pub fn hint(text: impl Display) {
     status(format_args!("hint: {}", Printable(&text.to_string())));
 }
 
-pub fn wants_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+pub fn report(failure: Failure) -> ExitCode {
+    let (text, code) = failure.render();
+    status(text);
+    code
 }
 
-/// At most `width` characters.
-pub fn shortened(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
-        return text.to_owned();
-    }
-    text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+/// A name that fails is reported, and does not keep the others from being tried.
+pub fn for_each(names: &[String], mut action: impl FnMut(&str) -> Result<(), Failure>) -> ExitCode {
+    names.iter().fold(ExitCode::SUCCESS, |code, name| action(name).map_or_else(report, |()| code))
 }
 
 /// Rows in aligned columns. Cells are escaped, so they may hold anybody's text.

@@ -1,12 +1,11 @@
 //! A message with the lines of a Dockerfile that it is about.
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use overply_dockerfile::Span;
 use overply_text::Printable;
-
-use crate::output;
 
 #[derive(Clone, Default)]
 pub struct SourceFile {
@@ -32,11 +31,17 @@ pub struct Note<'a> {
     pub help: Option<&'a str>,
 }
 
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
 impl SourceFile {
     /// The message over the marked lines, for stderr.
     pub fn annotate(&self, severity: Severity, message: &str, span: Span) -> String {
         let note = Note { severity, code: None, message, span, help: None };
-        self.render(&note, output::wants_colour(&std::io::stderr()))
+        self.render(&note, wants_colour(&std::io::stderr()))
     }
 
     pub fn render(&self, note: &Note<'_>, colour: bool) -> String {

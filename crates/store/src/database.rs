@@ -79,6 +79,14 @@ impl Database {
         Ok(query.query_map([kind], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
     }
 
+    pub fn keys(&self, kind: &str, prefix: &str) -> Result<Vec<String>> {
+        let mut query = self
+            .0
+            .prepare_cached("SELECT key FROM records WHERE kind = ? AND key BETWEEN ? AND ? ORDER BY key")?;
+        let last = format!("{prefix}{}", char::MAX);
+        Ok(query.query_map([kind, prefix, &last], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
     pub fn remove_record(&self, kind: &str, key: &str) -> Result<bool> {
         Ok(self.0.execute("DELETE FROM records WHERE kind = ? AND key = ?", [kind, key])? > 0)
     }
@@ -100,6 +108,7 @@ impl Database {
         &mut self,
         snapshots: impl Iterator<Item = &'a SnapshotRow>,
         records: &[NewRecord],
+        removed: &[(&'static str, String)],
         used: &[(&'static str, String)],
     ) -> Result<()> {
         let now = now_in_milliseconds();
@@ -123,6 +132,11 @@ impl Database {
                     .prepare_cached("INSERT INTO holds VALUES (?, ?)")?
                     .execute(params![id, name(*held)])?;
             }
+        }
+        for (kind, key) in removed {
+            transaction
+                .prepare_cached("DELETE FROM records WHERE kind = ? AND key = ?")?
+                .execute([*kind, key])?;
         }
         for (kind, key) in used {
             transaction

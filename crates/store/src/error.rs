@@ -50,8 +50,6 @@ pub enum StoreError {
     BadHardLink { path: TreePath, target: TreePath },
     #[error("cannot write a layer: {0}")]
     WriteLayer(io::Error),
-    #[error("{0:?} is the start of more than one image ID")]
-    AmbiguousImage(String),
 }
 
 impl From<rusqlite::Error> for StoreError {

@@ -120,9 +120,9 @@ impl Handle {
         self.scratch.lock().take();
     }
 
-    /// Queues the record, and sees to it that it is published soon.
-    pub fn enqueue(self: &Arc<Self>, record: NewRecord) {
-        if !self.queue.add_record(record) {
+    /// Queues the edits, and sees to it that they are published soon.
+    pub fn enqueue(self: &Arc<Self>, records: Vec<NewRecord>, removed: Vec<(&'static str, String)>) {
+        if !self.queue.add_edits(records, removed) {
             return;
         }
         let handle = Arc::downgrade(self);

@@ -43,6 +43,7 @@ struct Batch {
     records: Vec<NewRecord>,
     /// The position of the newest record under each kind and key.
     newest: HashMap<(&'static str, String), usize>,
+    removed: Vec<(&'static str, String)>,
     used: Vec<(&'static str, String)>,
 }
 
@@ -76,12 +77,16 @@ impl Queue {
         self.batches.lock().next.blobs.insert(digest, file);
     }
 
-    /// Gives whether it is the first record of its batch.
-    pub fn add_record(&self, record: NewRecord) -> bool {
+    /// Gives whether their batch had no records yet.
+    pub fn add_edits(&self, records: Vec<NewRecord>, removed: Vec<(&'static str, String)>) -> bool {
         let batch = &mut self.batches.lock().next;
-        batch.newest.insert((record.kind, record.key.clone()), batch.records.len());
-        batch.records.push(record);
-        batch.records.len() == 1
+        let is_first = batch.records.is_empty();
+        for record in records {
+            batch.newest.insert((record.kind, record.key.clone()), batch.records.len());
+            batch.records.push(record);
+        }
+        batch.removed.extend(removed);
+        is_first
     }
 
     pub fn note_use(&self, kind: &'static str, key: &str) {
@@ -108,10 +113,11 @@ impl Queue {
                 sync_snapshots()?;
             }
             place_blobs(&batch.blobs, layout)?;
-            if batch.snapshots.is_empty() && batch.records.is_empty() && batch.used.is_empty() {
+            if batch.snapshots.is_empty() && batch.records.len() + batch.removed.len() + batch.used.len() == 0
+            {
                 return Ok(());
             }
-            database.lock().commit(batch.snapshots.values(), &batch.records, &batch.used)
+            database.lock().commit(batch.snapshots.values(), &batch.records, &batch.removed, &batch.used)
         };
         publish().inspect_err(|error| *failure = Some(error.to_string()))?;
         self.batches.lock().under_way = Arc::default();

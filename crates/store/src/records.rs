@@ -19,6 +19,30 @@ pub trait Record: Serialize + DeserializeOwned {
     fn holds(&self) -> Vec<Held>;
 }
 
+/// Changes to records that happen together or not at all.
+#[derive(Default)]
+pub struct Edits {
+    records: Vec<NewRecord>,
+    removed: Vec<(&'static str, String)>,
+}
+
+impl Edits {
+    pub fn put<R: Record>(&mut self, key: &str, record: &R) -> Result<()> {
+        let (kind, key) = (R::KIND, key.to_owned());
+        match serde_json::to_string(record) {
+            Ok(value) => {
+                self.records.push(NewRecord { kind, key, value, kept: R::KEPT, holds: record.holds() })
+            }
+            Err(source) => return Err(StoreError::DamagedRecord { kind, key, source }),
+        }
+        Ok(())
+    }
+
+    pub fn remove<R: Record>(&mut self, key: &str) {
+        self.removed.push((R::KIND, key.to_owned()));
+    }
+}
+
 pub struct Records(pub(crate) Arc<Handle>);
 
 impl Records {
@@ -51,6 +75,11 @@ impl Records {
         rows.into_iter().map(|(key, text)| parse(&key, &text).map(|record| (key, record))).collect()
     }
 
+    /// The published keys of a kind that start with `prefix`, in order.
+    pub fn keys<R: Record>(&self, prefix: &str) -> Result<Vec<String>> {
+        self.0.database().keys(R::KIND, prefix)
+    }
+
     /// Adds or replaces a record, durably. What it holds must be new, or come from [`Records::get`].
     pub fn put<R: Record>(&self, key: &str, record: &R) -> Result<()> {
         self.put_later(key, record)?;
@@ -59,19 +88,15 @@ impl Records {
 
     /// Like [`Records::put`], but other processes see the record only once it is published.
     pub fn put_later<R: Record>(&self, key: &str, record: &R) -> Result<()> {
-        let value = serde_json::to_string(record).map_err(|source| StoreError::DamagedRecord {
-            kind: R::KIND,
-            key: key.to_owned(),
-            source,
-        })?;
-        self.0.enqueue(NewRecord {
-            kind: R::KIND,
-            key: key.to_owned(),
-            value,
-            kept: R::KEPT,
-            holds: record.holds(),
-        });
+        let mut edits = Edits::default();
+        edits.put(key, record)?;
+        self.apply_later(edits);
         Ok(())
+    }
+
+    /// The edits are published in one transaction. Until then, a removed record can still be read.
+    pub fn apply_later(&self, edits: Edits) {
+        self.0.enqueue(edits.records, edits.removed);
     }
 
     /// Gives whether it existed. What it held stays until the next collection.

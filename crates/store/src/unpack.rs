@@ -11,7 +11,8 @@ use overply_tree::{Meta, TreePath};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Archive, BlobWriter, Held, Layer, Layers, Record, Result, Snapshot, SnapshotId, StagingFile, StoreError,
+    Archive, BlobWriter, Edits, Held, Layer, Layers, Record, Result, Snapshot, SnapshotId, StagingFile,
+    StoreError,
 };
 
 /// The snapshot of the layers with some chain ID.
@@ -34,14 +35,10 @@ pub struct Unpacker {
 }
 
 impl Unpacker {
-    /// Drops the snapshots with these chain IDs from the cache, and gives them.
-    pub(crate) fn forget(&self, chain: impl Iterator<Item = Digest>) -> Result<Vec<Held>> {
-        let mut snapshots = Vec::new();
-        for key in chain.map(|id| id.to_string()) {
-            snapshots.extend(self.layers.records.peek::<Chain>(&key)?.iter().flat_map(Chain::holds));
-            self.layers.records.remove::<Chain>(&key)?;
-        }
-        Ok(snapshots)
+    /// Has `edits` drop the snapshot with this chain ID from the cache, and gives it.
+    pub(crate) fn forget(&self, chain: Digest, edits: &mut Edits) -> Result<Vec<Held>> {
+        edits.remove::<Chain>(&chain.to_string());
+        Ok(self.layers.records.peek::<Chain>(&chain.to_string())?.iter().flat_map(Chain::holds).collect())
     }
 
     /// The filesystem of `layers`. Those that have not been unpacked before are fetched and unpacked.

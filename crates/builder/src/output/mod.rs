@@ -4,16 +4,14 @@ mod files;
 
 use std::io;
 
-use overply_image::{
-    AtomicFile, Compression, Descriptor, Export, Reference, save_archive, write_archive, write_layout,
-};
+use overply_image::{AtomicFile, Descriptor, Reference, save_archive, write_archive, write_layout};
+use overply_images::Images;
 use overply_registry::Daemon;
 use overply_store::StoreImage;
 
 use crate::build::Build;
 use crate::export::{BuiltImage, Exported, export};
 use crate::records::OwnLayers;
-use crate::services::Services;
 use crate::state::Finished;
 use crate::{BuildError, BuildOptions, Output, Result, Target};
 
@@ -75,25 +73,24 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
         exported = services.reporter.task("export layers", export_all)?;
     }
     let images: Vec<StoreImage> = exported.iter().map(|exported| exported.image.clone()).collect();
-    let mut descriptor = None;
+    let (stored, mut descriptor) = (Images::new(&services.store), None);
     for output in &options.outputs {
         services.check_cancelled()?;
         services.reporter.task(&describe(output), || {
             let mut encoded = || {
-                let encoded = encode(services, &images, &output.names, output.compression)?;
+                let encoded = stored.export(&images, &output.names, output.compression)?;
                 descriptor.get_or_insert_with(|| encoded.descriptor());
                 Ok::<_, BuildError>([encoded])
             };
             match &output.target {
                 Target::Store => {
                     options.wants_descriptor.then(encoded).transpose()?;
-                    services.store.images().add(&images, &output.names)?;
-                    services.store.flush()?;
+                    stored.add(&images, &output.names)?;
                 }
                 Target::Archive(Some(path)) => save_archive(path, &encoded()?)?,
                 Target::Archive(None) => write_archive(io::stdout().lock(), &encoded()?)?,
                 Target::Layout(path) => write_layout(path, &encoded()?)?,
-                Target::Registry => push(services, &encoded()?[0])?,
+                Target::Registry => stored.push_export(&services.registry, &encoded()?[0])?,
                 Target::Docker => {
                     let encoded = encoded()?;
                     Daemon::from_env()?.load(|out| Ok(write_archive(out, &encoded)?))?;
@@ -106,26 +103,6 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
     }
     let built = Built { images: exported.iter().map(Exported::summary).collect(), descriptor };
     Ok((built, exported.into_iter().map(|exported| exported.own_layers).collect()))
-}
-
-fn encode(
-    services: &Services,
-    images: &[StoreImage],
-    names: &[Reference],
-    compression: Compression,
-) -> Result<Export> {
-    let images = images.iter().map(|image| services.store.images().encode(image, compression));
-    Ok(Export { names: names.to_vec(), images: images.collect::<Result<_, _>>()? })
-}
-
-fn push(services: &Services, export: &Export) -> Result<()> {
-    for (repository, blobs) in services.store.images().blob_origins()? {
-        services.registry.note_origin(&repository, &blobs);
-    }
-    for name in &export.names {
-        services.registry.push_all(name, &export.images)?;
-    }
-    Ok(())
 }
 
 fn describe(output: &Output) -> String {

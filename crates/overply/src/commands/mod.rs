@@ -6,14 +6,13 @@ mod check;
 mod containers;
 mod explain;
 mod images;
-mod manual;
+pub mod manual;
 mod mount;
 mod times;
 
-use std::process::ExitCode;
+use overply_containers::NOT_STARTED;
 
 use crate::app::App;
-use crate::failure::Failure;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,16 +41,20 @@ impl Command {
         }
     }
 
-    pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
+    pub fn uses_store(&self, app: &App) -> bool {
         match self {
-            Self::Build(command) => command.run(app),
-            Self::Containers(command) => command.run(app),
-            Self::Mount(command) => command.run(app),
-            Self::Images(command) => command.run(app),
-            Self::Advice(command) => command.run(),
-            Self::Explain(command) => command.run(app),
-            Self::Manual(command) => command.run(),
-            Self::Check(command) => command.run(app),
+            Self::Advice(_) | Self::Manual(_) => false,
+            Self::Images(command) => {
+                !matches!(command, images::Command::Login(_) | images::Command::Logout(_))
+            }
+            Self::Explain(command) => command.uses_store(app),
+            _ => true,
         }
+    }
+
+    /// The exit code for a failure that comes before the command has begun.
+    pub fn early_exit_code(&self) -> u8 {
+        use containers::Command::{Run, Start};
+        if matches!(self, Self::Containers(Run(_) | Start(_))) { NOT_STARTED } else { 1 }
     }
 }

@@ -7,7 +7,6 @@ use overply_containers::{Containers, RunOptions};
 use overply_unionfs::Connection;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::images::lookup::find_one;
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
@@ -32,13 +31,15 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
+    pub fn connect(&self, app: &App) -> Result<Connection, Failure> {
         check_directory(&self.directory, app.store_path()?)?;
-        let connection = Connection::on_host(&self.directory)?;
-        let store = app.store_isolated_by(|| Ok(connection.isolate()?))?;
-        let image = find_one(store, &self.image, None)?;
+        Ok(Connection::on_host(&self.directory)?)
+    }
+
+    pub fn run(self, app: &App, connection: Connection) -> Result<ExitCode, Failure> {
+        let image = app.images()?.find_one(&self.image, None)?;
         let options = RunOptions { name: self.name, auto_remove: self.rm, ..RunOptions::default() };
-        let view = Containers::new(store).mount(&self.image, &image, options, connection)?;
+        let view = Containers::new(app.store()?).mount(&self.image, &image, options, connection)?;
         for signal in [SIGHUP, SIGINT, SIGTERM] {
             signal_hook::low_level::pipe::register(signal, view.stop_pipe().try_clone()?)?;
         }

@@ -7,6 +7,7 @@ mod containers;
 mod explain;
 mod faults;
 mod images;
+mod logging;
 mod manual;
 mod peers;
 mod rootless;

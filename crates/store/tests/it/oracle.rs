@@ -67,7 +67,9 @@ fn compare(home: &Home, engines: &[Engine], seed: u64) {
     }
 
     let image = history.image(&history.layers);
-    history.store.images().add(&[image], &[]).unwrap();
+    let mut edits = overply_store::Edits::default();
+    history.store.images().put(&image, &mut edits).unwrap();
+    history.store.records().apply_later(edits);
     assert_eq!(history.store.checker().check().unwrap().problems, [], "after {}", trial.log);
 
     let kept = View::of(&history.unpack(&history.layers).rootfs());

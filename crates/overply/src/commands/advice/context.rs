@@ -9,6 +9,7 @@ use overply_text::{Bytes, Count, Printable, counted};
 use overply_tree::TreePath;
 use serde_json::json;
 
+use super::directory::{check_is_directory, open_context};
 use crate::dockerfile::Dockerfile;
 use crate::failure::Failure;
 use crate::output::{self, Table};
@@ -42,7 +43,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<(), Failure> {
-        super::check_is_directory(&self.context)?;
+        check_is_directory(&self.context)?;
         if let Some(file) = self.file.as_ref().filter(|file| *file != Path::new("-")) {
             file.metadata()
                 .map_err(|error| Failure::new(format!("cannot read {}: {error}", file.display())))?;
@@ -58,7 +59,7 @@ impl Args {
     }
 
     fn print_summary(&self, ignore: &IgnoreFile, ignore_name: Option<&str>) -> Result<(), Failure> {
-        let summary = summarize(&super::open_context(&self.context, ignore)?, self.top)?;
+        let summary = summarize(&open_context(&self.context, ignore)?, self.top)?;
         if self.json {
             let mut object = json!(summary);
             object["ignore_file"] = json!(ignore_name);

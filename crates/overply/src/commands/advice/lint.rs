@@ -12,6 +12,7 @@ use overply_lint::{Finding, Fixed, Level, LintError, report};
 use overply_plan::Options;
 use overply_text::{Printable, counted};
 
+use super::directory::{check_is_directory, open_context};
 use crate::dockerfile::{self, Dockerfile};
 use crate::failure::Failure;
 use crate::output;
@@ -101,9 +102,9 @@ impl Args {
     }
 
     fn check(&self) -> Result<bool, Failure> {
-        super::check_is_directory(&self.context)?;
+        check_is_directory(&self.context)?;
         let Dockerfile { path, source, is_verbatim } = Dockerfile::read(self.file.as_deref(), &self.context)?;
-        let context = super::open_context(&self.context, &IgnoreFile::find(&self.context, path.as_deref())?)?;
+        let context = open_context(&self.context, &IgnoreFile::find(&self.context, path.as_deref())?)?;
         let options = Options {
             target: self.target.clone(),
             build_args: dockerfile::build_args(&self.build_arg),
@@ -159,7 +160,7 @@ impl Args {
 }
 
 fn print_text(findings: &[Finding], source: &SourceFile) -> Result<(), Failure> {
-    let colour = output::wants_colour(&io::stdout());
+    let colour = crate::snippet::wants_colour(&io::stdout());
     for Finding { rule, level, span, message, help, .. } in findings {
         let severity = match level {
             Level::Error => Severity::Error,
@@ -199,5 +200,5 @@ fn overwrite(path: &Path, old: &str, new: &str) -> io::Result<()> {
     let file = File::options().write(true).open(path)?;
     let write =
         |text: &str| file.write_all_at(text.as_bytes(), 0).and_then(|()| file.set_len(text.len() as u64));
-    write(new).inspect_err(|_| drop(write(old)))
+    write(new).or_else(|error| write(old).and(Err(error)))
 }

@@ -22,19 +22,17 @@ pub type Parsed<T> = Result<T, String>;
 pub struct Fields(BTreeMap<String, String>);
 
 impl Fields {
-    pub fn parse(text: &str) -> Parsed<Self> {
-        let mut is_quoted = false;
-        let is_separator = |character| {
-            is_quoted ^= character == '"';
-            character == ',' && !is_quoted
-        };
+    pub fn parse(value: &str) -> Parsed<Self> {
+        // An argument can hold line ends, but no NUL.
+        let mut format = csv::ReaderBuilder::new();
+        let mut reader = format.terminator(csv::Terminator::Any(0)).from_reader(value.as_bytes());
         let field = |field: &str| {
             let field = field.replace('"', "");
             let (key, value) =
                 field.split_once('=').ok_or(format!("expected KEY=VALUE in place of {field:?}"))?;
             Ok((key.trim().to_lowercase(), value.to_owned()))
         };
-        text.split(is_separator).map(field).collect::<Parsed<_>>().map(Self)
+        reader.headers().map_err(text)?.iter().map(field).collect::<Parsed<_>>().map(Self)
     }
 
     pub fn take(&mut self, key: &str) -> Option<String> {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use overply_containers::Containers;
-use overply_image::Reference;
+use overply_images::parse_tag;
 
 use crate::app::App;
 use crate::failure::Failure;
@@ -35,22 +35,14 @@ pub struct Commit {
 
 impl Commit {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
-        let name = self.name.as_deref().map(Reference::parse).transpose()?;
-        if let Some(name) = name.as_ref().filter(|name| name.digest().is_some()) {
-            return Err(Failure::new(format!("cannot name an image {}: it has a digest", name.familiar())));
-        }
-        let store = app.store()?;
-        let containers = Containers::new(store);
         let commit = overply_containers::Commit {
+            name: self.name.as_deref().map(parse_tag).transpose()?,
             author: self.author.unwrap_or_default(),
             message: self.message.unwrap_or_default(),
             changes: self.change,
         };
-        let image = containers.commit(&containers.find(&self.container)?, commit)?;
-        let _naming = store.images().lock_names()?;
-        store.images().add(std::slice::from_ref(&image), name.as_slice())?;
-        store.flush()?;
-        output::line(image.id())?;
+        let containers = Containers::new(app.store()?);
+        output::line(containers.commit(&containers.find(&self.container)?, commit)?)?;
         Ok(ExitCode::SUCCESS)
     }
 }

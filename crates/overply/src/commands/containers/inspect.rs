@@ -1,13 +1,16 @@
 //! `overply inspect`. Its fields have Docker's names, so that scripts written for Docker can read them.
 
+use std::collections::HashMap;
 use std::process::ExitCode;
 
 use overply_containers::{Container, Containers, Error, Mount, Source, State};
+use overply_image::{Digest, Reference};
+use overply_images::Images;
 use overply_store::{Layer, Store, StoreImage};
 use serde_json::{Value, json};
 
-use super::times::rfc_3339;
 use crate::app::App;
+use crate::commands::times::rfc_3339;
 use crate::failure::Failure;
 use crate::output;
 
@@ -37,14 +40,21 @@ enum Kind {
 impl Inspect {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let store = app.store()?;
-        let mut found = Vec::new();
-        let code = super::for_each(&self.names, |name| self.find(store, name).map(|more| found.extend(more)));
+        let (names, mut found) = (app.images()?.names()?, Vec::new());
+        let code = output::for_each(&self.names, |name| {
+            self.find(store, name, &names).map(|more| found.extend(more))
+        });
         output::json(&Value::from(found))?;
         Ok(code)
     }
 
     /// A name with several platforms gives an image for each.
-    fn find(&self, store: &Store, name: &str) -> Result<Vec<Value>, Failure> {
+    fn find(
+        &self,
+        store: &Store,
+        name: &str,
+        names: &HashMap<Digest, Vec<Reference>>,
+    ) -> Result<Vec<Value>, Failure> {
         let containers = Containers::new(store);
         if self.kind != Some(Kind::Image) {
             match containers.find(name) {
@@ -52,12 +62,13 @@ impl Inspect {
                 found => return Ok(vec![describe_container(containers, &found?)]),
             }
         }
-        let images = store.images().find(name)?;
+        let images = Images::new(store).find(name)?;
         if images.is_empty() {
             let kinds = if self.kind.is_some() { "image" } else { "container or image" };
             return Err(Failure::new(format!("there is no {kinds} {name:?}")));
         }
-        images.iter().map(|image| describe_image(store, image)).collect()
+        let names_of = |image: &StoreImage| names.get(&image.id()).map_or(&[][..], Vec::as_slice);
+        Ok(images.iter().map(|image| describe_image(image, names_of(image))).collect())
     }
 }
 
@@ -112,12 +123,10 @@ fn describe_mount(containers: Containers<'_>, mount: &Mount) -> Value {
     })
 }
 
-fn describe_image(store: &Store, image: &StoreImage) -> Result<Value, Failure> {
-    let listed = store.images().list()?.into_iter().find(|listed| listed.record.id == image.id());
-    let (digests, tags): (Vec<_>, Vec<_>) =
-        listed.iter().flat_map(|listed| &listed.names).partition(|name| name.digest().is_some());
+fn describe_image(image: &StoreImage, names: &[Reference]) -> Value {
+    let (digests, tags): (Vec<_>, Vec<_>) = names.iter().partition(|name| name.digest().is_some());
     let config = &image.config;
-    Ok(json!({
+    json!({
         "Id": image.id(),
         "RepoTags": tags.iter().map(|name| name.familiar()).collect::<Value>(),
         "RepoDigests": digests.iter().map(|name| name.familiar()).collect::<Value>(),
@@ -130,5 +139,5 @@ fn describe_image(store: &Store, image: &StoreImage) -> Result<Value, Failure> {
         "Size": image.layers.iter().map(Layer::size).sum::<u64>(),
         "Config": config.config,
         "RootFS": { "Type": "layers", "Layers": config.rootfs.diff_ids },
-    }))
+    })
 }

@@ -15,7 +15,6 @@ mod volume;
 
 use std::process::ExitCode;
 
-use super::times;
 use crate::app::App;
 use crate::failure::Failure;
 
@@ -58,9 +57,4 @@ impl Command {
             Self::Doctor(command) => command.run(app),
         }
     }
-}
-
-/// A name that fails is reported, and does not keep the others from their turn.
-fn for_each(names: &[String], mut action: impl FnMut(&str) -> Result<(), Failure>) -> ExitCode {
-    names.iter().fold(ExitCode::SUCCESS, |code, name| action(name).map_or_else(Failure::report, |()| code))
 }

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use overply_containers::{Container, Containers, State};
+use overply_text::shortened;
 use serde_json::{Value, json};
 
-use super::times::{rfc_3339, since};
 use crate::app::App;
+use crate::commands::times::{rfc_3339, since};
 use crate::failure::Failure;
 use crate::output::{self, Table};
 
@@ -64,7 +65,7 @@ impl Ps {
 
     fn command(&self, container: &Container) -> String {
         let command = container.argv().join(" ");
-        if self.no_trunc { command } else { output::shortened(&command, COMMAND_WIDTH) }
+        if self.no_trunc { command } else { shortened(&command, COMMAND_WIDTH).into() }
     }
 }
 

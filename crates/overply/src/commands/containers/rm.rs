@@ -28,7 +28,7 @@ pub struct Rm {
 impl Rm {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let containers = Containers::new(app.store()?);
-        Ok(super::for_each(&self.containers, |name| {
+        Ok(output::for_each(&self.containers, |name| {
             match containers.remove(name, self.force, self.volumes) {
                 Ok(()) => output::line(name),
                 Err(Error::NoSuchContainer(_)) if self.force => Ok(()),

@@ -10,7 +10,7 @@ use overply_runtime::Network;
 use overply_store::StoreImage;
 
 use crate::app::App;
-use crate::commands::images::{lookup, pull};
+use crate::commands::images::pull;
 use crate::failure::Failure;
 use crate::output;
 
@@ -146,14 +146,14 @@ impl Run {
     }
 
     fn image(&self, app: &App, name: &str) -> Result<StoreImage, Failure> {
-        let (store, platform) = (app.store()?, self.platform.as_ref());
+        let (images, platform) = (app.images()?, self.platform.as_ref());
         let is_wanted = |image: &StoreImage| platform.is_none_or(|it| it.matches(&image.config.platform()));
         let must_pull = match self.pull {
-            Pull::Missing => !store.images().find(name)?.iter().any(is_wanted),
+            Pull::Missing => !images.find(name)?.iter().any(is_wanted),
             when => when == Pull::Always,
         };
         if !must_pull {
-            return lookup::find_one(store, name, platform);
+            return Ok(images.find_one(name, platform)?);
         }
         let reference = Reference::parse(name)?;
         output::status(format_args!("Pulling {}", reference.familiar()));

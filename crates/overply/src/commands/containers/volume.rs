@@ -6,8 +6,8 @@ use overply_containers::{Containers, Error};
 use overply_text::Bytes;
 use serde_json::{Value, json};
 
-use super::times::{rfc_3339, since};
 use crate::app::App;
+use crate::commands::times::{rfc_3339, since};
 use crate::failure::Failure;
 use crate::output::{self, Table};
 
@@ -77,7 +77,7 @@ impl Volume {
             Action::Create { name } => output::line(containers.create_volume(name.as_deref())?)?,
             Action::Inspect { names, .. } => return inspect(containers, &names),
             Action::Rm { force, names } => {
-                return Ok(super::for_each(&names, |name| match containers.remove_volume(name) {
+                return Ok(output::for_each(&names, |name| match containers.remove_volume(name) {
                     Ok(()) => output::line(name),
                     Err(Error::NoSuchVolume(_)) if force => Ok(()),
                     Err(error) => Err(error.into()),
@@ -115,7 +115,7 @@ fn list(containers: Containers<'_>, json: bool) -> Result<(), Failure> {
 
 fn inspect(containers: Containers<'_>, names: &[String]) -> Result<ExitCode, Failure> {
     let mut found = Vec::new();
-    let code = super::for_each(names, |name| {
+    let code = output::for_each(names, |name| {
         let volume = containers.volume(name)?;
         found.push(json!({
             "Name": volume.name,

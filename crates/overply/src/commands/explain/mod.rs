@@ -56,6 +56,11 @@ pub struct Explain {
 }
 
 impl Command {
+    pub fn uses_store(&self, app: &App) -> bool {
+        let Self::Explain(explain) = self;
+        explain.image.as_ref().is_some_and(|text| source::may_be_stored(app, text))
+    }
+
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let Self::Explain(explain) = self;
         match &explain.container {

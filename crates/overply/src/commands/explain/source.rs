@@ -38,6 +38,15 @@ pub fn open(app: &App, text: &str, platform: Option<&Platform>) -> Result<Image,
     }
 }
 
+/// Whether [`open`] looks in the store.
+pub fn may_be_stored(app: &App, text: &str) -> bool {
+    let prefixes = ["oci:", "oci-archive:", "docker-archive:", "docker-daemon:", "docker://"];
+    // Opening a store would create it.
+    let is_used = |path| std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some());
+    !prefixes.iter().any(|prefix| text.to_ascii_lowercase().starts_with(prefix))
+        && app.store_path().is_ok_and(is_used)
+}
+
 /// Splits `PATH[:NAME]`, both of which may hold colons, after the longest path that exists.
 fn split_name(text: &str) -> (&Path, Option<&str>) {
     let whole = (Path::new(text), None);
@@ -55,13 +64,11 @@ fn from_docker(name: &str, origin: &str, platform: &Platform) -> Result<Image, F
 }
 
 fn from_store(app: &App, name: &str, platform: &Platform, is_strict: bool) -> Result<Option<Image>, Failure> {
-    // Opening a store would create it.
-    let is_used = |path| std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some());
-    if !app.store_path().is_ok_and(is_used) {
+    if !may_be_stored(app, name) {
         return Ok(None);
     }
     let store = app.store()?;
-    let images = store.images().find(name)?;
+    let images = app.images()?.find(name)?;
     let foreign = images.first().filter(|_| !is_strict).cloned();
     StoreImage::select(images, platform).or(foreign).map(|image| stored::open(store, &image)).transpose()
 }

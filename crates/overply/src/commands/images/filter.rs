@@ -2,9 +2,8 @@
 
 use overply_dockerfile::Wildcard;
 use overply_image::{ImageConfig, Reference};
-use overply_store::Store;
+use overply_images::Images;
 
-use super::lookup;
 use crate::failure::Failure;
 
 /// As in Docker, one of the patterns must match, and every other condition must hold.
@@ -22,11 +21,11 @@ fn wildcard(text: &str) -> Result<Wildcard, Failure> {
 }
 
 impl Filter {
-    pub fn parse(store: &Store, pattern: Option<&str>, conditions: &[String]) -> Result<Self, Failure> {
+    pub fn parse(images: Images<'_>, pattern: Option<&str>, conditions: &[String]) -> Result<Self, Failure> {
         let mut filter = Self::default();
         filter.patterns.extend(pattern.map(wildcard).transpose()?);
         let time_of = |name| -> Result<_, Failure> {
-            Ok(Some(created(&lookup::find_one(store, name, None)?.config).unwrap_or_default()))
+            Ok(Some(created(&images.find_one(name, None)?.config).unwrap_or_default()))
         };
         for condition in conditions {
             let (key, value) = condition.split_once('=').unwrap_or_default();

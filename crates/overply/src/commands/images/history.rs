@@ -2,17 +2,16 @@
 
 use overply_image::{Digest, Platform};
 use overply_store::{Layer, StoreImage};
-use overply_text::Bytes;
+use overply_text::{Bytes, shortened};
 use serde::Serialize;
 
-use super::lookup;
 use super::style::Style;
 use crate::app::App;
 use crate::commands::times;
 use crate::failure::Failure;
 use crate::output::{self, Table};
 
-const COMMAND_CHARS: usize = 45;
+const COMMAND_WIDTH: usize = 45;
 
 /// Show the steps that made an image, the newest first
 #[derive(clap::Args)]
@@ -46,7 +45,7 @@ struct Step {
 
 impl History {
     pub fn run(self, app: &App) -> Result<(), Failure> {
-        let image = lookup::find_one(app.store()?, &self.image, self.platform.as_ref())?;
+        let image = app.images()?.find_one(&self.image, self.platform.as_ref())?;
         let steps = steps(&image);
         if self.style.json {
             return output::json(&steps);
@@ -90,9 +89,5 @@ fn steps(image: &StoreImage) -> Vec<Step> {
 }
 
 fn abridge(command: &str) -> String {
-    let line = command.split_whitespace().collect::<Vec<_>>().join(" ");
-    if line.chars().count() <= COMMAND_CHARS {
-        return line;
-    }
-    line.chars().take(COMMAND_CHARS - 1).chain(['…']).collect()
+    shortened(&command.split_whitespace().collect::<Vec<_>>().join(" "), COMMAND_WIDTH).into()
 }

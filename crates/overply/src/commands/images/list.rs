@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use overply_image::{Platform, Reference};
-use overply_store::{Layer, StoreImage};
 use overply_text::Bytes;
 use serde_json::json;
 
@@ -41,30 +40,29 @@ pub struct Images {
 }
 
 struct Listed {
-    image: StoreImage,
+    image: overply_images::Listed,
     tags: Vec<Reference>,
     digests: Vec<Reference>,
 }
 
 impl Images {
     pub fn run(self, app: &App) -> Result<(), Failure> {
-        let store = app.store()?;
-        let filter = Filter::parse(store, self.pattern.as_deref(), &self.filter)?;
+        let images = app.images()?;
+        let filter = Filter::parse(images, self.pattern.as_deref(), &self.filter)?;
         let mut listed = Vec::new();
-        for entry in store.images().list()? {
-            let Some(image) = store.images().get(entry.record.id)? else { continue };
-            if filter.admits_image(&image.config, &entry.names) {
-                let (mut tags, digests): (Vec<_>, _) =
-                    entry.names.into_iter().partition(|name| name.tag().is_some());
-                tags.retain(|name| filter.admits_name(name));
-                listed.push(Listed { image, tags, digests });
-            }
+        for image in
+            images.list()?.into_iter().filter(|image| filter.admits_image(&image.config, &image.names))
+        {
+            let (mut tags, digests): (Vec<_>, _) =
+                image.names.iter().cloned().partition(|name| name.tag().is_some());
+            tags.retain(|name| filter.admits_name(name));
+            listed.push(Listed { image, tags, digests });
         }
         listed.sort_by_cached_key(|entry| Reverse(created(&entry.image.config)));
         if self.style.json {
             output::json(&listed.iter().map(Listed::to_json).collect::<Vec<_>>())
         } else if self.style.quiet {
-            listed.iter().try_for_each(|entry| output::line(self.style.id(entry.image.id())))
+            listed.iter().try_for_each(|entry| output::line(self.style.id(entry.image.id)))
         } else {
             output::line(self.table(&listed))
         }
@@ -78,7 +76,7 @@ impl Images {
         for entry in listed {
             let config = &entry.image.config;
             for [repository, tag, digest] in entry.name_cells() {
-                let (id, size) = (self.style.id(entry.image.id()), Bytes(entry.size()).to_string());
+                let (id, size) = (self.style.id(entry.image.id), Bytes(entry.image.size).to_string());
                 let age = times::age(config.created.as_deref());
                 table.row(keep(
                     [repository, tag, digest, id, age, size, config.platform().to_string()],
@@ -95,10 +93,6 @@ fn keep<T, const N: usize>(cells: [T; N], shown: [bool; N]) -> Vec<T> {
 }
 
 impl Listed {
-    fn size(&self) -> u64 {
-        self.image.layers.iter().map(Layer::size).sum()
-    }
-
     /// Repository, tag and digest: a row for each tag, or one for an image that has none.
     fn name_cells(&self) -> Vec<[String; 3]> {
         let cells = |name: &Reference| {
@@ -116,12 +110,12 @@ impl Listed {
         let familiar = |names: &[Reference]| names.iter().map(Reference::familiar).collect::<Vec<_>>();
         let config = &self.image.config;
         json!({
-            "id": self.image.id(),
+            "id": self.image.id,
             "tags": familiar(&self.tags),
             "digests": familiar(&self.digests),
             "created": config.created,
             "platform": config.platform().to_string(),
-            "size": self.size(),
+            "size": self.image.size,
             "labels": config.config.labels,
         })
     }

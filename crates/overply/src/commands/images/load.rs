@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use overply_image::{Export, Layout, Platform, Reference};
-use overply_store::{Store, StoreImage};
 use serde_json::json;
 
 use crate::app::App;
@@ -43,24 +42,7 @@ impl Load {
             Some(path) => Layout::open_archive(path, store.root())?,
             None => Layout::read_archive(io::stdin().lock(), "standard input", store.root())?,
         };
-        let mut exports = layout.exports()?;
-        if let Some(platform) = &self.platform {
-            for export in &mut exports {
-                export.images = Vec::from_iter(export.image_for(platform).cloned());
-            }
-            exports.retain(|export| !export.images.is_empty());
-            if exports.is_empty() {
-                return Err(Failure::new(format!("the archive holds no image for {platform}")));
-            }
-        }
-        // No name changes unless every layer is sound.
-        let unpacked = exports.iter().map(|export| unpack(store, export)).collect::<Result<Vec<_>, _>>()?;
-        let _naming = store.images().lock_names()?;
-        for (export, images) in exports.iter().zip(&unpacked) {
-            store.images().add(images, &export.names)?;
-        }
-        store.flush()?;
-        self.report(&exports)
+        self.report(&app.images()?.load(&layout, self.platform.as_ref())?)
     }
 
     fn report(&self, exports: &[Export]) -> Result<(), Failure> {
@@ -81,8 +63,4 @@ impl Load {
         }
         if self.json { output::json(&entries) } else { Ok(()) }
     }
-}
-
-fn unpack(store: &Store, export: &Export) -> Result<Vec<StoreImage>, Failure> {
-    export.images.iter().map(|image| Ok(store.images().import(image)?)).collect()
 }

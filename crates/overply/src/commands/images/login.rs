@@ -1,6 +1,6 @@
 //! `overply login`.
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 
 use overply_registry::SavedIn;
 use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
@@ -90,7 +90,7 @@ fn ask(question: &str, echo: bool) -> Result<String, Failure> {
     during.local_modes.insert(LocalModes::ECHONL | LocalModes::ICANON);
     during.special_codes[SpecialCodeIndex::VEOL] = interrupt;
     termios::tcsetattr(&input, OptionalActions::Now, &during)?;
-    let _ = write!(io::stderr(), "{question}: ");
+    output::progress(&format!("{question}: "));
     let mut line = [0; LINE_BYTES];
     let count = rustix::io::read(&input, &mut line);
     termios::tcsetattr(&input, OptionalActions::Now, &before)?;

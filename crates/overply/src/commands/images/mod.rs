@@ -6,7 +6,6 @@ mod list;
 mod load;
 mod login;
 mod logout;
-pub mod lookup;
 pub mod pull;
 mod push;
 mod rmi;

@@ -1,14 +1,12 @@
 //! `overply pull`.
 
-use overply_image::{Digest, Platform, Reference};
-use overply_registry::Resolved;
-use overply_store::StoreImage;
+use overply_image::{Platform, Reference};
+use overply_images::{Pulled, names_to_pull};
 use serde_json::json;
 
-use super::lookup;
 use crate::app::App;
 use crate::failure::Failure;
-use crate::{output, transfers};
+use crate::{live, output};
 
 /// Fetch an image from a registry, and unpack it
 #[derive(clap::Args)]
@@ -34,19 +32,11 @@ pub struct Pull {
     json: bool,
 }
 
-pub struct Pulled {
-    pub image: StoreImage,
-    /// Of the index, if the registry has one, or else of the manifest.
-    pub digest: Digest,
-    /// Whether the name stood for another image before, or for none.
-    pub is_new: bool,
-}
-
 impl Pull {
     pub fn run(self, app: &App) -> Result<(), Failure> {
         let mut entries = Vec::new();
-        for name in self.names(app)? {
-            let Pulled { image, digest, is_new } = pull(app, &name, self.platform.as_ref(), self.quiet)?;
+        for name in names_to_pull(app.registry()?, &self.name, self.all_tags)? {
+            let Pulled { image, digest, is_new, .. } = pull(app, &name, self.platform.as_ref(), self.quiet)?;
             if self.json {
                 entries.push(json!({
                     "name": name.familiar(),
@@ -65,39 +55,15 @@ impl Pull {
         }
         if self.json { output::json(&entries) } else { Ok(()) }
     }
-
-    fn names(&self, app: &App) -> Result<Vec<Reference>, Failure> {
-        let name = Reference::parse(&self.name)?;
-        if !self.all_tags {
-            return Ok(vec![name]);
-        }
-        let repository = lookup::whole_repository(&self.name)?;
-        // A connection may start a thread, after which the store cannot be opened.
-        app.store()?;
-        Ok(app.registry()?.tags(&repository)?)
-    }
 }
 
-/// Leaves the image in the store, unpacked, under its name and its digest.
 pub fn pull(
     app: &App,
     name: &Reference,
     platform: Option<&Platform>,
     quiet: bool,
 ) -> Result<Pulled, Failure> {
-    let store = app.store()?;
-    let (client, _display) = transfers::watch(app.registry()?, quiet);
-    let wanted = platform.cloned().unwrap_or_else(Platform::host);
-    let Resolved { image, digest } = client.resolve(name, &wanted)?;
-    if !wanted.matches(&image.platform()) {
-        let mismatch = format!("{} is made for {}, not for {wanted}", name.familiar(), image.platform());
-        match platform {
-            Some(_) => return Err(Failure::new(mismatch)),
-            None => output::hint(mismatch),
-        }
-    }
-    let image = store.images().import(&image)?;
-    let is_new = store.images().add_pulled(&image, name, digest)?;
-    store.flush()?;
-    Ok(Pulled { image, digest, is_new })
+    let pulled = app.images()?.pull(&live::watched(app.registry()?, quiet), name, platform)?;
+    pulled.mismatch.iter().for_each(output::hint);
+    Ok(pulled)
 }

@@ -1,8 +1,5 @@
 //! `overply tag`.
 
-use overply_image::Reference;
-
-use super::lookup;
 use crate::app::App;
 use crate::failure::Failure;
 
@@ -20,13 +17,6 @@ pub struct Tag {
 
 impl Tag {
     pub fn run(self, app: &App) -> Result<(), Failure> {
-        let target = Reference::parse(&self.target)?;
-        if target.digest().is_some() {
-            return Err(Failure::new(format!("cannot tag as {}: a tag has no digest", self.target)));
-        }
-        let store = app.store()?;
-        let _naming = store.images().lock_names()?;
-        store.images().add(&lookup::find_all(store, &self.source)?, &[target])?;
-        Ok(store.flush()?)
+        Ok(app.images()?.tag(&self.source, &self.target)?)
     }
 }

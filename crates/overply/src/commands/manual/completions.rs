@@ -1,10 +1,9 @@
 //! `overply completions`.
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 use clap_complete::Shell;
 
 use super::pages::with_descendants;
-use crate::cli::Cli;
 use crate::failure::Failure;
 use crate::output;
 
@@ -20,9 +19,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<(), Failure> {
+    pub fn run(self, mut root: Command) -> Result<(), Failure> {
         // Not straight to stdout: the generator panics on a closed pipe.
-        let (mut root, mut bytes) = (Cli::command(), Vec::new());
+        let mut bytes = Vec::new();
         clap_complete::generate(self.shell, &mut root, "overply", &mut bytes);
         let mut script = String::from_utf8_lossy(&bytes).into_owned();
         if self.shell == Shell::Zsh {

@@ -1,8 +1,8 @@
 //! What is generated from the command line's own definition.
 
 mod completions;
-mod markdown;
-mod pages;
+pub mod markdown;
+pub mod pages;
 
 use std::process::ExitCode;
 
@@ -15,10 +15,10 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self) -> Result<ExitCode, Failure> {
+    pub fn run(self, root: clap::Command) -> Result<ExitCode, Failure> {
         match self {
-            Self::Completions(args) => args.run(),
-            Self::Manual(args) => args.run(),
+            Self::Completions(args) => args.run(root),
+            Self::Manual(args) => args.run(root),
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -100,5 +100,5 @@ fn progress_is_plain_lines_unless_a_terminal_is_asked_for() {
     let plain = sandbox.build(dockerfile, &[]).succeeds().stderr;
     assert!(plain.contains("#1 | red\n") && plain.contains("1 / 0 B") && !plain.contains('\x1b'), "{plain}");
     let live = sandbox.build(dockerfile, &["--no-cache", "--progress", "tty"]).succeeds().stderr;
-    assert!(live.contains("  | red\n") && live.contains("\x1b[J"), "{live}");
+    assert!(live.contains("  | red\n") && live.contains("0s  [") && live.contains("\x1b[2K"), "{live}");
 }

@@ -9,7 +9,7 @@ use overply_runtime::Stream;
 use overply_tree::{Costs, Totals};
 use serde_json::{Value, json};
 
-use super::Task;
+use super::task::Task;
 use crate::output::escape_json;
 use crate::snippet::SourceFile;
 

@@ -1,44 +1,38 @@
 //! Progress as lines of text. On a terminal, what is still running stays below them and is redrawn.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 
+use indicatif::ProgressBar;
 use overply_builder::Event;
-use overply_registry::Transfer;
 use overply_text::Printable;
 
-use super::{Task, seconds};
-use crate::live::LiveLines;
+use super::task::{Task, seconds};
+use crate::live::Live;
 use crate::snippet::{Severity, SourceFile};
-use crate::transfers::{InTransit, LOG_EVERY, describe};
 
 pub(super) struct Lines {
+    pub live: Live,
     is_live: bool,
-    is_paused: bool,
-    in_transit: InTransit,
-    live: LiveLines,
+    /// A clock for each task that is running.
+    clocks: BTreeMap<usize, ProgressBar>,
     /// The task whose title stands over the last lines.
     titled: Option<usize>,
 }
 
-/// Each method gives what to write.
 impl Lines {
     pub fn new(is_live: bool) -> Self {
-        let in_transit = InTransit::new(Instant::now());
-        Self { is_live, is_paused: false, in_transit, live: LiveLines::default(), titled: None }
+        Self { live: Live::new(is_live, "  "), is_live, clocks: BTreeMap::new(), titled: None }
     }
 
-    pub fn event(
-        &mut self,
-        event: Event<'_>,
-        tasks: &BTreeMap<usize, Task>,
-        source: Option<&SourceFile>,
-    ) -> String {
+    pub fn event(&mut self, event: Event<'_>, tasks: &BTreeMap<usize, Task>, source: Option<&SourceFile>) {
         let title = |id| tasks.get(&id).map(|task| Printable(&task.title()).to_string()).unwrap_or_default();
         let (id, line) = match event {
-            Event::Dockerfile { .. } => return String::new(),
-            Event::Transfer(transfer) => return self.transfer(transfer),
-            Event::Started { .. } if self.is_live => return String::new(),
+            Event::Dockerfile { .. } => return,
+            Event::Transfer(transfer) => return self.live.show_transfer(transfer),
+            Event::Started { id, .. } if self.is_live => {
+                self.clocks.insert(id, self.live.add("{elapsed:>4}  {wide_msg}", title(id)));
+                return;
+            }
             Event::Started { id, .. } => (id, title(id)),
             Event::CacheMiss { id, reason } => (id, format!("cache miss: {}", Printable(reason))),
             Event::Output { id, line, .. } => (id, format!("| {}", Printable(&without_styles(line)))),
@@ -50,50 +44,32 @@ impl Lines {
                     Some((source, span)) => source.annotate(Severity::Warning, message, span),
                     None => format!("warning: {}", Printable(message)),
                 };
-                return format!("{}{text}\n", self.live.erase());
+                return self.live.print(text);
             }
             Event::ShellOpened => {
-                return self.pause()
-                    + "The step failed. This shell is in its container; exit ends the build.\n";
+                self.live.end();
+                return self
+                    .live
+                    .print("The step failed. This shell is in its container; exit ends the build.");
             }
         };
         if !self.is_live {
-            return format!("#{id} {line}\n");
+            return self.live.print(format_args!("#{id} {line}"));
         }
         let has_ended = matches!(event, Event::Finished { .. } | Event::Failed { .. });
         let text = match (self.titled.replace(id) == Some(id), has_ended) {
-            (true, _) => format!("  {line}\n"),
-            (false, true) => format!("{}: {line}\n", title(id)),
-            (false, false) => format!("{}\n  {line}\n", title(id)),
+            (true, _) => format!("  {line}"),
+            (false, true) => format!("{}: {line}", title(id)),
+            (false, false) => format!("{}\n  {line}", title(id)),
         };
-        self.live.erase() + &text
+        if has_ended && let Some(clock) = self.clocks.remove(&id) {
+            self.live.remove(&clock);
+        }
+        self.live.print(text);
     }
 
-    fn transfer(&mut self, transfer: Transfer) -> String {
-        if self.in_transit.note(transfer) {
-            return format!("{}  {}\n", self.live.erase(), describe(&transfer, false));
-        }
-        if self.is_live || !self.in_transit.is_due(LOG_EVERY, Instant::now()) {
-            return String::new();
-        }
-        self.in_transit.lines(false).map(|line| format!("  {line}\n")).collect()
-    }
-
-    pub fn redraw(&mut self, tasks: &BTreeMap<usize, Task>) -> String {
-        if self.is_paused {
-            return String::new();
-        }
-        let running = tasks.values().filter(|task| task.outcome.is_none() && !task.has_failed);
-        let running = running.map(|task| {
-            format!("{:5.1} s  {}", task.started.elapsed().as_secs_f64(), Printable(&task.title()))
-        });
-        self.live.draw(running.chain(self.in_transit.lines(true).map(|line| format!("  {line}"))))
-    }
-
-    /// Erases what is live, and draws no more.
-    pub fn pause(&mut self) -> String {
-        self.is_paused = true;
-        self.live.erase()
+    pub fn redraw(&self) {
+        self.clocks.values().for_each(ProgressBar::tick);
     }
 }
 

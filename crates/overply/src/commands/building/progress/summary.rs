@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use overply_builder::Built;
-use overply_text::{Bytes, Count, counted};
+use overply_text::{Bytes, Count, counted, shortened};
 use overply_tree::{Costs, Totals};
 
-use super::{Task, seconds};
-use crate::output::{Table, shortened};
+use super::task::{Task, seconds};
+use crate::output::Table;
 
 const STEP_WIDTH: usize = 46;
 
@@ -17,7 +17,7 @@ pub(super) fn render<'a>(tasks: impl Iterator<Item = &'a Task>, built: &Built, t
         let time = if outcome.cached { "cached".to_owned() } else { seconds(outcome.time) };
         let Costs { added, moved, metadata_only, copied_up, deleted } = outcome.costs;
         let costs = [added, moved, metadata_only, copied_up, deleted].map(cell);
-        table.row([shortened(&task.title(), STEP_WIDTH), time].into_iter().chain(costs));
+        table.row([shortened(&task.title(), STEP_WIDTH).into(), time].into_iter().chain(costs));
     }
     let mut text = format!("\n{table}\n\n");
     for image in &built.images {

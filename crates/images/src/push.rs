@@ -1,0 +1,63 @@
+//! Images that go to a registry.
+
+use overply_image::{Compression, Descriptor, Export, Platform, Reference};
+use overply_registry::Client;
+use overply_store::{ImageRecord, LayerForm};
+
+use crate::names::parse_repository;
+use crate::{Error, Images, Result};
+
+impl Images<'_> {
+    /// Pushes the stored tag that `text` is, or with `all_tags` each tag of that repository, one for each
+    /// item that is taken. The images are then known by their digest too.
+    pub fn push(
+        &self,
+        client: &Client,
+        text: &str,
+        all_tags: bool,
+        platform: Option<&Platform>,
+        compression: Compression,
+    ) -> Result<impl Iterator<Item = Result<(Reference, Descriptor)>>> {
+        if Reference::parse(text)?.digest().is_some() {
+            return Err(Error::PushOfDigest(text.into()));
+        }
+        let names = if all_tags {
+            self.tags_of(&parse_repository(text)?)?
+        } else {
+            Vec::from_iter(self.identify(text)?.0)
+        };
+        if names.is_empty() {
+            return Err(Error::NothingToPush(text.into()));
+        }
+        self.note_origins(client)?;
+        Ok(names.into_iter().map(move |name| {
+            let images = self.find_some(&name.familiar(), platform)?;
+            let pushed = client.push_all(&name, &self.export(&images, &[], compression)?.images)?;
+            self.add(&images, &[name.with_digest(pushed.digest)])?;
+            Ok((name, pushed))
+        }))
+    }
+
+    /// Pushes images that need not be in the store, under each of their names.
+    pub fn push_export(&self, client: &Client, export: &Export) -> Result<()> {
+        self.note_origins(client)?;
+        for name in &export.names {
+            client.push_all(name, &export.images)?;
+        }
+        Ok(())
+    }
+
+    /// Tells the client which repositories images came from or went to, so that it can mount their blobs.
+    fn note_origins(&self, client: &Client) -> Result<()> {
+        let names = self.names()?;
+        for (_, ImageRecord { id, layers, .. }) in self.store.records().list()? {
+            let blobs = Vec::from_iter(layers.into_iter().filter_map(|layer| match layer.form {
+                LayerForm::Blob(blob) => Some(*blob),
+                LayerForm::Deferred { .. } => None,
+            }));
+            let pinned = names.get(&id).into_iter().flatten().filter(|name| name.digest().is_some());
+            pinned.for_each(|name| client.note_origin(name, &blobs));
+        }
+        Ok(())
+    }
+}
