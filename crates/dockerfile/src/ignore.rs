@@ -80,8 +80,11 @@ impl Ignore {
             if rules.len() >= MAX_IGNORE_RULES {
                 return Err(IgnoreError::TooLarge);
             }
-            let invalid =
-                |cause| IgnoreError::Pattern { line, pattern: text.chars().take(200).collect(), cause };
+            let invalid = |cause| IgnoreError::Pattern {
+                line,
+                pattern: overply_text::shortened(text, 200).into(),
+                cause,
+            };
             rules.push(IgnoreRule::new(line, text).map_err(invalid)?);
         }
         Ok(Self { rules })

@@ -99,9 +99,7 @@ fn instruction(line: Line, reader: &mut Reader<'_>, is_trigger: bool) -> Result<
 }
 
 fn unknown_instruction(written: &str, span: Span) -> Error {
-    const SHOWN_CHARACTERS: usize = 60;
-    let shown: String = written.chars().take(SHOWN_CHARACTERS).collect();
-    let error = Error::new(span, format!("unknown instruction `{shown}`"));
+    let error = Error::new(span, format!("unknown instruction `{}`", overply_text::shortened(written, 60)));
     if written.starts_with(['&', '|', '-']) {
         return error.with_hint("the line before may lack its continuation character");
     }

@@ -232,7 +232,7 @@ fn stage_name(stage: &syntax::Stage, index: usize) -> String {
 fn in_trigger(error: PlanError, trigger: &str, from: Span) -> PlanError {
     match error {
         PlanError::Dockerfile(error) => {
-            let shown: String = trigger.lines().next().unwrap_or_default().chars().take(200).collect();
+            let shown = overply_text::shortened(trigger.lines().next().unwrap_or_default(), 200);
             let message = format!("in the trigger `ONBUILD {shown}`: {}", error.message);
             Error { message, span: from, hint: error.hint }.into()
         }

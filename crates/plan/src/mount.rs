@@ -120,9 +120,12 @@ struct MountOptions {
 impl MountOptions {
     fn read(flag: &Flag) -> Result<Self, Error> {
         let mut options = Self { pairs: Vec::new(), span: flag.span };
-        for field in fields(&flag.value) {
+        // An instruction holds no NUL.
+        let mut reader =
+            csv::ReaderBuilder::new().terminator(csv::Terminator::Any(0)).from_reader(flag.value.as_bytes());
+        for field in reader.headers().map_err(|error| options.error(error.to_string()))? {
             let (written, value) =
-                field.split_once('=').map_or((&*field, None), |(key, value)| (key, Some(value)));
+                field.split_once('=').map_or((field, None), |(key, value)| (key, Some(value)));
             let written = written.to_ascii_lowercase();
             let main = match written.as_str() {
                 "dst" | "destination" => "target",
@@ -199,20 +202,4 @@ impl MountOptions {
             Bytes::parse_binary(value).ok_or_else(|| self.invalid("size", value, "a size such as 64m"))?;
         Ok((bytes > 0).then_some(bytes))
     }
-}
-
-/// Splits at commas. As in CSV, a field that starts with a double quote runs to the next lone one.
-fn fields(text: &str) -> Vec<String> {
-    let (mut fields, mut field, mut quoted) = (Vec::new(), String::new(), false);
-    let mut characters = text.chars().peekable();
-    while let Some(character) = characters.next() {
-        match character {
-            '"' if quoted && characters.next_if_eq(&'"').is_some() => field.push('"'),
-            '"' if quoted || field.is_empty() => quoted = !quoted,
-            ',' if !quoted => fields.push(std::mem::take(&mut field)),
-            _ => field.push(character),
-        }
-    }
-    fields.push(field);
-    fields
 }
