@@ -18,7 +18,7 @@ pub(crate) use self::definition::{RunSettings, define, define_bind};
 use crate::options::Layering;
 
 /// Raised when steps give other files than they did, so that older results are not served.
-const KEY_VERSION: u32 = 1;
+const KEY_VERSION: u32 = 2;
 
 /// What a record is filed under.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! `keys.txt` has the records that release 0.1.0 wrote for each stage of `keys.Dockerfile`. A key that
+//! `keys.txt` has the records that a build writes for each stage of `keys.Dockerfile`. A key that
 //! changes makes every cache miss, so none may without a new `KEY_VERSION`.
 
 use std::fs::{self, File, Permissions};
@@ -61,7 +61,7 @@ fn records_of(target: &str, engine: Option<&'static str>, hosts: &[&str]) -> Str
 }
 
 #[test]
-fn keys_are_as_released() {
+fn keys_stay_as_they_are() {
     let targets = ["workdir", "copy", "copy-flags", "copy-link", "add", "run", "run-script", "run-mounts"];
     let plain = targets.map(|target| records_of(target, None, &[])).concat();
     let found = plain + &records_of("run", Some("classic"), &["b", "a"]);
