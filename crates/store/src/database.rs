@@ -9,7 +9,7 @@ use overply_tree::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use crate::row::SnapshotRow;
-use crate::{Format, Held, Result, SnapshotId};
+use crate::{Format, Held, Result, SnapshotId, StoreError};
 
 const SCHEMA: &str = "
     CREATE TABLE snapshots (
@@ -55,6 +55,13 @@ pub(crate) struct Database(Connection);
 impl Database {
     /// Only one process may open at a time: turning on WAL does not wait for other connections.
     pub fn open(path: &Path) -> Result<Self> {
+        // SQLite does not say why it could not create its files.
+        let lacks_inodes =
+            || rustix::fs::statvfs(path).is_ok_and(|disk| disk.f_files > 0 && disk.f_favail == 0);
+        Self::connect(path).map_err(|error| if lacks_inodes() { StoreError::DatabaseFull } else { error })
+    }
+
+    fn connect(path: &Path) -> Result<Self> {
         let connection = Connection::open(path)?;
         connection.busy_timeout(Duration::from_secs(600))?;
         connection.execute_batch(

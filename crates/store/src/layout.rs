@@ -7,16 +7,10 @@ use std::path::{Path, PathBuf};
 
 use overply_disk::OrDiskError;
 use overply_image::Digest;
-use rustix::fs::FallocateFlags;
 
 use crate::{FORMAT_VERSION, Result, StoreError};
 
 const FORMAT_FILE: &str = "format";
-/// Opening the database and deleting from it take space, which a full disk gets from this reserve.
-const RESERVE_BYTES: u64 = 8 << 20;
-/// Asked for in such parts, so that a disk with less gives what it has.
-const RESERVE_PART_BYTES: u64 = 256 << 10;
-
 pub(crate) struct Layout {
     root: PathBuf,
 }
@@ -116,23 +110,6 @@ impl Layout {
     pub fn has_data(&self) -> bool {
         self.pool().exists() || self.snapshots().exists()
     }
-
-    pub fn fill_reserve(&self) {
-        let filled = self.open_reserve().and_then(|reserve| {
-            for start in (reserve.metadata()?.len()..RESERVE_BYTES).step_by(RESERVE_PART_BYTES as usize) {
-                let length = RESERVE_PART_BYTES.min(RESERVE_BYTES - start);
-                rustix::fs::fallocate(&reserve, FallocateFlags::empty(), start, length)?;
-            }
-            Ok(())
-        });
-        if let Err(error) = filled {
-            tracing::debug!(%error, "the reserve stays short");
-        }
-    }
-
-    fn open_reserve(&self) -> io::Result<File> {
-        File::options().write(true).create(true).truncate(false).open(self.root.join("reserve"))
-    }
 }
 
 /// Private to the store's owner. It may exist already.
@@ -180,22 +157,4 @@ impl Drop for TemporaryDirectory {
             tracing::warn!(%error, "left for the next collection");
         }
     }
-}
-
-/// Makes room on a full disk to open the store at `root` and remove things from it. Half of the
-/// reserve stays for the next command, because whatever filled the disk may take this half too.
-pub fn draw_on_reserve(root: &Path) -> Result<()> {
-    let drawn = Layout::open(root)?.open_reserve().and_then(|reserve| {
-        let disk = rustix::fs::fstatvfs(&reserve)?;
-        if disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE_BYTES {
-            return Ok(());
-        }
-        reserve.set_len(reserve.metadata()?.len() / 2)?;
-        // Some filesystems hand out freed blocks only after their next commit.
-        reserve.sync_all()
-    });
-    if let Err(error) = drawn {
-        tracing::debug!(%error, "going on without the reserve");
-    }
-    Ok(())
 }

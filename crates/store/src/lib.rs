@@ -4,7 +4,7 @@
 //! format               the version of this layout
 //! overply.db           records, what each holds, and the list of snapshots
 //! leases               an empty file, locked byte by byte
-//! reserve              space that is given up so that a full disk can be cleared
+//! reserve*             space and inodes that are given up so that a full disk can be cleared
 //! blobs/sha256/HEX     compressed layers, configurations, manifests and lists of changes
 //! contexts/            content hashes of build contexts
 //! tmp/ID/              unfinished files
@@ -39,6 +39,7 @@ mod mount;
 mod pieces;
 mod publish;
 mod records;
+mod reserve;
 mod row;
 mod snapshot;
 mod snapshots;
@@ -59,10 +60,11 @@ pub use crate::handle::StoreOptions;
 pub use crate::id::{Held, SnapshotId};
 pub use crate::images::{ImageRecord, StoreImage, StoredImages};
 pub use crate::layers::{Layer, LayerForm, Layers};
-pub use crate::layout::{draw_on_reserve, remove_directory};
+pub use crate::layout::remove_directory;
 pub use crate::lease::NamedLock;
 pub use crate::mount::Durability;
 pub use crate::records::{Edits, Record, Records};
+pub use crate::reserve::draw_on_reserve;
 pub use crate::row::Format;
 pub use crate::snapshot::Snapshot;
 pub use crate::snapshots::{Snapshots, Written};

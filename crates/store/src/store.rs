@@ -98,7 +98,7 @@ impl Store {
 
     /// Sets space aside for [`crate::draw_on_reserve`], as far as the filesystem can.
     pub fn fill_reserve(&self) {
-        self.0.layout().fill_reserve();
+        crate::reserve::fill(self.root());
     }
 
     /// Waits until nobody else, in any process, holds the lock called `name`.

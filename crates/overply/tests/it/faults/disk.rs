@@ -28,7 +28,7 @@ pub fn with_own_mounts(engine: &str, pool: &str, test: impl FnOnce(&Sandbox) + S
 /// `kind` is `ext4` or `xfs`.
 pub fn format(image: &Path, kind: &str, megabytes: u64) {
     File::create(image).unwrap().set_len(megabytes << 20).unwrap();
-    let options: &[&str] = if kind == "ext4" { &["-b", "4096", "-m", "0"] } else { &[] };
+    let options: &[&str] = if kind == "ext4" { &["-b", "4096", "-m", "0", "-N", "4096"] } else { &[] };
     stdout_of(
         Command::new(find_program(&format!("mkfs.{kind}")).unwrap()).arg("-q").args(options).arg(image),
     );

@@ -29,17 +29,28 @@ fn space_is_freed_on_a_full_disk_without_the_pool() {
     disk::with_own_mounts("overlay", "off", free_space);
 }
 
+#[test]
+fn space_is_freed_with_no_free_inodes() {
+    for pool in ["auto", "off"] {
+        disk::with_own_mounts("overlay", pool, |sandbox| {
+            free_space_after(sandbox, "cd ../disk; while true > filler.$$.$((n += 1)); do :; done");
+        });
+    }
+}
+
 fn free_space(sandbox: &Sandbox) {
+    let allocate = "while fallocate -l $size $(mktemp ../disk/filler.XXXXXX); do :; done";
+    free_space_after(sandbox, &format!("for size in 10M 1M 64K 4K; do sync -f ../disk; {allocate}; done"));
+}
+
+fn free_space_after(sandbox: &Sandbox, filling: &str) {
     disk::format(&sandbox.path("disk.ext4"), "ext4", 400);
     disk::mount(&sandbox.path("disk.ext4"), &sandbox.path("disk"));
     let run = |words: &str| sandbox.run(&words.split(' ').collect::<Vec<_>>());
     sandbox.build("FROM base\nRUN head -c 4m /dev/urandom > /large", &["-t", "app"]).succeeds();
     run("run --name old -v data:/data app cp /large /copy").succeeds();
     // What one command frees is taken again before the next.
-    let fill = || {
-        let allocate = "while fallocate -l $size $(mktemp ../disk/filler.XXXXXX); do :; done";
-        sandbox.shell(&format!("for size in 10M 1M 64K 4K; do sync -f ../disk; {allocate}; done"))
-    };
+    let fill = || sandbox.shell(filling);
     fill();
     run("volume create more").fails_with(&["space left"]);
     for words in ["ps -a", "rm old", "volume rm data", "rmi app", "prune"] {
@@ -51,7 +62,7 @@ fn free_space(sandbox: &Sandbox) {
         assert_eq!(space[kind]["bytes"], 0, "{space}");
     }
 
-    sandbox.shell("rm ../disk/filler.*");
+    sandbox.shell("find ../disk -maxdepth 1 -name 'filler.*' -delete");
     workload::write_edition(sandbox, 1);
     workload::assert_sound(sandbox);
     assert_eq!(sandbox.path("disk/store/reserve").metadata().unwrap().len(), 8 << 20);
