@@ -46,8 +46,14 @@ impl BaseImage {
     pub fn snapshot(&self, services: &Services) -> Result<Snapshot> {
         let store = &services.store;
         let mut unpacked = self.unpacked.lock();
-        if let Some(id) = unpacked.or(self.image.snapshot.map(Some)) {
+        if let Some(id) = *unpacked {
             return Ok(store.snapshots().open(id)?);
+        }
+        if self.image.snapshot.is_some() {
+            return Ok(store
+                .images()
+                .snapshot(&self.image)
+                .inspect(|snapshot| *unpacked = Some(snapshot.id()))?);
         }
         let verb = if self.remote.is_some() { "pull" } else { "open" };
         let snapshot = services.reporter.task(&format!("{verb} {}", self.name), || match &self.remote {

@@ -133,7 +133,7 @@ impl Containers<'_> {
         let tree = Tree::new(Meta::default(), Directory::new(vec![Arc::new(copy)]));
         let changes = overply_tree::diff(&Tree::default(), &tree)?;
         let root = overply_disk::open_directory(&aside)?;
-        let options = WriteOptions { keep_owners: true, hash_all: false };
+        let options = WriteOptions { keep_owners: true, ..WriteOptions::default() };
         overply_disk::write_changes(root.as_fd(), &changes, &*self.store.snapshots().content()?, options)?;
         if source.contents.totals().bytes > 0 {
             // A database takes the files that it finds to be on disk already.

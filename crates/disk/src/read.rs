@@ -24,9 +24,15 @@ pub fn list_directory(directory: BorrowedFd<'_>) -> io::Result<Vec<CString>> {
     Ok(names)
 }
 
-/// Whether images carry the attribute. The rest belong to the host or to OverlayFS.
+/// Whether trees carry the attribute. The rest belong to the host or to OverlayFS.
 pub fn is_carried_xattr(name: &[u8]) -> bool {
-    name == b"security.capability" || (name.starts_with(b"user.") && !name.starts_with(b"user.overlay."))
+    name == b"security.capability"
+        || is_acl(name)
+        || (name.starts_with(b"user.") && !name.starts_with(b"user.overlay."))
+}
+
+pub(crate) fn is_acl(name: &[u8]) -> bool {
+    matches!(name, b"system.posix_acl_access" | b"system.posix_acl_default")
 }
 
 /// One entry of an open directory.
@@ -64,7 +70,7 @@ impl<'a> HostEntry<'a> {
         Ok(xattr::get(self.directory, &self.name, name)?)
     }
 
-    /// The values of those `names` that images carry.
+    /// The values of those `names` that trees carry.
     pub fn carried_xattrs(&self, names: &[Vec<u8>]) -> io::Result<Xattrs> {
         let carried = names.iter().filter(|name| is_carried_xattr(name));
         carried.map(|name| Ok((name.clone(), self.xattr(name)?))).collect()

@@ -12,9 +12,10 @@ use overply_tree::{
     Change, ContentId, ContentReader, Device, Entry, Kind, LinkId, Meta, Placement, TreePath,
 };
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid};
+use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
+use crate::read::is_acl;
 use crate::{DiskError, OrDiskError, copy_content, open_directory_beneath};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +25,8 @@ pub struct WriteOptions {
     pub keep_owners: bool,
     /// Hash every file as it is copied. Files from outside the store always are.
     pub hash_all: bool,
+    /// Write no data, and have OverlayFS take it from the file at the same path in the layers below.
+    pub as_metacopy: bool,
 }
 
 /// Deletions become OverlayFS whiteouts. What is in the way is replaced; directories merge.
@@ -118,6 +121,11 @@ impl Writer<'_> {
                 let mode = Mode::from_raw_mode(entry.meta.mode & 0o777);
                 let file =
                     File::from(replacing(parent, name, || rustix::fs::openat(parent, name, flags, mode))?);
+                if self.options.as_metacopy {
+                    file.set_len(data.size)?;
+                    rustix::fs::fsetxattr(&file, "trusted.overlay.metacopy", b"", XattrFlags::empty())?;
+                    return self.set_meta(parent, name, entry, Some(&file));
+                }
                 let is_outside = matches!(data.placement, Placement::Host { .. });
                 let must_hash = is_outside || (self.options.hash_all && data.id.is_none());
                 if let Some(hash) = copy_content(self.reader, data, &file, 0, must_hash)? {
@@ -163,13 +171,16 @@ impl Writer<'_> {
             match overply_sys::xattr::set(parent, name, attribute, value) {
                 // The kernel allows user attributes on files and directories alone.
                 Err(Errno::OPNOTSUPP | Errno::PERM) if attribute.starts_with(b"user.") => {}
+                // Not every filesystem or kind of file takes an ACL, and a user namespace may not map its ids.
+                Err(Errno::OPNOTSUPP | Errno::ACCESS | Errno::INVAL) if is_acl(attribute) => {}
                 result => result?,
             }
         }
         let mode = if keep_owners { meta.mode } else { meta.mode & !0o6000 };
         match (file, &entry.kind) {
             (Some(file), _) => {
-                if mode & (0o7000 | self.umask) != 0 {
+                // Setting an ACL sets the mode too.
+                if mode & (0o7000 | self.umask) != 0 || !meta.xattrs.is_empty() {
                     rustix::fs::fchmod(file, Mode::from_raw_mode(mode))?;
                 }
                 return Ok(rustix::fs::futimens(file, &times(meta))?);

@@ -26,7 +26,7 @@ pub struct StoreImage {
     /// As it arrived. An image that was built here has none until it is encoded.
     pub manifest_bytes: Option<Vec<u8>>,
     pub layers: Vec<Layer>,
-    /// Its filesystem, if that is at hand.
+    /// What its layers were unpacked to, or its steps left. [`StoredImages::snapshot`] gives its filesystem.
     pub snapshot: Option<SnapshotId>,
 }
 
@@ -95,10 +95,7 @@ pub struct StoredImages {
 impl StoredImages {
     /// The image's filesystem, fetched and unpacked if it is not at hand.
     pub fn snapshot(&self, image: &StoreImage) -> Result<Snapshot> {
-        match image.snapshot {
-            Some(id) => self.layers.snapshots.open(Some(id)),
-            None => self.unpacker.unpack_all(&image.layers),
-        }
+        self.unpacker.filesystem(&image.layers, image.snapshot)
     }
 
     /// `image`, fetched and unpacked, ready for [`StoredImages::put`]. One that the store has already keeps its blobs.

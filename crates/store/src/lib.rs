@@ -27,6 +27,7 @@ mod database;
 mod engine;
 mod engines;
 mod error;
+mod exported;
 mod flatten;
 mod format;
 mod handle;

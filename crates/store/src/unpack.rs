@@ -10,9 +10,10 @@ use overply_image::{BlobSource, Compression, Digest, VerifyingReader, chain_ids}
 use overply_tree::{Meta, TreePath};
 use serde::{Deserialize, Serialize};
 
+use crate::exported::as_exported;
 use crate::{
-    Archive, BlobWriter, Edits, Held, Layer, Layers, Record, Result, Snapshot, SnapshotId, StagingFile,
-    StoreError,
+    Archive, BlobWriter, Edits, Held, Layer, LayerForm, Layers, Record, Result, Snapshot, SnapshotId,
+    StagingFile, StoreError,
 };
 
 /// The snapshot of the layers with some chain ID.
@@ -41,9 +42,29 @@ impl Unpacker {
         Ok(self.layers.records.peek::<Chain>(&chain.to_string())?.iter().flat_map(Chain::holds).collect())
     }
 
-    /// The filesystem of `layers`. Those that have not been unpacked before are fetched and unpacked.
-    pub fn unpack_all(&self, layers: &[Layer]) -> Result<Snapshot> {
-        let chain = chain_ids(&Vec::from_iter(layers.iter().map(|layer| layer.diff_id)));
+    /// The filesystem of an image with `layers`. `at_hand` is the snapshot that was unpacked from them or, if
+    /// the last ones were built here, the one that their steps left.
+    pub fn filesystem(&self, layers: &[Layer], at_hand: Option<SnapshotId>) -> Result<Snapshot> {
+        let (Some(_), Some(last), Some(chain)) = (at_hand, layers.last(), chain_of(layers).pop()) else {
+            return self.unpack_all(layers);
+        };
+        let Layers { records, snapshots, .. } = &self.layers;
+        if matches!(last.form, LayerForm::Blob(_)) {
+            return snapshots.open(at_hand);
+        }
+        if let Some(known) = records.get::<Chain>(&chain.to_string())? {
+            return snapshots.open(known.snapshot);
+        }
+        let Some(exported) = as_exported(&self.layers, layers, snapshots.open(at_hand)?)? else {
+            return self.unpack_all(layers);
+        };
+        records.put_later(&chain.to_string(), &Chain { snapshot: exported.id() })?;
+        Ok(exported)
+    }
+
+    /// Those that have not been unpacked before are fetched and unpacked.
+    fn unpack_all(&self, layers: &[Layer]) -> Result<Snapshot> {
+        let chain = chain_of(layers);
         let (mut done, mut snapshot) = (0, Snapshot::default());
         for (position, id) in chain.iter().enumerate().rev() {
             if let Some(found) = self.layers.records.get::<Chain>(&id.to_string())? {
@@ -130,6 +151,10 @@ impl Unpacker {
         copy.map_or(Ok(()), |copy| copy.commit(blob.digest))?;
         Ok((staging, archive))
     }
+}
+
+pub(crate) fn chain_of(layers: &[Layer]) -> Vec<Digest> {
+    chain_ids(&Vec::from_iter(layers.iter().map(|layer| layer.diff_id)))
 }
 
 fn stack(base: &Snapshot, staging: StagingFile, archive: &Archive) -> Result<Snapshot> {

@@ -4,7 +4,7 @@ mod config;
 mod layers;
 
 use overply_image::{Compression, Digest, Platform};
-use overply_store::StoreImage;
+use overply_store::{LayerForm, StoreImage};
 
 use crate::Result;
 use crate::build::Build;
@@ -49,6 +49,10 @@ pub(crate) fn export(
     }
     let config = config::complete(finished, &own_layers.layers);
     let snapshot = match (state.steps.last(), &state.base) {
+        // The store cannot tell how a cached blob differs from its step, so such an image is unpacked.
+        (Some(_), _) if own_layers.layers.iter().any(|layer| matches!(layer.form, LayerForm::Blob(_))) => {
+            None
+        }
         (Some(last), _) => last.snapshots.lock().and_then(|snapshots| snapshots.after),
         (None, base) => base.as_ref().and_then(|base| base.image.snapshot),
     };

@@ -93,8 +93,10 @@ fn fill(job: &Job<'_>, mount: &CacheMount, seed: Option<&Stored>, parent: &Path)
     let tree = Tree::new(Meta::default(), Directory::new(vec![node.into()]));
     let (changes, content) =
         (overply_tree::diff(&Tree::default(), &tree)?, job.build.services.store.snapshots().content()?);
-    let (root, options) =
-        (overply_disk::open_directory(parent)?, WriteOptions { keep_owners: true, hash_all: false });
+    let (root, options) = (
+        overply_disk::open_directory(parent)?,
+        WriteOptions { keep_owners: true, ..WriteOptions::default() },
+    );
     overply_disk::write_changes(root.as_fd(), &changes, &*content, options)?;
     Ok(())
 }

@@ -12,5 +12,6 @@ mod write;
 pub use dialect::Dialect;
 pub use item::Item;
 pub use piece::{Piece, PieceCache, PieceKey};
+pub use plan::exported_meta;
 pub use read::{Plain, read};
 pub use write::{WriteOptions, Written, diff_id, write};

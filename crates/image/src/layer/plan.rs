@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use overply_tree::{Change, ContentReader, Entry, FileData, Kind, LinkId, TreePath};
+use overply_tree::{Change, ContentReader, Entry, FileData, Kind, LinkId, Meta, Timestamp, TreePath};
 
 use super::dialect::{Dialect, WHITEOUT_PREFIX, is_privileged_xattr};
 use crate::tar::{self, Header, Type};
@@ -174,6 +174,13 @@ fn describe(path: &TreePath, entry: &Entry) -> Header {
         Kind::Fifo => header.kind = Type::Fifo,
     }
     header
+}
+
+/// What a reader of the tar finds of the entry's metadata.
+pub fn exported_meta(entry: &Entry, clamp_mtime: Option<i64>) -> Meta {
+    let mtime = Timestamp::from_seconds(entry.meta.mtime.seconds.min(clamp_mtime.unwrap_or(i64::MAX)));
+    let xattrs = exported_xattrs(entry).map(|(name, value)| (name.clone(), value.clone())).collect();
+    Meta { mtime, xattrs, ..entry.meta }
 }
 
 fn exported_xattrs(entry: &Entry) -> impl Iterator<Item = (&Vec<u8>, &Vec<u8>)> {

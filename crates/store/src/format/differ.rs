@@ -7,6 +7,7 @@
 use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use overply_disk::{HostEntry, OrDiskError};
 use overply_tree::{
@@ -25,11 +26,15 @@ pub(super) fn read_upper(layer: &Upper) -> Result<(Tree, Vec<Effect>)> {
         layer: layer.pending.id.layer(),
         prefix: layer.xattr_prefix(),
         content: &*layer.content,
+        met_socket: false.into(),
     };
     let upper = overply_disk::open_directory(&files)?;
     let lower = Lower { path: TreePath::root(), node: parent.root() };
     let (contents, mut effects) = differ.read_directory(upper.as_fd(), &TreePath::root(), Some(&lower))?;
     overply_tree::settle_effects(&mut effects);
+    if differ.met_socket.into_inner() {
+        layer.mark_sockets()?;
+    }
     let stat = rustix::fs::fstat(&upper).or_cannot("read", files.display())?;
     let meta = Meta {
         mode: stat.st_mode & 0o7777,
@@ -45,6 +50,7 @@ struct Differ<'a> {
     layer: LayerId,
     prefix: XattrPrefix,
     content: &'a dyn ContentReader,
+    met_socket: AtomicBool,
 }
 
 /// A node of the parent's tree, with its path there.
@@ -144,6 +150,9 @@ impl<'a> Differ<'a> {
     fn read_entry(&self, host: &HostEntry<'_>, path: &TreePath) -> std::io::Result<Option<(Entry, Marks)>> {
         if host.is_whiteout() {
             return Ok(None);
+        }
+        if host.file_type().is_socket() {
+            self.met_socket.store(true, Ordering::Relaxed);
         }
         let names = host.xattr_names()?;
         let mut marks = Marks::default();

@@ -11,7 +11,7 @@ use overply_disk::WriteOptions;
 use overply_tree::{Change, ContentId, ContentReader, Effect, Entry, Tree};
 
 pub(crate) use self::pack::write_pack;
-pub(crate) use self::upper::{Upper, XattrPrefix};
+pub(crate) use self::upper::{Upper, XattrPrefix, has_sockets};
 use crate::data::PendingSnapshot;
 use crate::{Format, Result};
 
@@ -54,6 +54,6 @@ pub(crate) fn write_plain(
     hash_all: bool,
 ) -> Result<Vec<Option<ContentId>>> {
     let root = overply_disk::open_directory(&pending.files())?;
-    let options = WriteOptions { keep_owners: true, hash_all };
+    let options = WriteOptions { keep_owners: true, hash_all, as_metacopy: false };
     Ok(overply_disk::write_changes(root.as_fd(), changes, reader, options)?)
 }

@@ -1,6 +1,7 @@
 //! A writable layer as it lies on disk.
 
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use overply_disk::OrDiskError;
@@ -9,6 +10,13 @@ use rustix::fs::XattrFlags;
 use crate::content::OpenLayers;
 use crate::data::PendingSnapshot;
 use crate::{Result, Snapshot};
+
+/// An empty file beside `fs`, in a layer that has a socket.
+const SOCKETS: &str = "sockets";
+
+pub(crate) fn has_sockets(snapshot: &Path) -> bool {
+    snapshot.join(SOCKETS).exists()
+}
 
 pub(crate) struct Upper {
     pub pending: PendingSnapshot,
@@ -39,6 +47,12 @@ impl Upper {
             Err(rustix::io::Errno::PERM) => XattrPrefix::User,
             _ => XattrPrefix::Trusted,
         }
+    }
+
+    /// Later steps see a socket, although the tree and the image lack it.
+    pub fn mark_sockets(&self) -> Result<()> {
+        let path = self.pending.directory().join(SOCKETS);
+        Ok(std::fs::write(&path, "").or_cannot("create", path.display())?)
     }
 
     /// The owner and mode of OverlayFS's upper directory become the root's.

@@ -5,6 +5,7 @@ mod build_registry;
 mod fixture;
 mod in_container;
 mod names;
+mod one_thing;
 mod registry;
 mod registry_faults;
 mod shared_cache;
