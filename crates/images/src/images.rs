@@ -22,6 +22,16 @@ impl<'a> Images<'a> {
         self.publish(edits, &self.lock_names()?)
     }
 
+    /// For images that went elsewhere under `names`: those of the names that the store knows move to them,
+    /// so that the next `FROM` does not find an older image. If it knows none, nothing is added.
+    pub fn supersede(&self, images: &[StoreImage], names: &[Reference]) -> Result<()> {
+        let mut known = Vec::new();
+        for name in names {
+            known.extend(self.store.records().peek::<Tag>(&tag_key(name))?.map(|_| name.clone()));
+        }
+        if known.is_empty() { Ok(()) } else { self.add(images, &known) }
+    }
+
     pub(crate) fn edits_to_add(&self, images: &[StoreImage], names: &[Reference]) -> Result<Edits> {
         let mut edits = Edits::default();
         images.iter().try_for_each(|image| self.store.images().put(image, &mut edits))?;

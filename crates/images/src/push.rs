@@ -2,7 +2,7 @@
 
 use overply_image::{Compression, Descriptor, Export, Platform, Reference};
 use overply_registry::Client;
-use overply_store::{ImageRecord, LayerForm};
+use overply_store::{ImageRecord, LayerForm, StoreImage};
 
 use crate::names::parse_repository;
 use crate::{Error, Images, Result};
@@ -38,11 +38,12 @@ impl Images<'_> {
         }))
     }
 
-    /// Pushes images that need not be in the store, under each of their names.
-    pub fn push_export(&self, client: &Client, export: &Export) -> Result<()> {
+    /// Pushes `export`, which was made of `images`, under each of its names: see [`Images::supersede`].
+    pub fn push_export(&self, client: &Client, export: &Export, images: &[StoreImage]) -> Result<()> {
         self.note_origins(client)?;
         for name in &export.names {
             client.push_all(name, &export.images)?;
+            self.supersede(images, std::slice::from_ref(name))?;
         }
         Ok(())
     }

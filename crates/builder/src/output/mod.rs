@@ -90,10 +90,11 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
                 Target::Archive(Some(path)) => save_archive(path, &encoded()?)?,
                 Target::Archive(None) => write_archive(io::stdout().lock(), &encoded()?)?,
                 Target::Layout(path) => write_layout(path, &encoded()?)?,
-                Target::Registry => stored.push_export(&services.registry, &encoded()?[0])?,
+                Target::Registry => stored.push_export(&services.registry, &encoded()?[0], &images)?,
                 Target::Docker => {
                     let encoded = encoded()?;
                     Daemon::from_env()?.load(|out| Ok(write_archive(out, &encoded)?))?;
+                    stored.supersede(&images, &output.names)?;
                 }
                 Target::Files(path) => files::write_directory(services, finished, path)?,
                 Target::FilesTar(path) => files::write_tar(services, finished, path.as_deref())?,

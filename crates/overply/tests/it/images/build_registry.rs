@@ -129,8 +129,10 @@ fn images_go_to_docker_and_come_back() {
     }
     let docker = Docker::start();
     let sandbox = Sandbox::new().with_env("DOCKER_HOST", &docker.host());
+    load(&sandbox, &["app:1"], &[&image(&["older"])]);
     sandbox.build("FROM base\nRUN echo built >/note\nCMD cat /note\n", &["--load", "-t", "app:1"]).succeeds();
     assert_eq!(docker.run(&["run", "--rm", "--network", "none", "app:1"]).trim(), "built");
+    assert_eq!(sandbox.run(&["run", "--rm", "app:1"]).succeeds().stdout, "built\n");
 
     let (other, archive) = (open_sandbox(), sandbox.path("docker.tar"));
     let archive = archive.to_str().unwrap();
@@ -141,4 +143,36 @@ fn images_go_to_docker_and_come_back() {
     other.run(&["load", "-i", BaseImage::busybox().archive().to_str().unwrap()]).succeeds();
     other.run(&["save", "-o", archive, "app", "base"]).succeeds();
     assert_eq!(docker.run(&["load", "-i", archive]).matches("Loaded image: ").count(), 2);
+}
+
+#[test]
+fn a_pushed_name_does_not_go_on_meaning_an_older_image() {
+    if !require(&[Need::Registry, Need::BaseImage]) {
+        return;
+    }
+    let (registry, sandbox) = (Registry::start(), open_sandbox());
+    let [known, other] = ["known", "other"].map(|tag| format!("{}/app:{tag}", registry.address()));
+    load(&sandbox, &[&known], &[&image(&["old"])]);
+    sandbox.write("new", "");
+    sandbox.build("FROM scratch\nCOPY new /\n", &["--push", "-t", &known, "-t", &other]).succeeds();
+    assert_eq!(tags(&sandbox, &[]), [&*known]);
+    assert_eq!(built_files(&sandbox, &format!("FROM {known}\n"), &[]), "new");
+}
+
+#[test]
+fn platforms_that_are_pulled_at_once_share_their_name() {
+    if !require(&[Need::Registry]) {
+        return;
+    }
+    let registry = Registry::start();
+    let name = format!("{}/both:1", registry.address());
+    publish(&name, &[&image(&["a"]), &foreign_image(&["b"])]);
+    for _ in 0..4 {
+        let sandbox = open_sandbox();
+        std::thread::scope(|scope| {
+            scope.spawn(|| sandbox.run(&["pull", &name]).succeeds());
+            sandbox.run(&["pull", "--platform", "linux/s390x", &name]).succeeds();
+        });
+        assert_eq!(tags(&sandbox, &[]), [&*name, &*name]);
+    }
 }

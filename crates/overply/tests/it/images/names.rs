@@ -1,10 +1,11 @@
 //! `images`, `history`, `tag` and `rmi`.
 
-use overply_image::History;
+use overply_image::{Export, History, Image};
 use overply_testkit::{BaseImage, Need, require};
 use serde_json::json;
 
 use super::fixture::{count, image, image_with, listed, load, open_sandbox, tags};
+use crate::sandbox::Outcome;
 
 #[test]
 fn images_are_listed_newest_first_and_filtered() {
@@ -101,4 +102,51 @@ fn an_image_outlives_its_containers() {
     sandbox.run(&["rm", "user"]).succeeds();
     sandbox.run(&["rmi", &id]).succeeds();
     assert_eq!(count(&sandbox, "data/snapshots"), 0);
+}
+
+#[test]
+fn hundreds_of_images_come_and_go_in_one_command() {
+    let sandbox = open_sandbox();
+    let base = image(&["a"]);
+    let numbered = |number: usize| {
+        let mut config = base.config().clone();
+        config.author = number.to_string();
+        let image = Image::new(&config, base.layers().to_vec(), base.source().clone()).unwrap();
+        Export { names: vec![format!("app:{number}").parse().unwrap()], images: vec![image] }
+    };
+    overply_image::save_archive(&sandbox.context().join("all.tar"), &Vec::from_iter((0..300).map(numbered)))
+        .unwrap();
+    sandbox.run(&["load", "-i", "all.tar"]).succeeds();
+    let names = tags(&sandbox, &[]);
+    assert_eq!(names.len(), 300);
+    // The second mention of a name finds it gone.
+    let removed = Outcome::of(sandbox.command().args(["rmi", "--json", "app:7"]).args(names));
+    assert_eq!(
+        removed.fails_with(&["no such image: app:7"]).json()["deleted"].as_array().unwrap().len(),
+        300
+    );
+    assert_eq!((count(&sandbox, "blobs/sha256"), count(&sandbox, "data/snapshots")), (0, 0));
+}
+
+#[test]
+fn a_build_keeps_its_name_beside_rmi_and_prune() {
+    if !require(&[Need::BaseImage]) {
+        return;
+    }
+    let sandbox = open_sandbox();
+    sandbox.write("file", "");
+    let build =
+        |name| sandbox.build_command("FROM scratch\nCOPY file /\n").args(["-q", "-t", name, "."]).output();
+    for round in 0..10 {
+        Outcome::from(build("first").unwrap()).succeeds();
+        std::thread::scope(|scope| {
+            scope.spawn(|| Outcome::from(build("second").unwrap()).succeeds());
+            std::thread::sleep(std::time::Duration::from_millis(round * 3));
+            sandbox.run(&["rmi", "first"]).succeeds();
+            sandbox.run(&["prune", "-f"]).succeeds();
+        });
+        assert_eq!(tags(&sandbox, &[]), ["second:latest"]);
+        sandbox.run(&["save", "-o", "whole.tar", "second"]).succeeds();
+        sandbox.run(&["rmi", "second"]).succeeds();
+    }
 }
