@@ -3,10 +3,17 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use overply_text::Printable;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 use crate::failure::Failure;
+
+const RECHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+
+static WAITS_FOR_READER: AtomicBool = AtomicBool::new(true);
 
 /// A line of the command's result, on stdout. A reader that has seen enough is no failure.
 pub fn line(text: impl Display) -> Result<(), Failure> {
@@ -36,15 +43,35 @@ pub fn escape_json(json: &str) -> String {
     text
 }
 
-/// A line of progress, on stderr, in one write.
+/// A line of progress, on stderr.
 pub fn status(text: impl Display) {
     progress(&format!("{text}\n"));
 }
 
-/// As [`status`], for text that has its own line ends.
+/// As [`status`], for text that has its own line ends. It waits for a slow reader, until [`stop_waiting`].
 pub fn progress(text: &str) {
-    // A failure to write to stderr could be reported only there.
-    let _ = io::stderr().write_all(text.as_bytes());
+    let (stderr, mut rest) = (io::stderr(), text.as_bytes());
+    while !rest.is_empty() {
+        let waits = WAITS_FOR_READER.load(Ordering::Relaxed);
+        let limit = if waits { RECHECK } else { Timespec::default() };
+        match poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&limit)) {
+            Ok(0) if !waits => return,
+            Ok(0) | Err(Errno::INTR) => continue,
+            _ => {}
+        }
+        // A pipe that is ready takes this much without blocking.
+        match rustix::io::write(&stderr, &rest[..rest.len().min(rustix::pipe::PIPE_BUF)]) {
+            Ok(count @ 1..) => rest = &rest[count..],
+            Err(Errno::INTR | Errno::AGAIN) => {}
+            // A failure to write to stderr could be reported only there.
+            _ => return,
+        }
+    }
+}
+
+/// From now on, what the reader of stderr does not take at once is dropped, so that the process can end.
+pub fn stop_waiting() {
+    WAITS_FOR_READER.store(false, Ordering::Relaxed);
 }
 
 pub fn hint(text: impl Display) {

@@ -25,6 +25,7 @@ pub fn watch(cancel: Cancel, outputs: &[Output]) -> Result<Interrupt, Failure> {
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         let Some(signal) = signals.forever().next() else { return };
         received.get_or_init(|| signal);
+        output::stop_waiting();
         cancel.cancel();
         if must_wait {
             signals.forever().next();
@@ -32,7 +33,8 @@ pub fn watch(cancel: Cancel, outputs: &[Output]) -> Result<Interrupt, Failure> {
             std::thread::sleep(PATIENCE);
         }
         output::status("error: interrupted");
-        std::process::exit(128 + signal);
+        // `process::exit` would flush stdout, whose reader may have stalled.
+        signal_hook::low_level::exit(128 + signal);
     })?;
     Ok(interrupt)
 }

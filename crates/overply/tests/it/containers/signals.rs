@@ -154,3 +154,30 @@ fn prune_asks_first_on_a_terminal() {
         assert_eq!(stdout(&sandbox, "ps -aq").lines().count(), left);
     }
 }
+
+#[test]
+fn a_signal_ends_a_build_whose_log_is_not_read() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    for output in ["type=image", "type=local,dest=out"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        let mut build = sandbox.build_command("FROM base\nRUN yes\n");
+        let mut child = build.args(["-o", output, "."]).stderr(writer.try_clone().unwrap()).spawn().unwrap();
+        eventually("a full pipe", || {
+            let mut polled = [rustix::event::PollFd::new(&writer, rustix::event::PollFlags::OUT)];
+            rustix::event::poll(&mut polled, Some(&Default::default())) == Ok(0)
+        });
+        rustix::process::kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+        eventually("the end", || child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().code(), Some(143));
+        drop(reader);
+    }
+}
+
+#[test]
+fn a_build_outlives_the_reader_of_its_log() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    let (_, writer) = std::io::pipe().unwrap();
+    let mut build = sandbox.build_command("FROM base\nRUN seq 20000 | tee /lines\n");
+    assert!(build.args(["--debug", "-t", "app", "."]).stderr(writer).status().unwrap().success());
+    assert_eq!(sh(&sandbox, "--rm app", "tail -n 1 /lines"), "20000\n");
+}
