@@ -88,3 +88,12 @@ fn a_missing_image_is_pulled() {
     let unknown = format!("{}/unknown", registry.address());
     assert_eq!(overply(&sandbox, &format!("run {unknown}")).fails_with(&[&unknown]).code, Some(125));
 }
+
+#[test]
+fn carriage_returns_end_the_lines_of_an_env_file_or_are_refused() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    sandbox.write("vars", "# note\rA=0\rB=2\rA=1\r");
+    assert_eq!(sh(&sandbox, "--rm --env-file vars base", "echo $A/$B"), "1/2\n");
+    sandbox.write("vars", "A=1\n# note\rB=2\n");
+    overply(&sandbox, "run --rm --env-file vars base true").fails_with(&["vars:2", "carriage return"]);
+}
