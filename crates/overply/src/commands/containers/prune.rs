@@ -1,6 +1,6 @@
 //! `overply prune`.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, BufRead, Read};
 use std::process::ExitCode;
 
 use overply_containers::{Containers, Pruning};
@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
+
+const MAX_ANSWER_BYTES: u64 = 1024;
 
 /// Remove stopped containers, images without a name, and the build cache
 #[derive(clap::Args)]
@@ -25,7 +27,7 @@ pub struct Prune {
     #[arg(long)]
     volumes: bool,
 
-    /// Do not ask first on a terminal
+    /// Do not ask first
     #[arg(short, long)]
     force: bool,
 
@@ -37,7 +39,7 @@ pub struct Prune {
 impl Prune {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let containers = Containers::new(app.store()?);
-        if !self.force && io::stdin().is_terminal() && !self.is_confirmed()? {
+        if !self.force && !self.is_confirmed()? {
             return Ok(ExitCode::SUCCESS);
         }
         let pruned = containers.prune(Pruning { named_images: self.all, anonymous_volumes: self.volumes })?;
@@ -67,8 +69,11 @@ impl Prune {
         output::status(format_args!(
             "Remove all stopped containers, {images}{volumes} and the build cache? [y/N]"
         ));
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer)?;
-        Ok(matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes"))
+        let mut answer = Vec::new();
+        // A script that was never asked before must not take this for a success.
+        if io::stdin().lock().take(MAX_ANSWER_BYTES).read_until(b'\n', &mut answer)? == 0 {
+            return Err(Failure::new("nothing was removed, because there was no answer").hint("add -f"));
+        }
+        Ok(matches!(&answer.trim_ascii().to_ascii_lowercase()[..], b"y" | b"yes"))
     }
 }

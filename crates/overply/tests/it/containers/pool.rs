@@ -117,7 +117,7 @@ fn a_full_disk_is_named_and_damages_nothing() {
     assert_eq!(stdout(sandbox, "start -a old"), expected);
     assert_eq!(sh(sandbox, "--rm -v data:/data app", sums), expected);
     stdout(sandbox, "save -o ../saved.tar app");
-    stdout(sandbox, "prune");
+    stdout(sandbox, "prune -f");
     disk.wait_until_detached();
     sandbox.shell("xfs_repair -nf ../store/pool.xfs");
 }

@@ -58,11 +58,11 @@ fn eight_builds_run_beside_containers_and_a_prune() {
             );
         };
         let prune = || {
-            sandbox.run(&["prune"]).succeeds();
+            sandbox.run(&["prune", "-f"]).succeeds();
             sandbox.run(&["check"]).succeeds();
         };
         beside(prune, || beside(run, || build_at_once(&sandbox, 8, &[])));
-        sandbox.run(&["prune"]).succeeds();
+        sandbox.run(&["prune", "-f"]).succeeds();
         let edition = sandbox.run(&["run", "--rm", "built:7", "cat", "/app/edition"]).succeeds().stdout;
         assert_eq!(edition, seed.to_string());
         workload::assert_sound(&sandbox);

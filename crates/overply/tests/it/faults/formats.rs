@@ -11,7 +11,7 @@ fn a_store_of_a_newer_version_is_refused_untouched() {
     sandbox.shell("mkdir -m 755 ../store; echo 2 > ../store/format; echo later > ../store/overply.db");
     let look = || (Listing::of(&sandbox.store()), sandbox.shell("find ../store -printf '%p %m %C@\n'"));
     let before = look();
-    for args in [&["images"][..], &["build", "."], &["prune"], &["check", "--repair"]] {
+    for args in [&["images"][..], &["build", "."], &["prune", "-f"], &["check", "--repair"]] {
         sandbox.run(args).fails_with(&["has format \"2\"", "upgrade"]);
     }
     assert_eq!(look(), before);
@@ -21,7 +21,7 @@ fn a_store_of_a_newer_version_is_refused_untouched() {
 fn a_directory_with_other_files_is_not_taken_over() {
     let sandbox = Sandbox::new();
     sandbox.shell("mkdir ../store; echo mine > ../store/notes");
-    sandbox.run(&["prune"]).fails_with(&["neither empty nor a store"]);
+    sandbox.run(&["prune", "-f"]).fails_with(&["neither empty nor a store"]);
     assert_eq!(sandbox.shell("ls -A ../store"), "notes\n");
 }
 
@@ -56,6 +56,6 @@ fn a_version_1_store_opens_whole() {
         sandbox.run(&["build", "-t", "again", "."]).succeeds();
         assert_eq!(unpack("again").read("moved/note"), "base");
     }
-    sandbox.run(&["prune", "--all"]).succeeds();
+    sandbox.run(&["prune", "-f", "--all"]).succeeds();
     sandbox.run(&["check"]).succeeds();
 }

@@ -53,7 +53,7 @@ fn free_space_after(sandbox: &Sandbox, filling: &str) {
     let fill = || sandbox.shell(filling);
     fill();
     run("volume create more").fails_with(&["space left"]);
-    for words in ["ps -a", "rm old", "volume rm data", "rmi app", "prune"] {
+    for words in ["ps -a", "rm old", "volume rm data", "rmi app", "prune -f"] {
         fill();
         run(words).succeeds();
     }

@@ -71,7 +71,7 @@ fn a_kill_at_any_moment_loses_nothing() {
             _ => {}
         }
     }
-    sandbox.run(&["prune", "--all"]).succeeds();
+    sandbox.run(&["prune", "-f", "--all"]).succeeds();
     let left = sandbox.run(&["check", "--json"]).succeeds().json();
     assert_eq!((&left["checked"]["blobs"], &left["checked"]["snapshots"]), (&0.into(), &0.into()));
     assert_eq!(fs::read_dir(sandbox.store().join("tmp")).unwrap().count(), 0);
@@ -103,7 +103,7 @@ fn prepare(sandbox: &Sandbox, victim: &str, engine: &str, edition: u64, remote: 
         }
         "pull" => {
             sandbox.run(&["rmi", remote]).succeeds();
-            sandbox.run(&["prune"]).succeeds();
+            sandbox.run(&["prune", "-f"]).succeeds();
             command.args(["pull", remote])
         }
         "commit" => {
@@ -113,7 +113,7 @@ fn prepare(sandbox: &Sandbox, victim: &str, engine: &str, edition: u64, remote: 
         "prune" => {
             sandbox.run(&container).succeeds();
             sandbox.build("FROM base\nCOPY . /", &[]).succeeds();
-            command.arg("prune")
+            command.args(["prune", "-f"])
         }
         _ => command.args(container),
     }
