@@ -14,6 +14,8 @@ pub struct Commit {
     pub message: String,
     /// Dockerfile instructions that edit the configuration.
     pub changes: Vec<String>,
+    /// Whether a running container waits while its files are copied.
+    pub pause: bool,
 }
 
 impl Containers<'_> {
@@ -28,10 +30,12 @@ impl Containers<'_> {
         adopt_settings(&mut config.config, container);
         commit.changes.iter().try_for_each(|change| crate::changes::apply(&mut config, change))?;
         let writable = self.store.writables().open(container.layer)?;
+        let paused = commit.pause.then(|| self.pause(container)).transpose()?;
         let (tree, _) = diff::changes(container, &writable)?;
         let parent = writable.parent();
         let snapshot =
             self.store.snapshots().write(parent, &tree, &*self.store.snapshots().content()?, false)?.snapshot;
+        drop(paused);
         let changes = overply_tree::diff(parent.tree(), snapshot.tree())?;
         // Tools pair history with layers, so an image that has none gets one entry for each.
         let unexplained = layers.len().saturating_sub(config.layer_history().count());

@@ -92,7 +92,7 @@ impl Container {
 impl Containers<'_> {
     /// Every container, the newest first.
     pub fn list(&self) -> Result<Vec<Container>> {
-        self.list_locked(&self.lock_records()?)
+        Ok(self.lock_and_list()?.1)
     }
 
     /// By ID, name or the start of an ID.
@@ -105,24 +105,32 @@ impl Containers<'_> {
         Ok(self.list()?.into_iter().rev().map(|container| (container.image_id, container.name)).collect())
     }
 
-    /// Also finishes the work of processes that were killed.
-    pub(crate) fn list_locked(&self, records: &NamedLock) -> Result<Vec<Container>> {
-        let mut containers = Vec::new();
-        for (_, mut container) in self.store.records().list::<Container>()? {
-            if container.state == State::Running && self.try_claim(&container.id, records)?.is_some() {
-                if container.auto_remove {
-                    self.erase(&container, true, records)?;
-                    continue;
+    /// Takes the lock on records, and lists under it. First it finishes the work of processes that were killed.
+    pub(crate) fn lock_and_list(&self) -> Result<(NamedLock, Vec<Container>)> {
+        'listing: loop {
+            let (records, mut containers) = (self.lock_records()?, Vec::new());
+            for (id, mut container) in self.store.records().list::<Container>()? {
+                if container.state == State::Running
+                    && let Some(claim) = self.try_claim(&id, &records)?
+                {
+                    if container.auto_remove {
+                        drop(records);
+                        self.erase(&container, true, &claim)?;
+                        continue 'listing;
+                    }
+                    // Its process may have ended in order since the list was read.
+                    let ended = self.store.records().peek::<Container>(&id)?.map(|latest| latest.state);
+                    let killed = State::Exited { code: KILLED, finished: None };
+                    container.state = ended.filter(|state| *state != State::Running).unwrap_or(killed);
                 }
-                container.state = State::Exited { code: KILLED, finished: None };
+                containers.push(container);
             }
-            containers.push(container);
+            containers.sort_by_key(|container| std::cmp::Reverse(container.created));
+            return Ok((records, containers));
         }
-        containers.sort_by_key(|container| std::cmp::Reverse(container.created));
-        Ok(containers)
     }
 
-    /// The lock of whoever runs the container. Under `records`, a mere look never makes another claim fail.
+    /// The lock of whoever runs or removes the container. Under `records`, a mere look never makes another claim fail.
     pub(crate) fn try_claim(&self, id: &str, _records: &NamedLock) -> Result<Option<NamedLock>> {
         Ok(self.store.try_lock(&claim_name(id))?)
     }

@@ -16,6 +16,7 @@ impl<'a> Containers<'a> {
     }
 
     /// Held briefly around whatever decides on names, on who uses a volume, or on what is running.
+    /// Files are never deleted under it: that can take minutes.
     pub(crate) fn lock_records(&self) -> Result<NamedLock> {
         Ok(self.store.lock("containers")?)
     }

@@ -57,13 +57,12 @@ impl Containers<'_> {
             return Err(Error::NoCommand(image_name.to_owned()));
         }
 
-        let records = self.lock_records()?;
-        let claim = self.claim_new(&container, &records)?;
-        let mut session = Session { container, layer, is_recorded: false, _claim: claim };
+        let (records, claim) = self.claim_new(&container)?;
+        let mut session = Session { container, layer, is_recorded: false, claim };
         let mut created = Created::default();
-        let prepared = self
-            .create_sources(&session.container, &mut created, &records)
-            .and_then(|()| if is_private { Ok(()) } else { self.record(&mut session) });
+        // The record comes first: after a kill, it is what leads to the anonymous volumes.
+        let prepared = if is_private { Ok(()) } else { self.record(&mut session) }
+            .and_then(|()| self.create_sources(&session.container, &mut created, &records));
         drop(records);
 
         let outcome = prepared
@@ -73,7 +72,7 @@ impl Containers<'_> {
             Ok(ending) => self.finish(session, ending),
             Err(error) => {
                 // The first failure is the one to report.
-                if let Err(error) = self.discard(session).and_then(|()| self.take_back(&created)) {
+                if let Err(error) = self.discard(session).and_then(|()| self.take_back(created)) {
                     tracing::warn!(%error, "a container that did not start has left files");
                 }
                 Err(error)
@@ -81,11 +80,14 @@ impl Containers<'_> {
         }
     }
 
-    pub(crate) fn claim_new(&self, container: &Container, records: &NamedLock) -> Result<NamedLock> {
-        if let Some(other) = self.list_locked(records)?.iter().find(|other| other.name == container.name) {
+    /// Gives the lock on records, under which its name stays free, and the container's own.
+    pub(crate) fn claim_new(&self, container: &Container) -> Result<(NamedLock, NamedLock)> {
+        let (records, others) = self.lock_and_list()?;
+        if let Some(other) = others.iter().find(|other| other.name == container.name) {
             return Err(Error::NameInUse { name: other.name.clone(), id: other.short_id().to_owned() });
         }
-        self.try_claim(&container.id, records)?.ok_or_else(|| Error::Running(container.name.clone()))
+        let claim = self.try_claim(&container.id, &records)?;
+        Ok((records, claim.ok_or_else(|| Error::Running(container.name.clone()))?))
     }
 
     fn create_sources(
@@ -124,13 +126,12 @@ impl Containers<'_> {
         })
     }
 
-    fn take_back(&self, created: &Created) -> Result<()> {
+    fn take_back(&self, created: Created) -> Result<()> {
         for directory in created.directories.iter().rev() {
             // It stays if something has been put there.
             let _ = fs::remove_dir(directory);
         }
-        self.remove_unused_volumes(created.volumes.iter().map(String::as_str), &self.lock_records()?)
-            .map(drop)
+        self.remove_unused_volumes(created.volumes, None).map(drop)
     }
 }
 

@@ -43,6 +43,8 @@ pub enum Error {
     AmbiguousContainer(String),
     #[error("the container {0:?} is running")]
     Running(String),
+    #[error("the container {0:?} cannot be paused")]
+    NotPaused(String),
     #[error("the container {container:?} came from the image {image:?}, which has been removed")]
     ImageRemoved { container: String, image: String },
     #[error("cannot apply the change {change:?}: {reason}")]
@@ -66,6 +68,7 @@ impl Error {
             Self::NameInUse { .. } => Some("remove that container with `overply rm`, or choose another name"),
             Self::NoSuchContainer(_) => Some("`overply ps -a` lists the containers"),
             Self::Running(_) => Some("wait for it to end, or kill and remove it with `overply rm -f`"),
+            Self::NotPaused(_) => Some("resume its `overply run` if that is suspended, or add --pause=false"),
             Self::NoSuchVolume(_) => Some("`overply volume ls` lists the volumes"),
             Self::VolumeInUse { .. } => Some("remove that container first, with `overply rm`"),
             Self::NoSpaceToMeasure(_) => Some("choose a smaller --size"),

@@ -1,7 +1,7 @@
 //! Containers and volumes: their records in the store, running them, and reading what they wrote.
 //!
 //! ```text
-//! containers/ID/      generated files of /etc, and the pipe through which `remove` stops it
+//! containers/ID/      generated files of /etc, a pipe that stops it, and a socket that pauses it
 //! volumes/NAME/data/  a volume, on the host's filesystem even where there is a pool
 //! ```
 //!
@@ -21,7 +21,10 @@ mod experiments;
 pub mod measure;
 mod mounts;
 mod names;
+mod pause;
+mod processes;
 mod remove;
+mod remove_volumes;
 mod space;
 mod start;
 mod view;

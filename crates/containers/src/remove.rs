@@ -15,30 +15,31 @@ impl Containers<'_> {
     pub fn remove(&self, name: &str, force: bool, volumes: bool) -> Result<()> {
         let container = self.find(name)?;
         loop {
-            let records = self.lock_records()?;
-            match self.try_claim(&container.id, &records)? {
-                Some(_claim) => return self.erase(&container, volumes, &records),
+            let claim = self.try_claim(&container.id, &self.lock_records()?)?;
+            match claim {
+                Some(claim) => return self.erase(&container, volumes, &claim),
                 None if force => self.request_stop(&container.id),
                 None => return Err(Error::Running(name.to_owned())),
             }
-            drop(records);
             std::thread::sleep(STOP_POLL);
         }
     }
 
     /// Removes every container that is not running, and gives them.
     pub(crate) fn remove_stopped(&self) -> Result<Vec<Container>> {
-        let records = self.lock_records()?;
         let mut removed = Vec::new();
-        for container in self.list_locked(&records)? {
-            if let Some(_claim) = self.try_claim(&container.id, &records)? {
-                self.erase(&container, false, &records)?;
+        for container in self.list()? {
+            let claim = self.try_claim(&container.id, &self.lock_records()?)?;
+            if let Some(claim) = claim {
+                self.erase(&container, false, &claim)?;
                 removed.push(container);
             }
         }
         // A process that was killed before it made a record may have left a directory.
         for entry in fs::read_dir(self.directories()).into_iter().flatten().flatten() {
-            if self.try_claim(&entry.file_name().to_string_lossy(), &records)?.is_some() {
+            let id = entry.file_name().to_string_lossy().into_owned();
+            let claim = self.try_claim(&id, &self.lock_records()?)?;
+            if claim.is_some() && self.store.records().peek::<Container>(&id)?.is_none() {
                 remove_directory(&entry.path())?;
             }
         }
@@ -47,22 +48,26 @@ impl Containers<'_> {
 
     pub(crate) fn discard(&self, session: Session) -> Result<()> {
         if session.is_recorded {
-            return self.erase(&session.container, true, &self.lock_records()?);
+            return self.erase(&session.container, true, &session.claim);
         }
         Ok(remove_directory(&self.directory(&session.container.id))?)
     }
 
-    /// The caller has claimed the container.
-    pub(crate) fn erase(&self, container: &Container, volumes: bool, records: &NamedLock) -> Result<()> {
+    /// The record goes after the volumes, so that they are still found if this is interrupted.
+    pub(crate) fn erase(&self, container: &Container, volumes: bool, _claim: &NamedLock) -> Result<()> {
         let directory = self.directory(&container.id);
         overply_runtime::wait_until_ended(&directory)?;
+        if volumes || container.auto_remove {
+            let anonymous = container.mounts.iter().filter_map(|mount| match &mount.source {
+                Source::Volume { name, anonymous: true, .. } => Some(name.clone()),
+                _ => None,
+            });
+            self.remove_unused_volumes(anonymous.collect(), Some(&container.id))?;
+        }
+        let records = self.lock_records()?;
         self.store.records().remove::<Container>(&container.id)?;
+        drop(records);
         remove_directory(&directory)?;
-        let anonymous = container.mounts.iter().filter_map(|mount| match &mount.source {
-            Source::Volume { name, anonymous: true, .. } if volumes => Some(name.as_str()),
-            _ => None,
-        });
-        self.remove_unused_volumes(anonymous, records)?;
         Ok(self.store.collector().delete(&container.holds())?)
     }
 }

@@ -1,6 +1,6 @@
 //! What takes the store's disk space, and giving it back.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use overply_image::Digest;
 use overply_images::Images;
@@ -70,11 +70,13 @@ impl Containers<'_> {
         let containers = self.remove_stopped()?;
         let mut volumes = Vec::new();
         if pruning.anonymous_volumes {
-            for (name, size) in self.remove_anonymous_volumes()? {
-                volumes.push(name);
-                bytes += size;
-            }
+            let anonymous = self.volumes()?.into_iter().filter(|volume| volume.anonymous);
+            let sizes: BTreeMap<String, u64> =
+                anonymous.map(|volume| (volume.name.clone(), self.volume_size(&volume.name))).collect();
+            volumes = self.remove_unused_volumes(sizes.keys().cloned().collect(), None)?;
+            bytes += volumes.iter().filter_map(|name| sizes.get(name)).sum::<u64>();
         }
+        self.finish_volume_removals()?;
         let images = Images::new(self.store).prune(pruning.named_images, &self.image_users()?)?;
         bytes += self.store.collector().collect(Retention::Nothing)?.bytes;
         self.store.collector().trim()?;

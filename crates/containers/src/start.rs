@@ -1,7 +1,7 @@
 //! One run of a container: mounting its layer, running its command, and recording the end.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 
 use crate::container::{KILLED, find_among};
-use crate::{Container, Containers, Error, Result, Source, State};
+use crate::{Container, Containers, Error, Result, Source, State, pause};
 
 /// A pipe in the container's directory. A byte in it ends the run.
 const STOP_PIPE: &str = "stop";
@@ -25,7 +25,7 @@ pub(crate) struct Session {
     pub container: Container,
     pub layer: Writable,
     pub is_recorded: bool,
-    pub _claim: NamedLock,
+    pub claim: NamedLock,
 }
 
 /// How a run ended. The command may have written something, so the container and its volumes stay.
@@ -44,15 +44,21 @@ impl Ending {
 impl Containers<'_> {
     /// Runs a stopped container again on this process's output, and gives its exit code.
     pub fn start(&self, name: &str, interactive: bool) -> Result<u8> {
-        let records = self.lock_records()?;
-        let mut container = find_among(self.list_locked(&records)?, name)?;
+        let (records, containers) = self.lock_and_list()?;
+        let mut container = find_among(containers, name)?;
         let claim =
             self.try_claim(&container.id, &records)?.ok_or_else(|| Error::Running(name.to_owned()))?;
+        for mount in &container.mounts {
+            // It is missing if the container's creation or removal was interrupted.
+            if let Source::Volume { name, anonymous, .. } = &mount.source {
+                self.ensure_volume(name, *anonymous, &records)?;
+            }
+        }
         (container.state, container.started) = (State::Running, Timestamp::now().seconds);
         let layer = self.store.writables().open(container.layer)?;
         self.store.records().put(&container.id, &container)?;
         drop(records);
-        let mut session = Session { container, layer, is_recorded: true, _claim: claim };
+        let mut session = Session { container, layer, is_recorded: true, claim };
         let stdin = interactive && session.container.interactive;
         let ending = self.execute(&mut session, stdin).unwrap_or_else(Ending::failed);
         self.finish(session, ending)
@@ -75,6 +81,7 @@ impl Containers<'_> {
         let directory = self.directory(&container.id);
         let stop = open_stop_pipe(&directory).or_cannot("create", directory.display())?;
         overply_runtime::wait_until_ended(&directory)?;
+        let pauses = self.listen_for_pauses(&container.id)?;
         let durability = if container.auto_remove { Durability::Volatile } else { Durability::Durable };
         let mounted = session.layer.mount(durability)?;
         let spec = self.spec(container, mounted.root());
@@ -91,11 +98,11 @@ impl Containers<'_> {
                 {
                     tracing::warn!(%error, "the container is missing from `ps`");
                 }
-                // This process has both ends of the pipe, so neither reading nor writing can fail.
-                let _ = (&stop).read_exact(&mut [0]);
+                pause::serve(&pauses, &stop, &mounted);
                 cancel.cancel();
             });
             let outcome = Runtime::default().run(&spec, stdio, &cancel);
+            // This process has the other end of the pipe too, so writing cannot fail.
             let _ = (&stop).write_all(&[0]);
             outcome
         });

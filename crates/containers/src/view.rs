@@ -34,11 +34,10 @@ impl<'a> Containers<'a> {
     ) -> Result<View<'a>> {
         let layer = self.store.writables().create_for(Engine::Fuse, &self.store.images().snapshot(image)?)?;
         let container = Container { mounts: Vec::new(), ..describe(image_name, image, options, layer.id())? };
-        let records = self.lock_records()?;
-        let claim = self.claim_new(&container, &records)?;
+        let (records, claim) = self.claim_new(&container)?;
         let directory = self.directory(&container.id);
         let stop = open_stop_pipe(&directory).or_cannot("create", directory.display())?;
-        let mut session = Session { container, layer, is_recorded: false, _claim: claim };
+        let mut session = Session { container, layer, is_recorded: false, claim };
         // Whoever can use the mount can also find its container.
         let served = self.record(&mut session).and_then(|()| Ok(session.layer.serve(connection)?));
         drop(records);

@@ -12,7 +12,7 @@ use overply_store::{Held, NamedLock, Record, remove_directory};
 use overply_tree::{Directory, Meta, Node, Timestamp, Tree, TreePath};
 use serde::{Deserialize, Serialize};
 
-use crate::{Container, Containers, Error, Result, names};
+use crate::{Containers, Error, Result, names};
 
 const DATA: &str = "data";
 
@@ -36,6 +36,8 @@ impl Record for Volume {
 impl Containers<'_> {
     /// Sorted by name.
     pub fn volumes(&self) -> Result<Vec<Volume>> {
+        // This removes those of containers with `--rm` that were killed.
+        self.list()?;
         let mut volumes: Vec<Volume> =
             self.store.records().list()?.into_iter().map(|(_, volume)| volume).collect();
         volumes.sort_by(|left, right| left.name.cmp(&right.name));
@@ -62,43 +64,6 @@ impl Containers<'_> {
         names::check_name("volume", &chosen)?;
         self.ensure_volume(&chosen, name.is_none(), &self.lock_records()?)?;
         Ok(chosen)
-    }
-
-    pub fn remove_volume(&self, name: &str) -> Result<()> {
-        let records = self.lock_records()?;
-        let containers = self.list_locked(&records)?;
-        self.volume(name)?;
-        match containers.into_iter().find(|container| container.uses_volume(name)) {
-            Some(user) => Err(Error::VolumeInUse { volume: name.to_owned(), container: user.name }),
-            None => self.remove_unused_volumes([name], &records).map(drop),
-        }
-    }
-
-    /// Removes the anonymous volumes that no container uses, and gives their names and sizes.
-    pub(crate) fn remove_anonymous_volumes(&self) -> Result<Vec<(String, u64)>> {
-        let records = self.lock_records()?;
-        let volumes = self.volumes()?;
-        let anonymous = volumes.iter().filter(|volume| volume.anonymous).map(|volume| volume.name.as_str());
-        self.remove_unused_volumes(anonymous, &records)
-    }
-
-    pub(crate) fn remove_unused_volumes<'n>(
-        &self,
-        names: impl IntoIterator<Item = &'n str>,
-        _records: &NamedLock,
-    ) -> Result<Vec<(String, u64)>> {
-        let containers = self.store.records().list::<Container>()?;
-        let mut removed = Vec::new();
-        for name in
-            names.into_iter().filter(|name| !containers.iter().any(|(_, user)| user.uses_volume(name)))
-        {
-            let size = self.volume_size(name);
-            // Files first: on a full disk the database needs the space that they free.
-            remove_directory(&self.volume_directory(name))?;
-            self.store.records().remove::<Volume>(name)?;
-            removed.push((name.to_owned(), size));
-        }
-        Ok(removed)
     }
 
     /// Gives whether it is new.
@@ -143,8 +108,12 @@ impl Containers<'_> {
         Ok(remove_directory(&aside)?)
     }
 
-    fn volume_directory(&self, name: &str) -> PathBuf {
-        self.store.root().join("volumes").join(name)
+    pub(crate) fn volume_directories(&self) -> PathBuf {
+        self.store.root().join("volumes")
+    }
+
+    pub(crate) fn volume_directory(&self, name: &str) -> PathBuf {
+        self.volume_directories().join(name)
     }
 }
 

@@ -39,6 +39,11 @@ impl Mounted {
         self.mount.is_alive()
     }
 
+    /// Makes all that has been written so far show in [`Writable::changes`].
+    pub fn write_out(&self) -> std::io::Result<()> {
+        self.mount.write_out()
+    }
+
     /// Nothing may be using it any more.
     pub fn unmount(self) -> Result<()> {
         self.mount.finish().map(drop)

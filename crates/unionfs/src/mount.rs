@@ -34,6 +34,11 @@ impl Mount {
         Ok(Self { layer, server, connection, session: Some(session) })
     }
 
+    /// Has the kernel write out the pages of shared mappings.
+    pub fn write_out(&self) -> io::Result<()> {
+        self.connection.flush(&self.server.mapped_writes)
+    }
+
     /// False once someone else has unmounted the filesystem or cut its connection.
     pub fn is_serving(&self) -> bool {
         self.session.as_ref().is_some_and(|session| !session.is_finished())

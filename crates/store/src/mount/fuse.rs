@@ -59,6 +59,10 @@ impl Mount for overply_unionfs::Mount {
         self.is_serving()
     }
 
+    fn write_out(&self) -> std::io::Result<()> {
+        overply_unionfs::Mount::write_out(self)
+    }
+
     fn finish(self: Box<Self>) -> Result<Option<(Tree, Vec<Effect>)>> {
         let outcome = overply_unionfs::Mount::finish(*self)?;
         Ok(Some((outcome.tree, outcome.effects)))

@@ -36,9 +36,14 @@ pub(crate) trait Mounter {
 }
 
 /// Unmounted when dropped.
-pub(crate) trait Mount: Send {
+pub(crate) trait Mount: Send + Sync {
     /// False once someone else has unmounted it.
     fn is_alive(&self) -> bool;
+
+    /// Has the kernel hand over what shared mappings hold, where reading the layer would miss it.
+    fn write_out(&self) -> std::io::Result<()> {
+        Ok(())
+    }
 
     /// Unmounts. One that keeps the tree in memory gives it.
     fn finish(self: Box<Self>) -> Result<Option<(Tree, Vec<Effect>)>>;

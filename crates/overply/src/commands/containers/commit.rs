@@ -25,6 +25,11 @@ pub struct Commit {
     #[arg(short, long, value_name = "INSTRUCTION")]
     change: Vec<String>,
 
+    /// Pause a running container while its files are copied
+    #[arg(short, long, default_value = "true", default_missing_value = "true", value_name = "BOOL")]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    pause: bool,
+
     /// Its name, its ID or the start of its ID
     container: String,
 
@@ -40,6 +45,7 @@ impl Commit {
             author: self.author.unwrap_or_default(),
             message: self.message.unwrap_or_default(),
             changes: self.change,
+            pause: self.pause,
         };
         let containers = Containers::new(app.store()?);
         output::line(containers.commit(&containers.find(&self.container)?, commit)?)?;

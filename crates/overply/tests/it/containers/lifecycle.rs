@@ -73,16 +73,50 @@ fn prune_spares_named_volumes_and_what_is_in_use() {
         [1, 2]
     );
 
-    assert!(json(&sandbox, "prune --json")["freed_bytes"].as_u64().unwrap() >= 1_000_000);
+    assert!(json(&sandbox, "prune -f --json")["freed_bytes"].as_u64().unwrap() >= 1_000_000);
     assert_eq!(counts(), [2, 1, 3]);
-    stdout(&sandbox, "prune --all --volumes");
+    stdout(&sandbox, "prune -f --all --volumes");
     assert_eq!(counts(), [1, 1, 2]);
     assert_eq!(sh(&sandbox, "--rm -v named:/named app", "cat /note; wc -c </named/big"), "new\n1000000\n");
 
     drop(running);
     eventually("the removal of everything", || {
-        stdout(&sandbox, "prune --all --volumes");
+        stdout(&sandbox, "prune -f --all --volumes");
         json(&sandbox, "df --json")["cache"]["bytes"] == 0
     });
     assert_eq!((counts(), &*stdout(&sandbox, "volume ls -q")), ([0, 0, 1], "named\n"));
+}
+
+#[test]
+fn prune_needs_a_yes_also_off_a_terminal() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    stdout(&sandbox, "run base true");
+    overply(&sandbox, "prune --volumes").fails_with(&["nothing was removed", "-f"]);
+    for (answer, left) in [(&b"n\n"[..], 1), (b"\xff", 1), (b"Yes\r\n", 0)] {
+        let input = std::fs::File::open(sandbox.write("answer", answer)).unwrap();
+        Outcome::of(command(&sandbox, "prune").stdin(input)).succeeds();
+        assert_eq!(stdout(&sandbox, "ps -aq").lines().count(), left);
+    }
+}
+
+#[test]
+fn a_removal_keeps_no_other_command_waiting() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    let id = {
+        stdout(&sandbox, "run --name slow base true");
+        stdout(&sandbox, "ps -aq --no-trunc")
+    };
+    // `rm` waits for this lock, as it does for the last process of a container.
+    let directory = std::fs::File::open(sandbox.store().join("containers").join(id.trim())).unwrap();
+    directory.lock_shared().unwrap();
+    let mut removal = command(&sandbox, "rm slow").stdout(Stdio::null()).spawn().unwrap();
+    let waiter = format!(" {} ", removal.id());
+    eventually("the wait", || {
+        let locks = std::fs::read_to_string("/proc/locks").unwrap();
+        locks.lines().any(|line| line.contains("-> FLOCK") && line.contains(&waiter))
+    });
+    assert_eq!(sh(&sandbox, "--rm -v /data base", "echo free"), "free\n");
+    directory.unlock().unwrap();
+    assert!(removal.wait().unwrap().success());
+    assert_eq!(stdout(&sandbox, "ps -aq"), "");
 }

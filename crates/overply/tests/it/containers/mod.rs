@@ -6,6 +6,7 @@ mod doctor;
 mod layer;
 mod lifecycle;
 mod options;
+mod pause;
 mod pool;
 mod signals;
 mod volumes;

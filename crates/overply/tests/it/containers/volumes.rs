@@ -56,3 +56,24 @@ fn host_paths_are_bound() {
     assert!(printed.contains("Read-only file system"), "{printed}");
     assert_eq!(sandbox.shell("cat out/new/copy src/file"), "host\nnote\nhost\n");
 }
+
+#[test]
+fn a_killed_container_with_rm_leaves_no_volume() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    let volumes = sandbox.store().join("volumes");
+    let count = || std::fs::read_dir(&volumes).map_or(0, Iterator::count);
+    // Killed while it makes its volumes.
+    let flags: String = (0..20).map(|number| format!("-v /data{number} ")).collect();
+    let mut child =
+        script(&sandbox, &format!("--rm {flags} base"), IDLE).stdout(Stdio::null()).spawn().unwrap();
+    eventually("a volume", || count() > 0);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!((&*stdout(&sandbox, "volume ls -q"), count()), ("", 0));
+
+    // What an interrupted removal leaves goes. A volume that the database has lost stays.
+    for name in [".removal.0/data", "restored/data"] {
+        std::fs::create_dir_all(volumes.join(name)).unwrap();
+    }
+    stdout(&sandbox, "prune -f --volumes");
+    assert!(volumes.join("restored").exists() && count() == 1);
+}

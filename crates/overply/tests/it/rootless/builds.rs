@@ -126,3 +126,13 @@ fn a_cut_connection_fails_the_step_and_says_so() {
     });
     assert!(log.contains("the filesystem of this step"), "{log}");
 }
+
+#[test]
+fn commit_pauses_the_processes_of_every_user() {
+    let Some(account) = Account::ordinary(USUAL).map(Account::with_base) else { return };
+    let script = "overply run --name busy -u app base sh -c 'cd /tmp; echo >a; echo >b; echo ready
+            while :; do echo >>a; echo >>b; done' | {
+            read -r _; overply commit busy moment >/dev/null || :; overply rm -f busy >/dev/null; }
+        overply run --rm moment sh -c 'echo $(($(stat -c %s /tmp/a) - $(stat -c %s /tmp/b)))'";
+    assert!(matches!(&*account.output(script), "0" | "1"));
+}
