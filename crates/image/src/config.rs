@@ -7,8 +7,54 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::json::{self, is_default, nullable};
+use crate::json::{self, is_default};
+use crate::loose::Shape::{self, Command, List, Object, Plain, Strings};
 use crate::{Digest, Platform, Result, limits};
+
+// Every field of the types below, for `ImageConfig::parse`.
+const IMAGE: Shape = Object(&[
+    ("created", Plain),
+    ("author", Plain),
+    ("architecture", Plain),
+    ("os", Plain),
+    ("os.version", Plain),
+    ("os.features", Strings),
+    ("variant", Plain),
+    ("config", CONTAINER),
+    ("rootfs", ROOTFS),
+    ("history", List(&HISTORY)),
+]);
+const CONTAINER: Shape = Object(&[
+    ("User", Plain),
+    ("ExposedPorts", Plain),
+    ("Env", Strings),
+    ("Entrypoint", Command),
+    ("Cmd", Command),
+    ("Volumes", Plain),
+    ("WorkingDir", Plain),
+    ("Labels", Strings),
+    ("StopSignal", Plain),
+    ("ArgsEscaped", Plain),
+    ("Healthcheck", HEALTHCHECK),
+    ("OnBuild", Strings),
+    ("Shell", Command),
+]);
+const HEALTHCHECK: Shape = Object(&[
+    ("Test", Strings),
+    ("Interval", Plain),
+    ("Timeout", Plain),
+    ("StartPeriod", Plain),
+    ("StartInterval", Plain),
+    ("Retries", Plain),
+]);
+const HISTORY: Shape = Object(&[
+    ("created", Plain),
+    ("created_by", Plain),
+    ("author", Plain),
+    ("comment", Plain),
+    ("empty_layer", Plain),
+]);
+const ROOTFS: Shape = Object(&[("type", Plain), ("diff_ids", Plain)]);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,20 +62,19 @@ pub struct ImageConfig {
     /// An RFC 3339 time.
     #[serde(skip_serializing_if = "is_default")]
     pub created: Option<String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub author: String,
     pub architecture: String,
     pub os: String,
     #[serde(rename = "os.version", skip_serializing_if = "is_default")]
     pub os_version: Option<String>,
-    #[serde(rename = "os.features", deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(rename = "os.features", skip_serializing_if = "is_default")]
     pub os_features: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub variant: Option<String>,
-    #[serde(deserialize_with = "container_config")]
     pub config: ContainerConfig,
     pub rootfs: RootFs,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub history: Vec<History>,
     /// Fields that we do not interpret.
     #[serde(flatten)]
@@ -40,62 +85,36 @@ pub struct ImageConfig {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct ContainerConfig {
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub user: String,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub exposed_ports: BTreeMap<String, Empty>,
     /// `NAME=value`, in order.
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub env: Vec<String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub entrypoint: Vec<String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub cmd: Vec<String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub volumes: BTreeMap<String, Empty>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub working_dir: String,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub stop_signal: String,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub args_escaped: bool,
-    #[serde(deserialize_with = "healthcheck", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub healthcheck: Option<Healthcheck>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub on_build: Vec<String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub shell: Vec<String>,
     /// Fields that we do not interpret.
     #[serde(flatten)]
     pub extra: BTreeMap<String, Value>,
-}
-
-fn container_config<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ContainerConfig, D::Error> {
-    const FIELDS: [&str; 13] = [
-        "User",
-        "ExposedPorts",
-        "Env",
-        "Entrypoint",
-        "Cmd",
-        "Volumes",
-        "WorkingDir",
-        "Labels",
-        "StopSignal",
-        "ArgsEscaped",
-        "Healthcheck",
-        "OnBuild",
-        "Shell",
-    ];
-    Ok(json::in_any_case(deserializer, &FIELDS)?.unwrap_or_default())
-}
-
-fn healthcheck<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Healthcheck>, D::Error> {
-    json::in_any_case(
-        deserializer,
-        &["Test", "Interval", "Timeout", "StartPeriod", "StartInterval", "Retries"],
-    )
 }
 
 /// The `{}` with which Go writes a set as a map. Other tools write `null`.
@@ -112,17 +131,17 @@ impl<'de> Deserialize<'de> for Empty {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Healthcheck {
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub test: Vec<String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub interval: i64,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub timeout: i64,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub start_period: i64,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub start_interval: i64,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub retries: i64,
     /// Fields that we do not interpret.
     #[serde(flatten)]
@@ -135,13 +154,13 @@ pub struct Healthcheck {
 pub struct History {
     #[serde(skip_serializing_if = "is_default")]
     pub created: Option<String>,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub created_by: String,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub author: String,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub comment: String,
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub empty_layer: bool,
     /// Fields that we do not interpret.
     #[serde(flatten)]
@@ -153,7 +172,6 @@ pub struct History {
 pub struct RootFs {
     #[serde(rename = "type")]
     pub kind: String,
-    #[serde(deserialize_with = "nullable")]
     pub diff_ids: Vec<Digest>,
 }
 
@@ -172,7 +190,7 @@ impl ImageConfig {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        json::parse("image configuration", bytes, limits::CONFIG_BYTES)
+        json::parse_as(IMAGE, "image configuration", bytes, limits::CONFIG_BYTES)
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -231,5 +249,42 @@ mod tests {
             r#""Healthcheck":{"Test":["NONE"]}}"#
         );
         assert_eq!(serde_json::to_string(&config).unwrap(), expected);
+    }
+
+    #[test]
+    fn whatever_go_reads_is_read_alike() {
+        let parse = |text: &[u8]| ImageConfig::parse(text).map_err(|error| error.to_string());
+        for (loose, usual) in [
+            (
+                r#"{"config":{"Entrypoint":"a b","Cmd":"","Shell":"sh"}}"#,
+                r#"{"config":{"Entrypoint":["a b"],"Cmd":[""],"Shell":["sh"]}}"#,
+            ),
+            (
+                r#"{"OS":"linux","Config":{"User":"a"},"RootFS":{"Type":"layers"}}"#,
+                r#"{"os":"linux","config":{"User":"a"}}"#,
+            ),
+            (
+                r#"{"os":"a","os":"b","config":{"cmd":["a"],"Cmd":["b"]}}"#,
+                r#"{"os":"b","config":{"Cmd":["b"]}}"#,
+            ),
+            (r#"{"os":null,"config":null,"rootfs":{"type":null,"diff_ids":null}}"#, "{}"),
+            (
+                r#"{"config":{"Cmd":[null],"Labels":{"a":null}}}"#,
+                r#"{"config":{"Cmd":[""],"Labels":{"a":""}}}"#,
+            ),
+            (r#"{"History":[null,{"Empty_Layer":true}]}"#, r#"{"history":[{},{"empty_layer":true}]}"#),
+            (
+                r#"{"author":"\udc80 \ud83d\ude00 \\ud800 \ud800\n"}"#,
+                r#"{"author":"\ufffd 😀 \\ud800 \ufffd\n"}"#,
+            ),
+        ] {
+            assert_eq!(parse(loose.as_bytes()).unwrap(), parse(usual.as_bytes()).unwrap(), "{loose}");
+        }
+        assert_eq!(parse(b"{\"author\":\"caf\xe9 \\\\ud800\"}").unwrap().author, "caf\u{fffd} \\ud800");
+        for bad in
+            [r#"{"config":{"Env":"A=1"}}"#, r#"{"config":[]}"#, r#"{"history":{}}"#, "{} {}", "{\"a\":\"\\"]
+        {
+            assert!(parse(bad.as_bytes()).unwrap_err().starts_with("invalid image configuration"), "{bad}");
+        }
     }
 }

@@ -1,16 +1,36 @@
 //! JSON as image tools write it.
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Map, Value};
 
+use crate::loose::{self, Shape};
 use crate::{Error, Result, limits};
 
 pub(crate) fn parse<T: DeserializeOwned>(what: &'static str, bytes: &[u8], limit: u64) -> Result<T> {
+    serde_json::from_str(&text(what, bytes, limit)?).map_err(invalid(what))
+}
+
+/// As `parse`, for a document that Docker reads as loosely as Go allows.
+pub(crate) fn parse_as<T: DeserializeOwned>(
+    shape: Shape,
+    what: &'static str,
+    bytes: &[u8],
+    limit: u64,
+) -> Result<T> {
+    let text = text(what, bytes, limit)?;
+    let mut input = serde_json::Deserializer::from_str(&text);
+    let value = shape.deserialize(&mut input).map_err(invalid(what))?;
+    input.end().and_then(|()| T::deserialize(value)).map_err(invalid(what))
+}
+
+fn text(what: &'static str, bytes: &[u8], limit: u64) -> Result<String> {
     limits::check(what, bytes.len() as u64, limit, "bytes")?;
     limits::check(what, count_values(bytes) as u64, limits::JSON_VALUES, "JSON values")?;
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    serde_json::from_slice(bytes).map_err(|error| Error::Invalid { what, reason: error.to_string() })
+    Ok(loose::unicode(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)))
+}
+
+fn invalid(what: &'static str) -> impl Fn(serde_json::Error) -> Error {
+    move |error| Error::Invalid { what, reason: error.to_string() }
 }
 
 /// Every value but the outermost follows a comma or an opening bracket.
@@ -38,20 +58,6 @@ pub(crate) fn nullable<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
-/// Go matches `fields` whatever their case, so images with `cmd` for `Cmd` work under Docker. Kept as an
-/// unknown field, such a key would there overrule the one that a build writes.
-pub(crate) fn in_any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(
-    deserializer: D,
-    fields: &[&str],
-) -> Result<Option<T>, D::Error> {
-    let Some(object) = Option::<Map<String, Value>>::deserialize(deserializer)? else { return Ok(None) };
-    let respell = |key: String| {
-        fields.iter().find(|field| field.eq_ignore_ascii_case(&key)).map_or(key, |field| field.to_string())
-    };
-    let object = object.into_iter().map(|(key, value)| (respell(key), value)).collect();
-    T::deserialize(Value::Object(object)).map(Some).map_err(serde::de::Error::custom)
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -17,6 +17,7 @@ mod json;
 pub mod layer;
 mod layout;
 pub mod limits;
+mod loose;
 mod manifest;
 pub mod media_type;
 mod platform;

@@ -10,19 +10,22 @@ use super::export::named;
 use super::files::Files;
 use super::format::{BLOBS, DOCKER_FILE, DocumentBudget, blob_name};
 use crate::fill::fill;
-use crate::json::{self, nullable};
+use crate::json;
+use crate::loose::Shape::{self, List, Object, Plain};
 use crate::{
     Compression, Descriptor, Digest, Error, Hasher, Image, ImageConfig, Index, Manifest, MemoryBlobs,
     Reference, Result, limits, media_type,
 };
 
+const LISTINGS: Shape = List(&Object(&[("Config", Plain), ("RepoTags", Plain), ("Layers", Plain)]));
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Listing {
     config: String,
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default)]
     repo_tags: Vec<String>,
-    #[serde(default, deserialize_with = "nullable")]
+    #[serde(default)]
     layers: Vec<String>,
 }
 
@@ -46,7 +49,7 @@ pub(super) struct Supplement {
 
 pub(super) fn translate(files: &Files) -> Result<(Index, Supplement)> {
     let bytes = files.read(DOCKER_FILE, DOCKER_FILE, limits::MANIFEST_BYTES)?;
-    let listings: Vec<Listing> = json::parse(DOCKER_FILE, &bytes, limits::MANIFEST_BYTES)?;
+    let listings: Vec<Listing> = json::parse_as(LISTINGS, DOCKER_FILE, &bytes, limits::MANIFEST_BYTES)?;
     let (mut entries, mut supplement) = (Vec::new(), Supplement::default());
     let (mut budget, mut described) = (DocumentBudget::default(), HashMap::new());
     for listing in listings {
