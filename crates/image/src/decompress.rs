@@ -4,9 +4,10 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use bzip2::bufread::BzDecoder;
 use flate2::bufread::GzDecoder;
+use lzma_rust2::XzReader;
 
 use crate::fill::fill;
-use crate::{Compression, limits, tar};
+use crate::{Compression, Error, limits, tar};
 
 const BUFFER: usize = 128 << 10;
 
@@ -23,13 +24,18 @@ pub fn decompress<'a>(mut input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a
         (_, [b'B', b'Z', b'h', b'1'..=b'9', ..]) => {
             Box::new(Members::new(input, BzDecoder::new, BzDecoder::into_inner))
         }
-        (_, [0xfd, b'7', b'z', b'X', b'Z', 0, ..]) => xz(input),
+        (_, [0xfd, b'7', b'z', b'X', b'Z', 0, ..]) => {
+            let open = |input| XzReader::new_mem_limit(input, false, (limits::XZ_MEMORY_BYTES >> 10) as u32);
+            Box::new(Members::new(input, open, XzReader::into_inner))
+        }
         _ => Box::new(input),
     })
 }
 
-fn xz<'a>(input: impl BufRead + 'a) -> Box<dyn Read + 'a> {
-    Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, (limits::XZ_MEMORY_BYTES >> 10) as u32))
+/// Whether a decoder failed only because its input ends early, or goes on with something else. No data
+/// that it gave has then been found wrong.
+pub(crate) fn is_ragged_end(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::UnexpectedEof || error.to_string() == "Unknown frame descriptor"
 }
 
 /// Decodes one member after another. The libraries' own loops refuse the zeros with which BSD tar pads
@@ -38,19 +44,30 @@ struct Members<R, D> {
     decoder: Option<D>,
     open: fn(R) -> D,
     close: fn(D) -> R,
+    /// From the end of one member until the next has given some data.
+    is_between: bool,
 }
 
 impl<R, D> Members<R, D> {
     fn new(input: R, open: fn(R) -> D, close: fn(D) -> R) -> Self {
-        Self { decoder: Some(open(input)), open, close }
+        Self { decoder: Some(open(input)), open, close, is_between: false }
     }
 }
 
 impl<R: BufRead, D: Read> Read for Members<R, D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(decoder) = self.decoder.as_mut().filter(|_| !buffer.is_empty()) {
-            if let count @ 1.. = decoder.read(buffer)? {
-                return Ok(count);
+            match decoder.read(buffer) {
+                Ok(0) => self.is_between = true,
+                Ok(count) => {
+                    self.is_between = false;
+                    return Ok(count);
+                }
+                Err(error) if self.is_between && error.kind() != io::ErrorKind::Interrupted => {
+                    let message = format!("after the end of a compressed stream: {error}");
+                    return Err(io::Error::new(io::ErrorKind::UnexpectedEof, message));
+                }
+                Err(error) => return Err(error),
             }
             if let Some(mut rest) = self.decoder.take().map(self.close)
                 && skip_zeros(&mut rest)?
@@ -79,5 +96,7 @@ fn skip_zeros(input: &mut impl BufRead) -> io::Result<bool> {
 
 /// Whether `input` holds a tar archive, plain or compressed: ADD's test for what to unpack.
 pub fn is_archive(input: impl Read) -> bool {
-    decompress(input).is_ok_and(|mut plain| matches!(tar::read_header(&mut plain), Ok(Some(_))))
+    let first = decompress(input).map(|mut plain| tar::read_header(&mut plain));
+    // An entry that cannot be unpacked still shows an archive, which must then fail and not be copied.
+    matches!(first, Ok(Ok(Some(_)) | Err(Error::Entry { .. })))
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hasher, RandomState};
 use std::io::Read;
 
-use overply_image::layer::{self, Dialect, Item, Plain};
+use overply_image::layer::{self, AUFS_LINKS, Dialect, Item, Plain};
 use overply_image::limits;
 use overply_tree::{Directory, Entry, Kind, LinkId, Meta, Tree, TreeError, TreePath, Xattrs};
 
@@ -12,9 +12,14 @@ use crate::{Result, StagingFile, StoreError};
 
 enum Member {
     Entry(Entry),
-    HardLink { target: TreePath, meta: Meta },
+    HardLink {
+        target: TreePath,
+        meta: Meta,
+    },
     Whiteout,
     Opaque,
+    /// Removes what the archive itself has put there.
+    Leftover,
 }
 
 /// Its files are readable for as long as its staging file is.
@@ -36,7 +41,7 @@ impl Archive {
         let plain = layer::read(input, dialect, |item, bytes| {
             budget.spend(&item, members.last().map(|(path, _)| path))?;
             members.push(match item {
-                Item::File { path, meta, size, .. } => {
+                Item::File { path, meta, size } => {
                     (path, carried(Entry::new(meta, Kind::File(staging.add(size, bytes)?))))
                 }
                 Item::Other { path, entry } => (path, carried(entry)),
@@ -48,6 +53,9 @@ impl Archive {
             });
             Ok::<_, overply_image::Error>(())
         })?;
+        if dialect == Dialect::Layer {
+            members.push((TreePath::new(AUFS_LINKS), Member::Leftover));
+        }
         Ok(Self { members, link_scope: crate::id::fresh_id()?, plain })
     }
 }
@@ -102,7 +110,7 @@ fn attribute_bytes(item: &Item) -> usize {
 }
 
 impl Archive {
-    /// Unpacks into the directory `root` of `tree`. Symlinks on the way resolve inside the tree.
+    /// Unpacks into the directory `root` of `tree`. Symlinks on the way resolve inside that directory.
     /// `owner` replaces the recorded owners, and directories that the archive omits get `implied`.
     pub fn apply(
         &self,
@@ -111,6 +119,18 @@ impl Archive {
         owner: Option<(u32, u32)>,
         implied: &Meta,
     ) -> Result<()> {
+        let destination = tree.make_directories(root, implied)?;
+        let mut inside = Tree::new(destination.entry.meta.clone(), std::mem::take(&mut destination.contents));
+        self.apply_at_root(&mut inside, owner, implied)?;
+        destination.contents = inside.root().contents.clone();
+        if root.is_root() {
+            return Ok(());
+        }
+        // Paths that fit the limits in the archive may not beneath `root`.
+        Ok(self.members.iter().try_for_each(|(path, _)| root.join(path.as_bytes()).check_limits())?)
+    }
+
+    fn apply_at_root(&self, tree: &mut Tree, owner: Option<(u32, u32)>, implied: &Meta) -> Result<()> {
         // Deletions concern the layers below, wherever they stand in the stream.
         for (path, member) in &self.members {
             match member {
@@ -125,12 +145,12 @@ impl Archive {
         for (position, (path, member)) in
             self.members.iter().enumerate().filter(|(_, (path, _))| !path.is_root())
         {
-            let place = |tree: &Tree| tree.resolve_parent(&root.join(path.as_bytes()));
+            let place = |tree: &Tree| tree.resolve_parent(path);
             let mut entry = match member {
                 Member::Entry(entry) => entry.clone(),
                 Member::HardLink { target, meta } => {
                     let bad_link = || StoreError::BadHardLink { path: path.clone(), target: target.clone() };
-                    let target = tree.resolve_parent(&root.join(target.as_bytes()))?;
+                    let target = tree.resolve_parent(target)?;
                     let node =
                         tree.get(&target)?.filter(|node| !node.entry.is_directory()).ok_or_else(bad_link)?;
                     let mut entry = node.entry.clone();
@@ -145,6 +165,10 @@ impl Archive {
                     inode.names.push(place(tree)?);
                     inode.meta = meta;
                     entry
+                }
+                Member::Leftover => {
+                    tree.remove(path)?;
+                    continue;
                 }
                 Member::Whiteout | Member::Opaque => continue,
             };

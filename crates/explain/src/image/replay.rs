@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound::{Excluded, Included};
 
+use overply_image::layer::AUFS_LINKS;
 use overply_tree::TreePath;
 
 use super::file::{Cause, Death, StoredFile};
@@ -94,6 +95,7 @@ impl Replay {
             let old = self.visible.insert(Name(path.clone()), file);
             self.release(old.flatten(), &path);
         }
+        self.remove_beneath(&TreePath::new(AUFS_LINKS));
     }
 
     fn remove_beneath(&mut self, directory: &TreePath) {

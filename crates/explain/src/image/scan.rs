@@ -65,7 +65,7 @@ fn scan_layer(image: &Image, position: usize, budget: &Budget) -> overply_image:
     image.read_layer(position, |item, content| -> overply_image::Result<()> {
         budget.spend(&item)?;
         match item {
-            Item::File { path, meta, size, .. } => {
+            Item::File { path, meta, size } => {
                 layer.entries.push((path.clone(), Written::File));
                 let (hash, attributes) = (hash(content, &mut buffer)?, attributes(&meta));
                 layer.files.push(StoredFile {

@@ -2,6 +2,9 @@
 
 pub(super) const WHITEOUT_PREFIX: &[u8] = b".wh.";
 
+/// Where AUFS kept the data of hard links. Its files serve as their targets, and then go.
+pub const AUFS_LINKS: &str = ".wh..wh.plnk";
+
 /// What names that start with `.wh.` mean.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {

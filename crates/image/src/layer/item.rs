@@ -2,7 +2,7 @@
 
 use overply_tree::{Device, Entry, Kind, MAX_PATH_BYTES, Meta, Timestamp, TreePath};
 
-use super::dialect::{Dialect, WHITEOUT_PREFIX, is_privileged_xattr};
+use super::dialect::{AUFS_LINKS, Dialect, WHITEOUT_PREFIX, is_privileged_xattr};
 use crate::tar::{Header, Type};
 use crate::{Error, Result};
 
@@ -10,16 +10,30 @@ use crate::{Error, Result};
 /// or lack their parents. Only a directory or an opaque marker can have the root as its path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Item {
-    /// A regular file. `sparse` says that its bytes include holes.
-    File { path: TreePath, meta: Meta, size: u64, sparse: bool },
+    File {
+        path: TreePath,
+        meta: Meta,
+        size: u64,
+    },
     /// A directory, a symlink, a device or a FIFO.
-    Other { path: TreePath, entry: Entry },
+    Other {
+        path: TreePath,
+        entry: Entry,
+    },
     /// A further name for `target`.
-    HardLink { path: TreePath, target: TreePath, meta: Meta },
+    HardLink {
+        path: TreePath,
+        target: TreePath,
+        meta: Meta,
+    },
     /// Deletes `path` from the layers below.
-    Whiteout { path: TreePath },
+    Whiteout {
+        path: TreePath,
+    },
     /// Hides what the layers below have in the directory `path`, wherever it stands in the stream.
-    Opaque { path: TreePath },
+    Opaque {
+        path: TreePath,
+    },
 }
 
 impl Item {
@@ -33,13 +47,13 @@ impl Item {
         }
     }
 
-    /// `None` for AUFS's bookkeeping, which old images carry.
+    /// `None` for what Docker passes over: a root that is no directory, and AUFS's bookkeeping in old images.
     pub(super) fn classify(header: Header, dialect: Dialect) -> Result<Option<Self>> {
         let path = TreePath::new(&header.path);
         path.check_limits()?;
         let refuse = |reason: &str| Err(Error::Entry { path: path.clone(), reason: reason.into() });
         if path.is_root() && header.kind != Type::Directory {
-            return refuse("the root can only be a directory");
+            return Ok(None);
         }
         if path.as_bytes().contains(&0) || header.link.contains(&0) {
             return refuse("a name holds a NUL byte");
@@ -47,26 +61,28 @@ impl Item {
         if header.link.len() > MAX_PATH_BYTES {
             return refuse("the link's target is too long");
         }
-        if dialect == Dialect::Layer && path.components().any(|name| name.starts_with(WHITEOUT_PREFIX)) {
+        let is_aufs_link =
+            path.components().next() == Some(AUFS_LINKS.as_bytes()) && header.kind != Type::Directory;
+        if dialect == Dialect::Layer
+            && !is_aufs_link
+            && path.components().any(|name| name.starts_with(WHITEOUT_PREFIX))
+        {
             return Self::classify_marker(&path);
         }
+        // `chown` takes -1 to mean no change, which leaves a new file to root.
+        let [uid, gid] = [header.uid, header.gid].map(|id| if id == u32::MAX { 0 } else { id });
         let meta = Meta {
             // Linux ignores a symlink's mode, and reports this one.
             mode: if header.kind == Type::Symlink { 0o777 } else { header.mode },
-            uid: header.uid,
-            gid: header.gid,
+            uid,
+            gid,
             mtime: Timestamp { seconds: header.mtime, nanos: header.mtime_nanos },
             xattrs: header.xattrs.into_iter().filter(|(name, _)| !is_privileged_xattr(name)).collect(),
         };
         let device = Device { major: header.device.0, minor: header.device.1 };
         let kind = match header.kind {
             Type::File => {
-                return Ok(Some(Self::File {
-                    path,
-                    meta,
-                    size: header.size,
-                    sparse: header.extents.is_some(),
-                }));
+                return Ok(Some(Self::File { path, meta, size: header.size }));
             }
             Type::HardLink | Type::Symlink if header.link.is_empty() => {
                 return refuse("the link has no target");
@@ -87,6 +103,7 @@ impl Item {
             Type::Symlink => Kind::Symlink(header.link.into()),
             Type::Directory => Kind::Directory,
             Type::Fifo => Kind::Fifo,
+            Type::Global => return Ok(None),
         };
         Ok(Some(Self::Other { path, entry: Entry::new(meta, kind) }))
     }

@@ -9,7 +9,7 @@ mod read;
 mod read_ahead;
 mod write;
 
-pub use dialect::Dialect;
+pub use dialect::{AUFS_LINKS, Dialect};
 pub use item::Item;
 pub use piece::{Piece, PieceCache, PieceKey};
 pub use plan::exported_meta;

@@ -14,7 +14,7 @@ pub struct Plain {
 }
 
 /// Calls `visit` with each item of a plain or compressed tar and a reader of its bytes, which it need
-/// not use up. `blob` is read to its very end, so a [`crate::VerifyingReader`] has passed on success.
+/// not use up. A layer is read to its very end, so a [`crate::VerifyingReader`] has passed on success.
 pub fn read<E: From<Error>>(
     blob: impl Read + Send,
     dialect: Dialect,
@@ -43,7 +43,7 @@ fn read_at_most<E: From<Error>>(
             }
             content.finish().map_err(Error::Io)?;
         }
-        let hasher = input.finish().map_err(Error::Io)?;
+        let hasher = input.finish(dialect).map_err(Error::Io)?;
         Ok(Plain { diff_id: hasher.finish(), size: hasher.size() })
     })
 }

@@ -4,7 +4,9 @@ use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::thread::Scope;
 
-use crate::fill::fill;
+use super::Dialect;
+use crate::decompress::is_ragged_end;
+use crate::fill::fill_counting;
 use crate::{Hasher, Result, decompress, limits};
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -36,10 +38,16 @@ impl ReadAhead {
         Ok(Self { full, spent, chunk: Vec::new(), position: 0, hasher: Hasher::new() })
     }
 
-    /// Reads what follows the last entry, which counts towards the digests.
-    pub(super) fn finish(mut self) -> io::Result<Hasher> {
-        while self.advance()? {}
-        Ok(self.hasher)
+    /// Reads what follows the last entry, which counts towards the digests. Docker stops before it in an
+    /// archive, so there only a wrong checksum is an error.
+    pub(super) fn finish(mut self, dialect: Dialect) -> io::Result<Hasher> {
+        loop {
+            match self.advance() {
+                Ok(true) => {}
+                Err(error) if dialect == Dialect::Layer || !is_ragged_end(&error) => return Err(error),
+                _ => return Ok(self.hasher),
+            }
+        }
     }
 
     fn advance(&mut self) -> io::Result<bool> {
@@ -66,11 +74,14 @@ fn produce(
     loop {
         let recycled = spent.try_recv().ok().filter(|chunk| chunk.len() == CHUNK_BYTES);
         let mut chunk = recycled.unwrap_or_else(|| vec![0; CHUNK_BYTES]);
-        let len = fill(&mut plain, &mut chunk)?;
+        let mut len = 0;
+        let outcome = fill_counting(&mut plain, &mut chunk, &mut len);
         chunk.truncate(len);
+        // What comes before a failure is handed over too: the tar may end in it.
         if len > 0 && full.send(Ok(chunk)).is_err() {
             return Ok(());
         }
+        outcome?;
         if len < CHUNK_BYTES {
             break;
         }

@@ -2,12 +2,13 @@
 
 use std::io::Read;
 
-use tar_core::{PAX_SCHILY_XATTR, USTAR_MAGIC, UstarHeader};
+use overply_tree::TreePath;
+use tar_core::{PAX_SCHILY_XATTR, USTAR_MAGIC};
 
 use super::block::{Blocks, damaged, decimal, is_header, number, text};
 use super::header::{BLOCK, Header, Type};
 use super::sparse;
-use crate::Result;
+use crate::{Error, Result};
 
 /// Reads up to the next entry's data. `None` at the end of the archive.
 pub(crate) fn read_header(input: &mut dyn Read) -> Result<Option<Header>> {
@@ -29,18 +30,23 @@ pub(crate) fn read_header(input: &mut dyn Read) -> Result<Option<Header>> {
         }
         let block = tar_core::Header::from_bytes(&block);
         let fields = block.as_ustar();
-        let ([flag], size) = (fields.typeflag, number(&fields.size, "size")?);
+        let [flag] = fields.typeflag;
+        // The size of an entry that has no data means nothing, and may be negative.
+        let size = if (b'1'..=b'6').contains(&flag) { 0 } else { number(&fields.size, "size")? };
         match flag {
             b'x' => records = blocks.data(size)?,
             b'L' => long_name = Some(text(&blocks.data(size)?).to_vec()),
             b'K' => long_link = Some(text(&blocks.data(size)?).to_vec()),
-            // Global records and volume labels describe no file.
-            b'g' | b'V' => drop(blocks.data(size)?),
+            b'g' => {
+                return blocks.data(size).map(|_| Some(Header { kind: Type::Global, ..Header::default() }));
+            }
+            // A volume's label.
+            b'V' => drop(blocks.data(size)?),
             _ => {
-                let mut header = decode_fields(fields, size)?;
+                let mut header = decode_fields(block, size)?;
                 let map = apply_records(&mut header, &records)?;
-                header.path = long_name.unwrap_or(header.path);
-                header.link = long_link.unwrap_or(header.link);
+                header.path = long_name.filter(|name| !name.is_empty()).unwrap_or(header.path);
+                header.link = long_link.filter(|link| !link.is_empty()).unwrap_or(header.link);
                 map.apply(&mut header, block, &mut blocks)?;
                 // Before ustar, a trailing slash was the only mark of a directory.
                 if flag == 0 && header.path.ends_with(b"/") {
@@ -52,16 +58,39 @@ pub(crate) fn read_header(input: &mut dyn Read) -> Result<Option<Header>> {
                 return Ok(Some(header));
             }
         }
-        extended |= !matches!(flag, b'g' | b'V');
+        extended |= flag != b'V';
     }
 }
 
-fn decode_fields(fields: &UstarHeader, size: u64) -> Result<Header> {
-    let mut path = text(&fields.name).to_vec();
-    let prefix = text(&fields.prefix);
-    if fields.magic == *USTAR_MAGIC && !prefix.is_empty() {
-        path = [prefix, b"/", &path].concat();
+/// What goes before the name, wherever the header's format keeps that.
+fn prefix(block: &tar_core::Header) -> &[u8] {
+    let (fields, gnu) = (block.as_ustar(), block.as_gnu());
+    let is_no_time = |field: &[u8]| field[0] != 0 && number::<i64>(field, "time").is_err();
+    match text(&fields.prefix) {
+        // star keeps two times in the end of the field.
+        _ if fields.magic == *USTAR_MAGIC && fields.pad.ends_with(b"tar\0") => text(&fields.prefix[..131]),
+        prefix if fields.magic == *USTAR_MAGIC => prefix,
+        // Go before 1.8, and so Docker of that time, wrote a prefix over GNU's times.
+        prefix
+            if block.is_gnu() && prefix.is_ascii() && (is_no_time(&gnu.atime) || is_no_time(&gnu.ctime)) =>
+        {
+            prefix
+        }
+        _ => b"",
     }
+}
+
+/// An owner as `chown` takes it: the low 32 bits, so that macOS's -2 is 4294967294.
+fn id(number: i64) -> u32 {
+    number as u32
+}
+
+fn decode_fields(block: &tar_core::Header, size: u64) -> Result<Header> {
+    let fields = block.as_ustar();
+    let path = match prefix(block) {
+        b"" => text(&fields.name).to_vec(),
+        prefix => [prefix, b"/", text(&fields.name)].concat(),
+    };
     let kind = match fields.typeflag[0] {
         0 | b'0' | b'7' | b'S' => Type::File,
         b'1' => Type::HardLink,
@@ -71,8 +100,8 @@ fn decode_fields(fields: &UstarHeader, size: u64) -> Result<Header> {
         b'5' => Type::Directory,
         b'6' => Type::Fifo,
         other => {
-            let (path, other) = (path.escape_ascii(), other.escape_ascii());
-            return Err(damaged(format!("\"{path}\" has the unsupported type '{other}'")));
+            let reason = format!("the tar entry has the unsupported type '{}'", other.escape_ascii());
+            return Err(Error::Entry { path: TreePath::new(path), reason });
         }
     };
     let device = match kind {
@@ -85,9 +114,9 @@ fn decode_fields(fields: &UstarHeader, size: u64) -> Result<Header> {
         kind,
         path,
         link: text(&fields.linkname).to_vec(),
-        mode: number::<u32>(&fields.mode, "mode")? & 0o7777,
-        uid: number(&fields.uid, "uid")?,
-        gid: number(&fields.gid, "gid")?,
+        mode: number::<i64>(&fields.mode, "mode")? as u32 & 0o7777,
+        uid: id(number(&fields.uid, "uid")?),
+        gid: id(number(&fields.gid, "gid")?),
         mtime: number(&fields.mtime, "mtime")?,
         size,
         device,
@@ -107,8 +136,8 @@ fn apply_records(header: &mut Header, mut records: &[u8]) -> Result<sparse::Map>
             _ if value.is_empty() => {}
             b"path" => header.path = value.to_vec(),
             b"linkpath" => header.link = value.to_vec(),
-            b"uid" => header.uid = decimal(value, "uid")?,
-            b"gid" => header.gid = decimal(value, "gid")?,
+            b"uid" => header.uid = id(decimal(value, "uid")?),
+            b"gid" => header.gid = id(decimal(value, "gid")?),
             b"size" => header.size = decimal(value, "size")?,
             b"mtime" => (header.mtime, header.mtime_nanos) = time(value)?,
             _ => map.note(key, value)?,

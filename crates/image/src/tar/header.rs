@@ -17,6 +17,8 @@ pub(crate) enum Type {
     BlockDevice = b'4',
     Directory = b'5',
     Fifo = b'6',
+    /// Global PAX records, which describe no file and which Docker does not apply.
+    Global = b'g',
 }
 
 /// An entry's header with its extensions applied.

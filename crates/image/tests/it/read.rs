@@ -83,9 +83,52 @@ fn every_compression_is_recognised_across_members() {
         );
         assert!(items(&blob[..blob.len() - 5], Dialect::Layer).is_err(), "{tool}");
         let padded = [&blob[..], &[0; 10240]].concat();
-        assert!(tool == "zstd" || items(&padded, Dialect::Archive).is_ok(), "{tool}");
-        assert!(items(&[&padded[..], b"junk"].concat(), Dialect::Archive).is_err(), "{tool}");
+        assert!(items(&padded, Dialect::Archive).is_ok(), "{tool}");
+        for ragged in [&[&blob[..], b"signed by nobody"].concat(), &[&padded[..], b"!"].concat()] {
+            assert_eq!(items(ragged, Dialect::Archive).unwrap().len(), 1, "{tool}");
+            assert!(items(ragged, Dialect::Layer).is_err(), "{tool}");
+        }
+        shell(temp.path(), &format!("(head -c 3584 a | {tool}; echo more entries were here) > b"));
+        assert!(items(&fs::read(temp.path().join("b")).unwrap(), Dialect::Archive).is_err(), "{tool}");
     }
+}
+
+#[test]
+fn an_archive_may_lack_its_checksum_but_not_have_a_wrong_one() {
+    let (mut blob, _) = pack(&[put("f", file(10, 0))], WriteOptions::default());
+    let checksum = blob.len() - 8;
+    assert_eq!(items(&blob[..checksum], Dialect::Archive).unwrap().len(), 1);
+    blob[checksum] ^= 1;
+    assert!(items(&blob, Dialect::Archive).unwrap_err().to_string().contains("checksum"));
+}
+
+#[test]
+fn odd_headers_are_read_as_go_reads_them() {
+    let tar = plain_tar(&[put("f", file(0, 0))]);
+    let read = |edits: &[(usize, &[u8])]| {
+        let tar = edits.iter().fold(tar.clone(), |tar, (offset, bytes)| patched(tar, *offset, bytes));
+        assert!(is_archive(&tar[..]), "{edits:?}");
+        let describe = |(item, _): &(Item, _)| match item {
+            Item::File { path, meta, .. } | Item::Other { path, entry: Entry { meta, .. } } => {
+                format!("{path} {:o} {}:{}", meta.mode, meta.uid, meta.gid)
+            }
+            other => format!("{other:?}"),
+        };
+        items(&tar, Dialect::Archive)
+            .map_or_else(|error| error.to_string(), |read| read.iter().map(describe).collect())
+    };
+    let (minus_one, minus_two) = ([0xff; 12], [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xfe]);
+    assert_eq!(read(&[(108, &minus_two), (116, &minus_one[..8])]), "/f 644 4294967294:0");
+    assert_eq!(read(&[(100, &minus_two), (108, &[0x80, 0, 0, 1, 0, 0, 0, 5])]), "/f 7776 5:0");
+    assert_eq!(read(&[(156, b"5"), (124, &minus_one)]), "/f 644 0:0");
+    assert_eq!(read(&[(156, b"5"), (0, b"\0")]), "/ 644 0:0");
+    assert_eq!(read(&[(0, b"\0")]), "");
+    assert_eq!(read(&[(156, b"g")]), "");
+    assert_eq!(read(&[(156, b"D")]), "/f: the tar entry has the unsupported type 'D'");
+    assert_eq!(read(&[(257, b"ustar  \0"), (345, b"old/go")]), "/old/go/f 644 0:0");
+    assert_eq!(read(&[(257, b"ustar  \0"), (345, b"14000000000\0")]), "/f 644 0:0");
+    let star = [&[b'p'; 131][..], b"14000000000 "].concat();
+    assert_eq!(read(&[(345, &star), (508, b"tar\0")]), format!("/{}/f 644 0:0", "p".repeat(131)));
 }
 
 #[test]
@@ -110,7 +153,7 @@ fn paths_stay_inside_and_overlay_xattrs_are_dropped() {
 #[test]
 fn markers_are_classified() {
     let device = Entry::new(Meta::default(), Kind::CharDevice(Device { major: 0, minor: 0 }));
-    let names = ["d/.wh.x", "d/.wh..wh..opq", ".wh..wh.plnk/1"];
+    let names = ["d/.wh.x", "d/.wh..wh..opq", ".wh..wh.orph/1"];
     let tar =
         plain_tar(&[names.map(|name| put(name, file(0, 0))).to_vec(), vec![put("zero", device)]].concat());
     let read: Vec<Item> = items(&tar, Dialect::Layer).unwrap().into_iter().map(|(item, _)| item).collect();
@@ -139,7 +182,6 @@ fn damage_and_excess_are_refused_by_name() {
         (tar[..1000].to_vec(), "ends inside a file"),
         (vec![b'x'; 512], "wrong checksum"),
         ([&[0; 512], &tar[..]].concat(), "follow a block of zeros"),
-        (patched(tar.clone(), 0, b"."), "the root can only be a directory"),
         (patched(tar.clone(), 156, b"\x1b"), "unsupported type '\\x1b'"),
         (
             patched(tar.clone(), 124, &[0x80, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0]),

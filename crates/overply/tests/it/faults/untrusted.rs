@@ -64,6 +64,28 @@ fn paths_and_links_of_an_archive_resolve_inside_the_image() {
 }
 
 #[test]
+fn links_of_an_archive_resolve_inside_its_destination() {
+    with_outside(&["overlay"], |sandbox, _| {
+        let tar = Tar::default().symlink("absolute", "/srv").file("absolute/a", "1");
+        let tar = tar.symlink("relative", "../../srv").file("relative/b", "2").hard_link("c", "absolute/b");
+        sandbox.write("links.tar", tar.bytes());
+        let image = sandbox.build_and_unpack("FROM scratch\nADD links.tar /x/", &[]);
+        assert_eq!(["x/srv/a", "x/srv/b", "x/c"].map(|path| image.read(path)), ["1", "2", "2"]);
+        assert!(!image.rootfs().join("srv").exists());
+    });
+}
+
+#[test]
+fn hard_links_of_an_aufs_layer_find_their_data() {
+    with_outside(&ENGINES, |sandbox, _| {
+        let data = ".wh..wh.plnk/11.22";
+        let layer = Tar::default().file(data, "kept").hard_link("a", data).hard_link("b", data);
+        let test = "RUN test $(cat a) = kept -a a -ef b -a ! -e .wh..wh.plnk";
+        sandbox.build(&format!("{WITH_SHELL}{test}"), &[&image_of(sandbox, &[layer])]).succeeds();
+    });
+}
+
+#[test]
 fn a_hard_link_to_a_host_file_is_refused() {
     with_outside(&["overlay"], |sandbox, outside| {
         for target in
