@@ -1,8 +1,8 @@
 //! The blobs that were compressed here, and the pieces of them that a later layer can reuse.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use overply_image::layer::{Piece, PieceCache, PieceKey, Written};
+use overply_image::layer::{ENCODING_VERSION, Piece, PieceCache, PieceKey, Written};
 use overply_image::{Compression, Descriptor, Digest};
 use serde::{Deserialize, Serialize};
 
@@ -21,12 +21,15 @@ pub(crate) struct Encoding {
 
 impl Encoding {
     pub fn key(diff_id: Digest, compression: Compression) -> String {
-        format!("{diff_id} {compression}")
+        format!("{diff_id} {compression} {ENCODING_VERSION}")
     }
 
     pub fn new(written: &Written) -> Self {
         let stored = |piece: &Piece| (hex::encode(piece.key), piece.offset, piece.len, piece.checksum);
-        Self { blob: written.blob.clone(), pieces: written.pieces.iter().map(stored).collect() }
+        // A long hole is the same piece many thousand times.
+        let mut seen = HashSet::new();
+        let pieces = written.pieces.iter().filter(|piece| seen.insert(piece.key));
+        Self { blob: written.blob.clone(), pieces: pieces.map(stored).collect() }
     }
 }
 

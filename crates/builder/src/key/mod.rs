@@ -8,6 +8,7 @@ mod tests;
 
 use std::fmt;
 
+use overply_image::layer::ENCODING_VERSION;
 use overply_image::{Digest, Platform};
 use overply_plan::{CacheMount, GitUrl, MountOwner};
 use overply_store::SnapshotId;
@@ -75,7 +76,7 @@ impl CacheKey {
             Layering::Keep => "keep",
             Layering::Squash => "squash",
         };
-        Self(hash(json!([state.to_string(), layering, epoch])))
+        Self(hash(json!([state.to_string(), layering, epoch, ENCODING_VERSION])))
     }
 
     pub fn download(url: &str, checksum: Option<&str>) -> Self {

@@ -55,5 +55,5 @@ fn contexts() {
 fn exports() {
     let state = digest("8dbbf585d72c6dd2753d6976d56dc973ca317fcb5fe5fe74c1efa33f328d9e10");
     let key = CacheKey::export(state, Layering::Prune, Some(7)).0;
-    assert_eq!(key.hex(), "5e4dfd37ed81a228120ce38b6258c712d55ea3cafa6ea099253cd984813180bd");
+    assert_eq!(key.hex(), "a273b1e772757820d0030746e114e300d50c91a1e0f2b3cec112f042c13a35f6");
 }

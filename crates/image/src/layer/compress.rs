@@ -1,23 +1,35 @@
-//! Compresses one piece, alone, into a gzip member or a zstd frame.
+//! Compresses one piece, alone, into DEFLATE blocks or a zstd frame.
+//!
+//! A gzip blob is one member, because some readers stop after the first in silence. A zstd blob has a frame
+//! for each piece: zstd's blocks depend on those before them, and the format requires readers to go on.
 
 use std::io;
 
 use libdeflater::CompressionLvl;
 
-use super::PieceKey;
+use super::{PieceKey, deflate};
 use crate::Compression;
+
+/// Part of the key of every piece, blob and export. Raise it whenever a compressor's output changes, which
+/// the test of pinned digests shows: otherwise old pieces would give one tar two different blobs.
+/// A shared cache also hands over the blobs of its steps, so raise the builder's key version with it.
+pub const ENCODING_VERSION: u32 = 2;
 
 /// The lowest level that keeps source code within 5% of `gzip -6`. Level 3 is barely faster.
 const GZIP_LEVEL: i32 = 4;
 const ZSTD_LEVEL: i32 = 3;
 
-// These key the piece cache. Change one whenever its compressor's output changes, which the test of
-// pinned digests shows: otherwise old pieces would give one tar two different blobs.
-const GZIP_FLAVOUR: &[u8; 32] = b"overply piece: gzip, revision 1.";
-const ZSTD_FLAVOUR: &[u8; 32] = b"overply piece: zstd, revision 1.";
+/// With no name, no time and no operating system.
+pub(super) const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+
+/// An empty last block, and then the checksum and the length of the whole tar.
+pub(super) fn gzip_trailer(crc: &flate2::Crc) -> Vec<u8> {
+    [&[3, 0][..], &crc.sum().to_le_bytes(), &crc.amount().to_le_bytes()].concat()
+}
 
 pub(super) enum Compressor {
-    Gzip(libdeflater::Compressor),
+    /// With room for the worst case, which is too large to clear for every piece.
+    Gzip(libdeflater::Compressor, Vec<u8>),
     Zstd(zstd::bulk::Compressor<'static>),
 }
 
@@ -27,35 +39,36 @@ impl Compressor {
             Compression::Uncompressed => None,
             Compression::Gzip => {
                 let level = CompressionLvl::new(GZIP_LEVEL).unwrap_or_default();
-                Some(Self::Gzip(libdeflater::Compressor::new(level)))
+                Some(Self::Gzip(libdeflater::Compressor::new(level), Vec::new()))
             }
             Compression::Zstd => Some(Self::Zstd(zstd::bulk::Compressor::new(ZSTD_LEVEL)?)),
         })
     }
 
     pub(super) fn key(&self, plain: &[u8]) -> PieceKey {
-        let flavour = match self {
-            Self::Gzip(_) => GZIP_FLAVOUR,
-            Self::Zstd(_) => ZSTD_FLAVOUR,
-        };
-        blake3::keyed_hash(flavour, plain).into()
+        let name = if matches!(self, Self::Gzip(..)) { "gzip" } else { "zstd" };
+        let encoding = blake3::hash(format!("overply piece: {name} {ENCODING_VERSION}").as_bytes());
+        blake3::keyed_hash(encoding.as_bytes(), plain).into()
     }
 
     /// Replaces the contents of `out`.
     pub(super) fn compress(&mut self, plain: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        let len = match self {
-            Self::Gzip(gzip) => {
-                // Untouched pages of a fresh allocation cost nothing, and most of the bound stays untouched.
-                *out = vec![0; gzip.gzip_compress_bound(plain.len())];
-                gzip.gzip_compress(plain, out).map_err(io::Error::other)?
+        out.clear();
+        match self {
+            Self::Gzip(gzip, room) => {
+                let bound = gzip.deflate_compress_bound(plain.len());
+                if room.len() < bound {
+                    // Untouched pages of a fresh allocation cost nothing, and most stay untouched.
+                    *room = vec![0; bound.next_power_of_two()];
+                }
+                let len = gzip.deflate_compress(plain, room).map_err(io::Error::other)?;
+                out.extend_from_slice(&room[..len]);
+                deflate::reopen(out).ok_or_else(|| io::Error::other("libdeflate wrote an invalid stream"))
             }
             Self::Zstd(zstd) => {
-                out.clear();
                 out.reserve(zstd::zstd_safe::compress_bound(plain.len()));
-                zstd.compress_to_buffer(plain, out)?
+                zstd.compress_to_buffer(plain, out).map(drop)
             }
-        };
-        out.truncate(len);
-        Ok(())
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Layers as tar streams: [`read()`] turns one into items, and [`write()`] turns changes into one.
 
 mod compress;
+mod deflate;
 mod dialect;
 mod item;
 mod piece;
@@ -9,6 +10,7 @@ mod read;
 mod read_ahead;
 mod write;
 
+pub use compress::ENCODING_VERSION;
 pub use dialect::{AUFS_LINKS, Dialect};
 pub use item::Item;
 pub use piece::{Piece, PieceCache, PieceKey};

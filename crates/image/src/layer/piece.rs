@@ -9,7 +9,7 @@ pub type PieceKey = [u8; 32];
 /// No piece comes near this size.
 const MAX_PIECE_BYTES: u32 = 16 << 20;
 
-/// One gzip member or zstd frame of a blob.
+/// A part of a blob that depends on no other: DEFLATE blocks that end on a byte, or a zstd frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Piece {
     pub key: PieceKey,

@@ -6,10 +6,11 @@ use std::num::NonZero;
 use std::sync::mpsc::{Receiver, SyncSender, channel, sync_channel};
 use std::thread;
 
+use flate2::Crc;
 use overply_tree::{Change, ContentReader};
 use parking_lot::Mutex;
 
-use super::compress::Compressor;
+use super::compress::{Compressor, GZIP_HEADER, gzip_trailer};
 use super::plan::{Plan, Span};
 use super::{Dialect, Piece, PieceCache, PieceKey, Plain};
 use crate::{Compression, Descriptor, Hasher, Result};
@@ -39,7 +40,7 @@ pub struct Written {
     pub blob: Descriptor,
     /// Empty for an uncompressed blob.
     pub pieces: Vec<Piece>,
-    /// How many of the pieces came from the cache.
+    /// How many of the pieces were not compressed anew.
     pub reused: usize,
 }
 
@@ -72,8 +73,7 @@ pub fn write(
             let compressor = Compressor::new(options.compression)?;
             thread::Builder::new().spawn_scoped(scope, move || worker.run(compressor))?;
         }
-        let mut blob =
-            Blob { out, plain: Hasher::new(), packed: Hasher::new(), pieces: Vec::new(), reused: 0 };
+        let mut blob = Blob::start(out, options.compression)?;
         let mut pending = VecDeque::new();
         for span in &plan.spans {
             let is_full = pending.len() >= workers + SPARE_PIECES;
@@ -85,7 +85,7 @@ pub fn write(
             pending.push_back(result);
         }
         pending.into_iter().try_for_each(|result| blob.append(result).map(drop))?;
-        blob.finish(options.compression)
+        blob.finish()
     })
 }
 
@@ -101,6 +101,8 @@ struct Buffers {
     /// `None` where nothing is compressed.
     key: Option<PieceKey>,
     reused: bool,
+    /// Of `plain`, for gzip.
+    crc: Crc,
 }
 
 struct Job<'a> {
@@ -119,27 +121,38 @@ struct Worker<'a, 'plan> {
 impl Worker<'_, '_> {
     fn run(&self, mut compressor: Option<Compressor>) {
         let next = || self.jobs.lock().recv();
+        let mut repeated = None;
         while let Ok(Job { span, buffers, done }) = next() {
-            if done.send(self.produce(span, buffers, compressor.as_mut())).is_err() {
+            if done.send(self.produce(span, buffers, compressor.as_mut(), &mut repeated)).is_err() {
                 return;
             }
         }
     }
 
+    /// `repeated` is the last piece that shrank to almost nothing, as each piece of a long hole does.
     fn produce(
         &self,
         span: &Span,
         mut buffers: Buffers,
         compressor: Option<&mut Compressor>,
+        repeated: &mut Option<(PieceKey, Vec<u8>)>,
     ) -> Result<Buffers> {
         self.plan.render(span, self.content, &mut buffers.plain)?;
         let Some(compressor) = compressor else { return Ok(buffers) };
-        let key = buffers.key.insert(compressor.key(&buffers.plain));
-        let cached = self.cache.and_then(|cache| cache.get(key));
+        if let Compressor::Gzip(..) = compressor {
+            buffers.crc.reset();
+            buffers.crc.update(&buffers.plain);
+        }
+        let key = *buffers.key.insert(compressor.key(&buffers.plain));
+        let again = repeated.as_ref().filter(|(known, _)| *known == key).map(|(_, packed)| packed.clone());
+        let cached = again.or_else(|| self.cache?.get(&key));
         buffers.reused = cached.is_some();
         match cached {
             Some(packed) => buffers.packed = packed,
             None => compressor.compress(&buffers.plain, &mut buffers.packed)?,
+        }
+        if buffers.packed.len() < buffers.plain.len() / 500 {
+            *repeated = Some((key, buffers.packed.clone()));
         }
         Ok(buffers)
     }
@@ -147,13 +160,30 @@ impl Worker<'_, '_> {
 
 struct Blob<'a> {
     out: &'a mut dyn Write,
+    compression: Compression,
     plain: Hasher,
+    crc: Crc,
     packed: Hasher,
     pieces: Vec<Piece>,
     reused: usize,
 }
 
-impl Blob<'_> {
+impl<'a> Blob<'a> {
+    fn start(out: &'a mut dyn Write, compression: Compression) -> io::Result<Self> {
+        let (plain, packed) = (Hasher::new(), Hasher::new());
+        let mut blob =
+            Self { out, compression, plain, crc: Crc::new(), packed, pieces: Vec::new(), reused: 0 };
+        if compression == Compression::Gzip {
+            blob.write_packed(&GZIP_HEADER)?;
+        }
+        Ok(blob)
+    }
+
+    fn write_packed(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.packed.update(bytes);
+        self.out.write_all(bytes)
+    }
+
     fn append(&mut self, result: Receiver<Result<Buffers>>) -> Result<Buffers> {
         let buffers = result.recv().map_err(|_| lost_worker())??;
         self.plain.update(&buffers.plain);
@@ -164,12 +194,16 @@ impl Blob<'_> {
         let (len, checksum) = (buffers.packed.len() as u32, libdeflater::crc32(&buffers.packed));
         self.pieces.push(Piece { key, offset: self.packed.size(), len, checksum });
         self.reused += usize::from(buffers.reused);
-        self.packed.update(&buffers.packed);
-        self.out.write_all(&buffers.packed)?;
+        self.crc.combine(&buffers.crc);
+        self.write_packed(&buffers.packed)?;
         Ok(buffers)
     }
 
-    fn finish(self, compression: Compression) -> Result<Written> {
+    fn finish(mut self) -> Result<Written> {
+        let compression = self.compression;
+        if compression == Compression::Gzip {
+            self.write_packed(&gzip_trailer(&self.crc))?;
+        }
         self.out.flush()?;
         let stored = if compression == Compression::Uncompressed { &self.plain } else { &self.packed };
         Ok(Written {

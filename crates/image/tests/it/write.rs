@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::num::NonZero;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
@@ -66,7 +66,7 @@ impl PieceCache for EarlierBlob {
     }
 }
 
-/// If this fails after an update of a compressor, change its revision in `layer/compress.rs`.
+/// If this fails after an update of a compressor, raise `ENCODING_VERSION`.
 #[test]
 fn digests_are_pinned_for_any_number_of_workers() {
     let changes = [varied(), many_files()].concat();
@@ -81,8 +81,35 @@ fn digests_are_pinned_for_any_number_of_workers() {
             assert_eq!(layer::read(&blob[..], Dialect::Layer, |_, _| Ok::<_, Error>(())).unwrap(), plain);
             written.blob.digest.short()
         });
-        assert_eq!(digests, ["649ce0c9a8bc", "1f598f5353a9", "8941e22510bd"]);
+        assert_eq!(digests, ["649ce0c9a8bc", "15b0f27c4b46", "8941e22510bd"]);
     }
+}
+
+#[test]
+fn a_reader_of_one_gzip_member_sees_the_whole_layer() {
+    let changes = [varied(), many_files()].concat();
+    let earlier = EarlierBlob::of(&varied());
+    let (blob, written) = pack(&changes, WriteOptions { cache: Some(&earlier), ..WriteOptions::default() });
+    assert!(written.reused > 2 && written.pieces.len() > written.reused + 2);
+    let (mut member, mut tar) = (flate2::bufread::GzDecoder::new(&blob[..]), Vec::new());
+    member.read_to_end(&mut tar).unwrap();
+    assert_eq!((Digest::of(&tar), member.into_inner()), (written.plain.diff_id, &[][..]));
+}
+
+#[test]
+fn a_long_hole_is_compressed_once() {
+    struct Zeros;
+    impl overply_tree::ContentReader for Zeros {
+        fn read_at(&self, _: &overply_tree::FileData, _: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+            buffer.fill(0);
+            Ok(())
+        }
+    }
+    let (options, mut blob) =
+        (WriteOptions { workers: NonZero::new(1), ..WriteOptions::default() }, Vec::new());
+    let written = layer::write(&[put("hole", file(8 << 20, 0))], &Zeros, &options, &mut blob).unwrap();
+    assert_eq!(written.reused, 7);
+    assert!(items(&blob, Dialect::Layer).unwrap()[0].1 == vec![0; 8 << 20]);
 }
 
 #[test]
