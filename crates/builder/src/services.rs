@@ -3,6 +3,7 @@
 use overply_registry::Client;
 use overply_runtime::Cancel;
 use overply_store::Store;
+use overply_tree::Change;
 
 use crate::events::Reporter;
 use crate::{BuildError, Result};
@@ -18,5 +19,16 @@ pub(crate) struct Services {
 impl Services {
     pub fn check_cancelled(&self) -> Result<()> {
         if self.cancel.is_cancelled() { Err(BuildError::Cancelled) } else { Ok(()) }
+    }
+
+    /// Says which file will hold up the tar of `changes`, if one will.
+    pub fn warn_of_holes(&self, changes: &[Change]) -> Result<()> {
+        if let Some((path, bytes)) = overply_store::slow_holes(changes, &*self.store.snapshots().content()?)?
+        {
+            let bytes = overply_text::Bytes(bytes);
+            self.reporter
+                .warn(&format!("{path} has {bytes} of holes, which are slow to export as zeros"), None);
+        }
+        Ok(())
     }
 }

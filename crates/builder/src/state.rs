@@ -62,6 +62,7 @@ impl State {
         }
         let (before, after) = self.around(position, services)?;
         let changes = overply_tree::diff(before.tree(), after.tree())?;
+        services.warn_of_holes(&changes)?;
         Ok(services.store.layers().build(
             &changes,
             &after,

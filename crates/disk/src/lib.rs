@@ -6,6 +6,7 @@
 mod copy;
 mod error;
 mod flush;
+mod holes;
 mod open;
 mod read;
 mod write;
@@ -13,6 +14,7 @@ mod write;
 pub use copy::{copy_content, write_sparse_at};
 pub use error::{DiskError, OrDiskError};
 pub use flush::{Flushing, keep_flushing};
+pub use holes::{Sizes, data_bytes};
 pub use open::{open_directory, open_directory_beneath, open_file_beneath};
 pub use read::{HostEntry, is_carried_xattr, list_directory};
 pub use write::{WriteOptions, write_changes};

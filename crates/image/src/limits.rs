@@ -24,6 +24,8 @@ pub const ENTRIES: u64 = 2_000_000;
 pub const NAME_BYTES: u64 = 512 << 20;
 /// Bytes that one layer or archive unpacks to, holes included.
 pub const UNPACKED_BYTES: u64 = 1 << 40;
+/// Bytes of holes in a file that goes into a new layer.
+pub const HOLE_BYTES: u64 = 128_000_000_000;
 /// Memory that an xz stream may ask for; `xz -9` needs 65 MiB. zstd's own limit is 128 MiB.
 pub const XZ_MEMORY_BYTES: u64 = 256 << 20;
 /// Files in an image archive.

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 
 use overply_disk::DiskError;
 use overply_image::Digest;
+use overply_image::limits::HOLE_BYTES;
 use overply_tree::{TreeError, TreePath};
 
 use crate::{Engine, SnapshotId};
 
 /// Of the store as this version writes it.
 pub const FORMAT_VERSION: u32 = 1;
+
+const GB: u64 = 1_000_000_000;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
@@ -48,6 +51,8 @@ pub enum StoreError {
     Unpack { digest: Digest, source: io::Error },
     #[error("{path} is a hard link to {target}, which is not a file that comes before it")]
     BadHardLink { path: TreePath, target: TreePath },
+    #[error("{path} has {} GB of holes, which a layer would hold as zeros; the limit is {} GB", bytes / GB, HOLE_BYTES / GB)]
+    HugeHoles { path: TreePath, bytes: u64 },
     #[error("cannot write a layer: {0}")]
     WriteLayer(io::Error),
 }
@@ -73,6 +78,9 @@ impl StoreError {
             | Self::Union(overply_unionfs::UnionError::Io { source, .. })
             | Self::WriteLayer(source) => is_full(source).then_some(make_room),
             Self::DatabaseFull => Some(make_room),
+            Self::HugeHoles { .. } => Some(
+                "delete the file in the step that makes it; for lastlog and faillog, use `useradd --no-log-init`",
+            ),
             Self::NewerFormat { .. } => Some("upgrade Overply, or choose another store with --store"),
             Self::NotAStore(_) => Some("give --store a new or empty directory"),
             Self::EngineUnavailable { .. } => Some("`overply doctor` says what this host offers"),

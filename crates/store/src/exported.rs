@@ -53,7 +53,7 @@ pub(crate) fn as_exported(store: &Layers, layers: &[Layer], built: Snapshot) -> 
     let bytes = match format {
         Format::Packed => 0,
         Format::Redirect => changes.len() as u64 * BYTES_PER_ENTRY,
-        Format::Plain => plain_bytes(&changes),
+        Format::Plain => plain_bytes(&changes, &*data.layers),
     };
     if format != Format::Packed {
         let options =

@@ -50,8 +50,9 @@ pub(crate) fn mountable(
     let base = snapshots.open(stack.get(stack.len() - reused).map(|row| row.id))?;
     let changes = overply_tree::diff(base.tree(), snapshot.tree())?;
     let pending = snapshots.0.pending_snapshot()?;
-    write_plain(&pending, &changes, &*snapshots.content()?, false)?;
-    let row = SnapshotRow::new(pending.id, Some(id), Format::Plain, plain_bytes(&changes));
+    let content = snapshots.content()?;
+    write_plain(&pending, &changes, &*content, false)?;
+    let row = SnapshotRow::new(pending.id, Some(id), Format::Plain, plain_bytes(&changes, &*content));
     let flattened =
         snapshots.finish(pending, SnapshotRow { stacks_on: base.id(), ..row }, snapshot.tree(), [])?;
     records.put_later(&key, &Flattened { snapshot: row.id })?;

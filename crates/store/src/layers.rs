@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use overply_disk::OrDiskError;
 use overply_image::layer::{self, Plain, WriteOptions};
-use overply_image::{BlobSource, Compression, Descriptor, Digest, VerifyingReader};
-use overply_tree::{Change, ContentReader};
+use overply_image::{BlobSource, Compression, Descriptor, Digest, VerifyingReader, limits};
+use overply_tree::{Change, ContentReader, TreePath};
 use serde::{Deserialize, Serialize};
 
 use crate::pieces::{Encoding, KnownPieces};
@@ -98,6 +98,7 @@ impl Layers {
         let TarDigest { diff_id, size } = match self.records.get(&key)? {
             Some(known) => known,
             None => {
+                slow_holes(changes, reader)?;
                 let Plain { diff_id, size } = match compression {
                     Some(compression) => self.write_blob(changes, reader, clamp_mtime, compression)?.0,
                     None => layer::diff_id(changes, reader, clamp_mtime).map_err(write_error)?,
@@ -164,6 +165,26 @@ impl Layers {
         self.records
             .put_later(&Encoding::key(written.plain.diff_id, compression), &Encoding::new(&written))?;
         Ok((written.plain, written.blob))
+    }
+}
+
+/// The file of `changes` with the most holes, and their bytes, if they make a tar slow to write.
+/// A tar holds them as zeros, since its sparse forms are beyond some readers and discouraged by OCI. They
+/// take a second per gigabyte to hash, and fill the disk that they are unpacked on, so too many are refused.
+pub fn slow_holes<'a>(
+    changes: &'a [Change],
+    reader: &dyn ContentReader,
+) -> Result<Option<(&'a TreePath, u64)>> {
+    const SLOW_BYTES: u64 = 1 << 30;
+    let holes = changes.iter().filter_map(|change| {
+        let file = change.entry()?.file().filter(|file| file.size >= SLOW_BYTES)?;
+        Some((change.path(), file.size - overply_disk::data_bytes(reader, file)))
+    });
+    match holes.max_by_key(|&(_, bytes)| bytes) {
+        Some((path, bytes)) if bytes > limits::HOLE_BYTES => {
+            Err(StoreError::HugeHoles { path: path.clone(), bytes })
+        }
+        most => Ok(most.filter(|&(_, bytes)| bytes >= SLOW_BYTES)),
     }
 }
 

@@ -60,7 +60,7 @@ pub use crate::error::{FORMAT_VERSION, Result, StoreError};
 pub use crate::handle::StoreOptions;
 pub use crate::id::{Held, SnapshotId};
 pub use crate::images::{ImageRecord, StoreImage, StoredImages};
-pub use crate::layers::{Layer, LayerForm, Layers};
+pub use crate::layers::{Layer, LayerForm, Layers, slow_holes};
 pub use crate::layout::remove_directory;
 pub use crate::lease::NamedLock;
 pub use crate::mount::Durability;

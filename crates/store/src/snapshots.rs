@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::sync::Arc;
 
-use overply_disk::OrDiskError;
+use overply_disk::{OrDiskError, Sizes};
 use overply_tree::{
     Change, ContentId, ContentReader, Entry, FileData, Kind, LayerId, Location, Placement, Tree, TreePath,
 };
@@ -84,10 +84,13 @@ impl Snapshots {
         let is_inherited = |file: &FileData| lies_within(file, &ancestors);
         let bytes = match format {
             Format::Packed => {
-                let files = changes.iter().filter_map(|change| change.entry()?.file());
-                files.filter(|file| !is_inherited(file)).map(|file| file.size).sum()
+                let (entries, mut sizes) = (changes.iter().filter_map(Change::entry), Sizes::default());
+                entries
+                    .filter(|entry| !entry.file().is_some_and(is_inherited))
+                    .map(|entry| sizes.count(entry, reader))
+                    .sum()
             }
-            _ => plain_bytes(&changes),
+            _ => plain_bytes(&changes, reader),
         };
         let is_large = bytes >= LARGE_BYTES;
         let _writing = is_large.then(|| data.write_behind());

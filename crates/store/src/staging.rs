@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use overply_disk::OrDiskError;
@@ -57,7 +58,13 @@ impl StagingFile {
         let snapshots = &self.snapshots;
         match self.pending.take_if(|_| snapshots.new_format() == Format::Packed) {
             Some(pending) => {
-                let row = SnapshotRow::new(pending.id, base.id(), Format::Packed, self.location.offset);
+                let allocated = self.file.metadata().or_cannot("read", "a staging file")?.blocks() * 512;
+                let row = SnapshotRow::new(
+                    pending.id,
+                    base.id(),
+                    Format::Packed,
+                    self.location.offset.min(allocated),
+                );
                 snapshots.finish(pending, row, target, [])
             }
             None => Ok(snapshots.write(base, target, &*self.layers, false)?.snapshot),

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use overply_tree::{Cause, Effect, MAX_PATH_DEPTH, Tree};
+use overply_disk::Sizes;
+use overply_tree::{Cause, ContentReader, Effect, MAX_PATH_DEPTH, Tree};
 
 use crate::data::PendingSnapshot;
 use crate::format::{self, BYTES_PER_ENTRY, Upper};
@@ -95,7 +96,7 @@ impl Writable {
 
     /// Unmounts the layer and makes it a snapshot. One that changed nothing gives its parent.
     pub fn seal(self, mounted: Mounted) -> Result<(Snapshot, Vec<Effect>)> {
-        let (tree, effects) = match mounted.mount.finish()? {
+        let (tree, mut effects) = match mounted.mount.finish()? {
             Some(changes) => changes,
             None => self.changes()?,
         };
@@ -113,6 +114,7 @@ impl Writable {
         for leftover in ["root", "work"] {
             remove_directory(&self.upper.pending.directory().join(leftover))?;
         }
+        count_real_bytes(&mut effects, &tree, &*self.upper.content)?;
         let row = self.row(effects.iter().map(stored_bytes).sum());
         Ok((self.snapshots.finish(self.upper.pending, row, &tree, [])?, effects))
     }
@@ -137,6 +139,19 @@ impl Writable {
     fn row(&self, bytes: u64) -> SnapshotRow {
         SnapshotRow::new(self.id(), self.parent().id(), self.format, bytes)
     }
+}
+
+/// Takes holes and further names of a file out of what the effects count.
+fn count_real_bytes(effects: &mut [Effect], tree: &Tree, reader: &dyn ContentReader) -> Result<()> {
+    let mut sizes = Sizes::default();
+    for effect in effects.iter_mut().filter(|effect| effect.bytes > 0) {
+        if matches!(effect.cause, Cause::Added | Cause::CopiedUp | Cause::MetadataOnly)
+            && let Some(node) = tree.get(&effect.path)?
+        {
+            effect.bytes = effect.bytes.min(sizes.count(&node.entry, reader));
+        }
+    }
+    Ok(())
 }
 
 fn stored_bytes(effect: &Effect) -> u64 {

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use overply_disk::Sizes;
 use overply_store::{Snapshot, Written};
-use overply_tree::{Change, Entry, LinkId, Totals, Tree};
+use overply_tree::{Change, ContentReader, Entry, LinkId, Totals, Tree};
 
 use super::select::Item;
 use super::selection::Selection;
@@ -57,7 +58,7 @@ pub(crate) fn write(
     drop(target);
     let written = store.snapshots().write_changes(before, changes, reader, true)?;
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
-    let added = added_by(&written.changes, before.tree())?;
+    let added = added_by(&written.changes, before.tree(), reader)?;
     copied(written, whole, added, false)
 }
 
@@ -79,12 +80,12 @@ fn keeps_links(edits: &[Change], before: &Tree, target: &Tree) -> Result<bool> {
 }
 
 /// Leaves out the directories that `before` has already.
-pub(crate) fn added_by(changes: &[Change], before: &Tree) -> Result<Totals> {
-    let mut added = Totals::default();
+pub(crate) fn added_by(changes: &[Change], before: &Tree, reader: &dyn ContentReader) -> Result<Totals> {
+    let (mut added, mut sizes) = (Totals::default(), Sizes::default());
     for change in changes {
         let Some(entry) = change.entry() else { continue };
         if !entry.is_directory() || before.get(change.path())?.is_none() {
-            added += Totals { entries: 1, bytes: entry.size(), longest_path: 0 };
+            added += Totals { entries: 1, bytes: sizes.count(entry, reader), longest_path: 0 };
         }
     }
     Ok(added)

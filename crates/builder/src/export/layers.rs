@@ -60,6 +60,7 @@ impl OwnLayers {
                 return Ok(layer);
             }
             services.check_cancelled()?;
+            services.warn_of_holes(&changes)?;
             let step = if is_one_per_step {
                 state.around(position, services)?.1
             } else {

@@ -25,6 +25,7 @@ pub(super) fn write_directory(services: &Services, finished: &[Finished], direct
 
 pub(super) fn write_tar(services: &Services, finished: &[Finished], path: Option<&Path>) -> Result<()> {
     let (changes, reader) = (changes(services, finished)?, Reader::new(services));
+    services.warn_of_holes(&changes)?;
     let options = layer::WriteOptions {
         compression: Compression::Uncompressed,
         dialect: Dialect::Archive,

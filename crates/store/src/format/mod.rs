@@ -7,8 +7,8 @@ mod upper;
 
 use std::os::fd::AsFd;
 
-use overply_disk::WriteOptions;
-use overply_tree::{Change, ContentId, ContentReader, Effect, Entry, Tree};
+use overply_disk::{Sizes, WriteOptions};
+use overply_tree::{Change, ContentId, ContentReader, Effect, Tree};
 
 pub(crate) use self::pack::write_pack;
 pub(crate) use self::upper::{Upper, XattrPrefix, has_sockets};
@@ -43,8 +43,10 @@ pub(crate) fn seal(format: Format, upper: &Upper) -> Result<()> {
 }
 
 /// Roughly the disk that [`write_plain`] takes.
-pub(crate) fn plain_bytes(changes: &[Change]) -> u64 {
-    changes.iter().map(|change| BYTES_PER_ENTRY + change.entry().map_or(0, Entry::size)).sum()
+pub(crate) fn plain_bytes(changes: &[Change], reader: &dyn ContentReader) -> u64 {
+    let mut sizes = Sizes::default();
+    let data: u64 = changes.iter().filter_map(Change::entry).map(|entry| sizes.count(entry, reader)).sum();
+    data + changes.len() as u64 * BYTES_PER_ENTRY
 }
 
 pub(crate) fn write_plain(

@@ -8,6 +8,7 @@ mod layers;
 mod mounts;
 mod outputs;
 mod remote;
+mod sizes;
 mod stages;
 
 use std::path::PathBuf;
