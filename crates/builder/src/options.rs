@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use overply_image::{Compression, Platform, Reference};
+use overply_image::{Compression, MediaTypes, Platform, Reference};
 use overply_plan::GitUrl;
 
 /// What a Dockerfile that nobody names may be called.
@@ -101,6 +101,7 @@ pub struct Output {
     pub target: Target,
     pub names: Vec<Reference>,
     pub compression: Compression,
+    pub media_types: MediaTypes,
 }
 
 /// A path of `None` is standard output.

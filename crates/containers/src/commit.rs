@@ -22,7 +22,7 @@ impl Containers<'_> {
     /// The container's image with one more layer, and with the container's settings as its defaults.
     /// The container stays as it is. Volumes are not part of the image. Gives the image's ID.
     pub fn commit(&self, container: &Container, commit: Commit) -> Result<Digest> {
-        let StoreImage { mut config, mut layers, .. } =
+        let StoreImage { mut config, mut layers, media_types, .. } =
             self.store.images().get(container.image_id)?.ok_or_else(|| Error::ImageRemoved {
                 container: container.name.clone(),
                 image: container.image.clone(),
@@ -65,6 +65,7 @@ impl Containers<'_> {
             config_bytes: config.to_bytes(),
             config,
             manifest_bytes: None,
+            media_types,
             layers,
             snapshot: snapshot.id(),
         };

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use crate::blob::{in_blob, open_verified};
 use crate::layer::{self, Dialect, Item, Plain};
 use crate::{
-    BlobReader, BlobSource, Compression, Descriptor, Digest, Error, ImageConfig, Manifest, Platform, Result,
-    VerifyingReader, limits, media_type,
+    BlobReader, BlobSource, Compression, Descriptor, Digest, Error, ImageConfig, Manifest, MediaTypes,
+    Platform, Result, VerifyingReader, limits, media_type,
 };
 
 /// A checked manifest and configuration, with the source of the layers. Cheap to clone.
@@ -31,20 +31,18 @@ struct Documents {
 impl Image {
     /// A new OCI image. `source` need only hold the layers; Docker's layer types become OCI's.
     pub fn new(config: &ImageConfig, layers: Vec<Descriptor>, source: Arc<dyn BlobSource>) -> Result<Self> {
-        Self::from_config_bytes(config.to_bytes(), layers, source)
+        Self::from_config_bytes(config.to_bytes(), layers, MediaTypes::Oci, source)
     }
 
-    /// As `new`, keeping the exact bytes of a configuration and so the image's ID.
+    /// As `new` in either family of types, keeping the exact bytes of a configuration and so the image's ID.
     pub fn from_config_bytes(
         config_bytes: Vec<u8>,
-        mut layers: Vec<Descriptor>,
+        layers: Vec<Descriptor>,
+        types: MediaTypes,
         source: Arc<dyn BlobSource>,
     ) -> Result<Self> {
-        for layer in &mut layers {
-            layer.media_type = media_type::oci_layer(&layer.media_type);
-        }
         let manifest = Manifest::new(Descriptor::of(media_type::OCI_CONFIG, &config_bytes), layers);
-        Self::from_bytes(manifest.to_bytes(), config_bytes, source)
+        Self::from_bytes(manifest.with_types(types).to_bytes(), config_bytes, source)
     }
 
     /// An existing image, whose digests stay as they are.

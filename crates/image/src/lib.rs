@@ -35,7 +35,7 @@ pub use error::{Error, Result};
 pub use image::Image;
 pub use layout::{Export, Layout, LayoutWriter, save_archive, write_archive, write_layout};
 pub use manifest::{Descriptor, Document, Index, Manifest, annotation};
-pub use media_type::Compression;
+pub use media_type::{Compression, MediaTypes};
 pub use platform::Platform;
 pub use reference::Reference;
 pub use verify::VerifyingReader;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::digest::other_algorithm;
 use crate::json::{self, is_default, nullable};
-use crate::{Digest, Error, Platform, Result, limits, media_type};
+use crate::{Digest, Error, MediaTypes, Platform, Result, limits, media_type};
 
 /// Keys of annotations.
 pub mod annotation {
@@ -83,6 +83,16 @@ impl Manifest {
         Self { schema_version: 2, media_type, config, layers, annotations: BTreeMap::new() }
     }
 
+    /// The same blobs under the names of `types`. A configuration that is not an image's keeps its type.
+    pub fn with_types(mut self, types: MediaTypes) -> Self {
+        self.media_type = types.manifest().to_owned();
+        if matches!(self.config.media_type.as_str(), media_type::OCI_CONFIG | media_type::DOCKER_CONFIG) {
+            self.config.media_type = types.config().to_owned();
+        }
+        self.layers.iter_mut().for_each(|layer| layer.media_type = types.layer(&layer.media_type));
+        self
+    }
+
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         match Document::parse(bytes)? {
             Document::Manifest(manifest) => Ok(*manifest),
@@ -127,6 +137,13 @@ impl Index {
     pub fn new(manifests: Vec<Descriptor>) -> Self {
         let media_type = media_type::OCI_INDEX.to_owned();
         Self { schema_version: 2, media_type, manifests, annotations: BTreeMap::new() }
+    }
+
+    /// The index of one image's platforms. It is Docker's list if their manifests are all Docker's.
+    pub fn joining(manifests: Vec<Descriptor>) -> Self {
+        let is_docker = manifests.iter().all(|entry| entry.media_type == media_type::DOCKER_MANIFEST);
+        let types = if is_docker { MediaTypes::Docker } else { MediaTypes::Oci };
+        Self { media_type: types.index().to_owned(), ..Self::new(manifests) }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Result};
 
 pub const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
@@ -32,13 +34,42 @@ pub fn is_manifest(media_type: &str) -> bool {
     matches!(media_type, OCI_MANIFEST | DOCKER_MANIFEST)
 }
 
-/// OCI's name for a layer type. A layer that may not be distributed stays one.
-pub(crate) fn oci_layer(media_type: &str) -> String {
-    let Some(compression) = Compression::from_media_type(media_type) else { return media_type.to_owned() };
-    if RESTRICTED_LAYERS.iter().any(|family| media_type.starts_with(family)) {
-        return compression.media_type().replace(OCI_LAYER, RESTRICTED_LAYERS[0]);
+/// Whose names an image's documents and layers go by. Some registries accept only Docker's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MediaTypes {
+    #[default]
+    Oci,
+    Docker,
+}
+
+impl MediaTypes {
+    pub fn index(self) -> &'static str {
+        self.choose([OCI_INDEX, DOCKER_INDEX])
     }
-    compression.media_type().to_owned()
+
+    pub fn manifest(self) -> &'static str {
+        self.choose([OCI_MANIFEST, DOCKER_MANIFEST])
+    }
+
+    pub fn config(self) -> &'static str {
+        self.choose([OCI_CONFIG, DOCKER_CONFIG])
+    }
+
+    /// This family's name for a layer type. A layer that may not be distributed stays one.
+    pub fn layer(self, media_type: &str) -> String {
+        let is_restricted = RESTRICTED_LAYERS.iter().any(|family| media_type.starts_with(family));
+        let family = self.choose(if is_restricted { RESTRICTED_LAYERS } else { [OCI_LAYER, DOCKER_LAYER] });
+        match Compression::from_media_type(media_type) {
+            None => media_type.to_owned(),
+            Some(Compression::Uncompressed) => family.to_owned(),
+            Some(compression) => format!("{family}{}{compression}", self.choose(["+", "."])),
+        }
+    }
+
+    fn choose(self, [oci, docker]: [&'static str; 2]) -> &'static str {
+        if self == Self::Oci { oci } else { docker }
+    }
 }
 
 /// How a layer's tar is stored.

@@ -30,7 +30,10 @@ impl Client {
         for image in images {
             self.push_document(&reference.with_digest(image.digest()), image.manifest_bytes())?;
         }
-        self.push_document(reference, &Index::new(images.iter().map(Image::descriptor).collect()).to_bytes())
+        self.push_document(
+            reference,
+            &Index::joining(images.iter().map(Image::descriptor).collect()).to_bytes(),
+        )
     }
 
     fn push_contents(&self, reference: &Reference, images: &[Image]) -> Result<()> {

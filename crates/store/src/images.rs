@@ -5,8 +5,8 @@ use std::io;
 use std::sync::Arc;
 
 use overply_image::{
-    BlobReader, BlobSource, Compression, Descriptor, Digest, FileRange, Image, ImageConfig, Platform,
-    chain_ids,
+    BlobReader, BlobSource, Compression, Descriptor, Digest, FileRange, Image, ImageConfig, MediaTypes,
+    Platform, chain_ids,
 };
 use overply_tree::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,8 @@ pub struct StoreImage {
     pub config_bytes: Vec<u8>,
     /// As it arrived. An image that was built here has none until it is encoded.
     pub manifest_bytes: Option<Vec<u8>>,
+    /// Of the manifest that it gets if it has none.
+    pub media_types: MediaTypes,
     pub layers: Vec<Layer>,
     /// What its layers were unpacked to, or its steps left. [`StoredImages::snapshot`] gives its filesystem.
     pub snapshot: Option<SnapshotId>,
@@ -55,6 +57,7 @@ impl From<&Image> for StoreImage {
             manifest_bytes: Some(image.manifest_bytes().to_vec()),
             layers: image.layers().iter().zip(image.diff_ids()).map(layer).collect(),
             snapshot: None,
+            media_types: MediaTypes::default(),
         }
     }
 }
@@ -64,6 +67,8 @@ impl From<&Image> for StoreImage {
 pub struct ImageRecord {
     pub id: Digest,
     pub manifest: Option<Digest>,
+    #[serde(default)]
+    pub media_types: MediaTypes,
     pub platform: Platform,
     pub layers: Vec<Layer>,
     pub snapshot: Option<SnapshotId>,
@@ -113,6 +118,7 @@ impl StoredImages {
         let record = ImageRecord {
             id: self.blobs.add(&image.config_bytes)?,
             manifest: image.manifest_bytes.as_deref().map(|bytes| self.blobs.add(bytes)).transpose()?,
+            media_types: image.media_types,
             platform: image.config.platform(),
             layers: image.layers.clone(),
             snapshot: image.snapshot,
@@ -159,6 +165,7 @@ impl StoredImages {
             config: ImageConfig::parse(&config_bytes)?,
             config_bytes,
             manifest_bytes: record.manifest.map(|digest| self.blobs.read(digest)).transpose()?,
+            media_types: record.media_types,
             layers: record.layers,
             snapshot: record.snapshot,
         }))
@@ -179,7 +186,7 @@ impl StoredImages {
             (image.config_bytes.clone(), Arc::new(MixedBlobs { store: self.blobs.clone(), elsewhere }));
         Ok(match &image.manifest_bytes {
             Some(manifest) => Image::from_bytes(manifest.clone(), config, source)?,
-            None => Image::from_config_bytes(config, blobs, source)?,
+            None => Image::from_config_bytes(config, blobs, image.media_types, source)?,
         })
     }
 }

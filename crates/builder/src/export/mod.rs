@@ -56,8 +56,14 @@ pub(crate) fn export(
         (Some(last), _) => last.snapshots.lock().and_then(|snapshots| snapshots.after),
         (None, base) => base.as_ref().and_then(|base| base.image.snapshot),
     };
-    let image =
-        StoreImage { config_bytes: config.to_bytes(), config, manifest_bytes: None, layers, snapshot };
+    let image = StoreImage {
+        config_bytes: config.to_bytes(),
+        config,
+        manifest_bytes: None,
+        media_types: Default::default(),
+        layers,
+        snapshot,
+    };
     Ok(Exported { image, own_layers })
 }
 

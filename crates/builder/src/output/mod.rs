@@ -72,10 +72,11 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
         let export_all = || finished.iter().map(|one| export(build, one, compression)).collect::<Result<_>>();
         exported = services.reporter.task("export layers", export_all)?;
     }
-    let images: Vec<StoreImage> = exported.iter().map(|exported| exported.image.clone()).collect();
+    let mut images: Vec<StoreImage> = exported.iter().map(|exported| exported.image.clone()).collect();
     let (stored, mut descriptor) = (Images::new(&services.store), None);
     for output in &options.outputs {
         services.check_cancelled()?;
+        images.iter_mut().for_each(|image| image.media_types = output.media_types);
         services.reporter.task(&describe(output), || {
             let mut encoded = || {
                 let encoded = stored.export(&images, &output.names, output.compression)?;

@@ -104,6 +104,7 @@ impl Fixture {
             target: Target::Files(self.path(target)),
             names: Vec::new(),
             compression: Default::default(),
+            media_types: Default::default(),
         };
         BuildOptions {
             context: ContextLocation::Directory { path: self.path("context"), dockerfile: None },

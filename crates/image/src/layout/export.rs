@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{BlobSource, Descriptor, Image, Index, MemoryBlobs, Platform, Reference, annotation, media_type};
+use crate::{BlobSource, Descriptor, Image, Index, MemoryBlobs, Platform, Reference, annotation};
 
 /// One image, or one index of several platforms' images, under any number of names.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Export {
 impl Export {
     /// The index that joins the images, unless there is just one.
     pub fn index(&self) -> Option<Index> {
-        (self.images.len() != 1).then(|| Index::new(self.images.iter().map(Image::descriptor).collect()))
+        (self.images.len() != 1).then(|| Index::joining(self.images.iter().map(Image::descriptor).collect()))
     }
 
     /// The first of the images that suit `platform` best.
@@ -26,7 +26,7 @@ impl Export {
     /// What the names point to: the manifest or the index.
     pub fn descriptor(&self) -> Descriptor {
         match self.index() {
-            Some(index) => Descriptor::of(media_type::OCI_INDEX, &index.to_bytes()),
+            Some(index) => Descriptor::of(&index.media_type, &index.to_bytes()),
             None => self.images[0].descriptor(),
         }
     }
@@ -43,7 +43,7 @@ impl Export {
             blobs.push(document(&image.manifest().config.media_type, image.config_bytes()));
             blobs.push(document(&image.manifest().media_type, image.manifest_bytes()));
         }
-        blobs.extend(self.index().map(|index| document(media_type::OCI_INDEX, &index.to_bytes())));
+        blobs.extend(self.index().map(|index| document(&index.media_type, &index.to_bytes())));
         blobs
     }
 

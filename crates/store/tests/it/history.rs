@@ -64,7 +64,14 @@ impl History {
         let mut config = ImageConfig::new(&Platform::host());
         config.rootfs.diff_ids = layers.iter().map(|layer| layer.diff_id).collect();
         let (config_bytes, snapshot) = (config.to_bytes(), self.top.id());
-        StoreImage { config, config_bytes, manifest_bytes: None, layers, snapshot }
+        StoreImage {
+            config,
+            config_bytes,
+            manifest_bytes: None,
+            media_types: Default::default(),
+            layers,
+            snapshot,
+        }
     }
 
     /// What umoci makes of `layers`.

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use overply_builder::{Output, Target};
-use overply_image::{Compression, Reference};
+use overply_image::{Compression, MediaTypes, Reference};
 
 use super::values::{Fields, Parsed, text};
 use crate::failure::Failure;
@@ -15,14 +15,15 @@ pub struct OutputFlag {
     target: Option<Target>,
     names: Vec<Reference>,
     compression: Compression,
+    media_types: MediaTypes,
 }
 
 /// A bare path is a directory for the files, and `-` a tar of them.
 pub fn parse(value: &str) -> Parsed<OutputFlag> {
-    let (names, compression) = (Vec::new(), Compression::default());
+    let (names, compression, media_types) = (Vec::new(), Compression::default(), MediaTypes::default());
     if !value.contains('=') {
         let target = if value == "-" { Target::FilesTar(None) } else { Target::Files(value.into()) };
-        return Ok(OutputFlag { target: Some(target), names, compression });
+        return Ok(OutputFlag { target: Some(target), names, compression, media_types });
     }
     let mut fields = Fields::parse(value)?;
     let file = |dest: Option<String>| dest.filter(|dest| dest != "-").map(PathBuf::from);
@@ -37,20 +38,21 @@ pub fn parse(value: &str) -> Parsed<OutputFlag> {
         "image" | "registry" => Target::Store,
         "local" => Target::Files(fields.require("dest")?.into()),
         "tar" => Target::FilesTar(file(fields.take("dest"))),
-        "cacheonly" => return fields.finish(OutputFlag { target: None, names, compression }),
+        "cacheonly" => return fields.finish(OutputFlag { target: None, names, compression, media_types }),
         other => return Err(format!("the type {other:?} is not supported")),
     };
     if matches!(target, Target::Files(_) | Target::FilesTar(_)) {
-        return fields.finish(OutputFlag { target: Some(target), names, compression });
+        return fields.finish(OutputFlag { target: Some(target), names, compression, media_types });
     }
     // Times are rewritten whenever SOURCE_DATE_EPOCH is set, and a base image's layers never are.
     fields.fixed("rewrite-timestamp", true)?;
     fields.fixed("force-compression", false)?;
-    fields.fixed("oci-mediatypes", true)?;
+    let media_types =
+        if fields.switch("oci-mediatypes")? == Some(false) { MediaTypes::Docker } else { media_types };
     let names = fields.take("name").unwrap_or_default();
     let names = names.split(',').filter(|name| !name.is_empty()).map(Reference::parse);
     let (names, compression) = (names.collect::<Result<_, _>>().map_err(text)?, fields.compression()?);
-    fields.finish(OutputFlag { target: Some(target), names, compression })
+    fields.finish(OutputFlag { target: Some(target), names, compression, media_types })
 }
 
 pub fn resolve(
@@ -62,7 +64,12 @@ pub fn resolve(
     let output = |flag: &OutputFlag| {
         // As in buildx, -t wins over name=.
         let names = if tags.is_empty() { &flag.names } else { tags };
-        Some(Output { target: flag.target.clone()?, names: names.to_vec(), compression: flag.compression })
+        Some(Output {
+            target: flag.target.clone()?,
+            names: names.to_vec(),
+            compression: flag.compression,
+            media_types: flag.media_types,
+        })
     };
     let mut outputs: Vec<Output> = flags.iter().filter_map(output).collect();
     if push {
@@ -74,7 +81,12 @@ pub fn resolve(
     let is_default = flags.is_empty() && !push && !load;
     for (wanted, target) in [(is_default, Target::Store), (push, Target::Registry), (load, Target::Docker)] {
         if wanted && !outputs.iter().any(|output| output.target == target) {
-            outputs.push(Output { target, names: tags.to_vec(), compression: Compression::default() });
+            outputs.push(Output {
+                target,
+                names: tags.to_vec(),
+                compression: Compression::default(),
+                media_types: MediaTypes::default(),
+            });
         }
     }
     if outputs.iter().any(Output::is_stdout) && std::io::stdout().is_terminal() {

@@ -23,7 +23,7 @@ pub fn open(store: &Store, image: &StoreImage) -> Result<Image, Failure> {
         });
     }
     let source = Arc::new(StoredLayers { store: store.clone(), deferred });
-    Ok(Image::from_config_bytes(image.config_bytes.clone(), blobs, source)?)
+    Ok(Image::from_config_bytes(image.config_bytes.clone(), blobs, image.media_types, source)?)
 }
 
 struct StoredLayers {

@@ -80,6 +80,41 @@ fn every_compression_is_pushed_and_the_base_is_mounted() {
 }
 
 #[test]
+fn dockers_media_types_are_pushed_on_request_also_from_the_store() {
+    if !require(&[Need::Registry, Need::BaseImage, Need::Program("skopeo")]) {
+        return;
+    }
+    let (registry, sandbox) = (Registry::start(), open_sandbox());
+    let name = |rest: &str| format!("{}/{rest}", registry.address());
+    publish(&name("base"), &[&image(&["a"]), &foreign_image(&["b"])]);
+    sandbox.write("own", "");
+    let dockerfile = format!("FROM {}\nCOPY own /\n", name("base"));
+    let platforms = format!("--platform={},linux/s390x", Platform::host());
+    for kind in ["registry", "image"] {
+        let output = format!("type={kind},name={},oci-mediatypes=false", name(kind));
+        sandbox.build(&dockerfile, &[&platforms, "-o", &output]).succeeds();
+        if kind == "image" {
+            sandbox.run(&["push", &name(kind)]).succeeds();
+        }
+        let list = sandbox.shell(&format!("skopeo inspect --raw --tls-verify=false docker://{}", name(kind)));
+        assert!(
+            list.contains("vnd.docker.distribution.manifest.list.v2+json") && !list.contains("vnd.oci"),
+            "{list}"
+        );
+        let manifest = published(&name(kind), &Platform::host()).0.manifest().clone();
+        assert_eq!(
+            [&manifest.media_type, &manifest.config.media_type, &manifest.layers[1].media_type],
+            [
+                "application/vnd.docker.distribution.manifest.v2+json",
+                "application/vnd.docker.container.image.v1+json",
+                "application/vnd.docker.image.rootfs.diff.tar.gzip"
+            ]
+        );
+        assert!(manifest.layers[0].media_type.starts_with("application/vnd.docker.image.rootfs.diff.tar"));
+    }
+}
+
+#[test]
 fn several_platforms_are_pushed_as_one_index_under_every_name() {
     if !require(&[Need::Registry, Need::BaseImage]) {
         return;
