@@ -36,6 +36,8 @@ pub enum BuildError {
     DamagedCache { cache: String, layer: Digest, source: std::io::Error },
     #[error("this step needs the {kind} {id:?}, which was not given")]
     Missing { kind: &'static str, id: String },
+    #[error("this step requires the secret {id:?}, but the variable {variable} is not set")]
+    UnsetSecret { id: String, variable: String },
     #[error("the secret {0:?} has a NUL byte or is not UTF-8, so it cannot be a variable")]
     SecretNotText(String),
     #[error("the filesystem of this step was unmounted while it ran")]

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use overply_plan::{Input, Stage, Step};
 use overply_store::Snapshot;
-use overply_tree::Tree;
+use overply_tree::{Tree, TreeError};
 
 use crate::build::Build;
 use crate::cache::LastBuild;
@@ -17,7 +17,7 @@ use crate::reader::Reader;
 use crate::records::StepResult;
 use crate::sources::Files;
 use crate::state::State;
-use crate::{Result, StepPlace};
+use crate::{BuildError, Result, StepPlace};
 
 /// How often a context is listed before a file that keeps changing fails the build.
 const ATTEMPTS: usize = 3;
@@ -77,15 +77,14 @@ impl<'a> Job<'a> {
         let result = self.build.cache.alone_at(self.key.id, || {
             self.task.restart_clock();
             loop {
-                match perform(&self) {
-                    Err(_)
-                        if self.context_changed.swap(false, Ordering::Relaxed)
-                            && retries.next().is_some() =>
-                    {
-                        self.inputs.values().try_for_each(Files::close)?;
-                    }
-                    result => return result,
+                let result = perform(&self);
+                // A directory that has vanished fails its listing, which no reader sees.
+                let has_changed = self.context_changed.swap(false, Ordering::Relaxed)
+                    || matches!(result, Err(BuildError::Tree(TreeError::Unreadable(_))));
+                if result.is_ok() || !has_changed || retries.next().is_none() {
+                    return result;
                 }
+                self.inputs.values().try_for_each(Files::close)?;
             }
         })?;
         self.this_build().save(&self.build.services.store, self.place)?;

@@ -31,6 +31,8 @@ pub struct BuildOptions {
     /// The bytes past which the store's cache is cut back after the build.
     pub cache_limit: Option<u64>,
     pub secrets: BTreeMap<String, Vec<u8>>,
+    /// The secrets that are empty only because a variable is not set, each with its name.
+    pub unset_secrets: BTreeMap<String, String>,
     /// The socket of each SSH agent.
     pub agents: BTreeMap<String, PathBuf>,
     pub extra_hosts: Vec<(String, IpAddr)>,

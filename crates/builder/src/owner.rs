@@ -10,22 +10,21 @@ use crate::reader::Reader;
 
 const MAX_ACCOUNT_FILE_BYTES: u64 = 16 << 20;
 
-/// Looks `spec` up in the accounts of `tree`. As in BuildKit, a name that is not there means root.
+/// Looks `spec` up in the accounts of `tree`. As in BuildKit, a user that is not there means root, and a
+/// group that is not there means the user's own.
 pub(crate) fn resolve(job: &Job<'_>, spec: &str, tree: &Tree) -> Result<(u32, u32)> {
     let (passwd, groups) = accounts(job, tree)?;
-    let mut spec = spec.to_owned();
-    loop {
-        let (user, group) = spec.split_once(':').unwrap_or((&spec, ""));
-        let (error, known_part) = match resolve_owner(&spec, &passwd, &groups) {
-            Err(error @ UnknownUser(_)) => {
-                (error, format!("0:{}", if group.is_empty() { "0" } else { group }))
-            }
-            Err(error @ UnknownGroup(_)) => (error, format!("{user}:0")),
-            result => return Ok(result?),
-        };
-        job.warn(&format!("{error}, so root takes its place"));
-        spec = known_part;
-    }
+    let look_up = |spec: &str, stand_in: &str| match resolve_owner(spec, &passwd, &groups) {
+        Err(error @ (UnknownUser(_) | UnknownGroup(_))) => {
+            job.warn(&format!("{error}, so {stand_in} takes its place"));
+            Ok(None)
+        }
+        found => found.map(Some),
+    };
+    let (user, group) = spec.split_once(':').unwrap_or((spec, ""));
+    let (uid, own_group) = look_up(user, "root")?.unwrap_or((0, 0));
+    let named = if group.is_empty() { None } else { look_up(&format!("0:{group}"), "the user's group")? };
+    Ok((uid, named.map_or(own_group, |(_, gid)| gid)))
 }
 
 /// Who a command runs as after `USER spec`.

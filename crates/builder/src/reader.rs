@@ -117,10 +117,7 @@ impl ContentReader for Reader<'_> {
     }
 
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {
-        match self.context_of(file) {
-            Some(context) => context.open_whole(file),
-            None => self.store()?.open_whole(file),
-        }
+        if self.context_of(file).is_some() { Ok(None) } else { self.store()?.open_whole(file) }
     }
 }
 

@@ -56,6 +56,11 @@ impl Session {
     }
 
     fn plan_and_build(&self, services: &Arc<Services>, options: &BuildOptions) -> Result<Built> {
+        for (id, name) in &options.unset_secrets {
+            services
+                .reporter
+                .warn(&format!("the secret {id:?} is empty, because the variable {name} is not set"), None);
+        }
         let context = Files::at(services, &options.context)?;
         let dockerfile = parse(services, &context, &options.dockerfile)?;
         let mut sources = Sources::new(services, context, options);

@@ -61,14 +61,21 @@ fn run_plan(
 ) -> Result<Finished> {
     let results = plan.stages.iter().map(|_| OnceLock::new()).collect();
     let stages = Stages { build, sources, context_readers, results, failure: Mutex::default() };
+    // Stages are taken in order, and each needs only earlier ones, so no worker waits for one that has none.
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for index in indices.take_while(|&index| index < plan.stages.len()) {
+            stages.results[index].get_or_init(|| {
+                stages.run_stage(&plan.stages[index]).map_err(|error| stages.fail(error)).ok()
+            });
+        }
+    };
     std::thread::scope(|scope| {
-        for (stage, slot) in plan.stages.iter().zip(&stages.results) {
-            let work =
-                || slot.get_or_init(|| stages.run_stage(stage).map_err(|error| stages.fail(error)).ok());
+        for _ in 0..plan.stages.len().min(most_at_once()) {
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
             if let Err(error) = thread.or_cannot("start", "a thread") {
                 stages.fail(error.into());
-                slot.get_or_init(|| None);
             }
         }
     });
@@ -78,6 +85,11 @@ fn run_plan(
     let results: Vec<_> = stages.results.into_iter().filter_map(|slot| slot.into_inner()?).collect();
     let (target, last) = results.last().zip(plan.stages.last()).ok_or(BuildError::Cancelled)?;
     Ok(Finished { target: target.clone(), config: last.config.clone(), epoch: plan.epoch, stages: results })
+}
+
+/// Each running stage holds a mount, its threads and a container. Many wait for the network, not a core.
+fn most_at_once() -> usize {
+    (2 * std::thread::available_parallelism().map_or(1, usize::from)).max(8)
 }
 
 fn reads_context(step: &Step) -> bool {

@@ -1,24 +1,19 @@
 //! Content hashes of host files, kept between builds so that unchanged files are not read again.
-//!
-//! A hash is filed under a stamp of the file's inode, size, mtime and ctime. Nobody can set a
-//! ctime, so any edit changes the stamp, unless it falls in the same clock tick as the one before.
-//! Files that young get a passing stamp, which is never saved. So do files with extended
-//! attributes, which lets a scan skip asking the others for theirs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use overply_disk::{DiskError, OrDiskError};
-use overply_tree::{ContentId, Stamp, Timestamp};
+use overply_tree::{ContentId, Stamp};
 use parking_lot::Mutex;
-use rustix::fs::Statx;
 
-const MAGIC: &[u8] = b"overply hashes 1\n";
+use crate::stamp::is_passing;
+
+const MAGIC: &[u8] = b"overply hashes 2\n";
 const RECORD_BYTES: usize = size_of::<Stamp>() + size_of::<ContentId>();
-const PASSING_BIT: u8 = 1;
 
 /// Hashes of files that this build did not look at are kept up to this many, for other targets.
 const MAX_UNUSED: usize = 50_000;
@@ -27,10 +22,10 @@ type ByStamp<T> = HashMap<Stamp, T, BuildHasherDefault<StampHasher>>;
 
 pub(crate) struct KnownHashes {
     file: Option<PathBuf>,
-    opened: Timestamp,
     /// With whether this build has met the file.
     saved: ByStamp<(ContentId, AtomicBool)>,
     learned: Mutex<ByStamp<ContentId>>,
+    distrusted: Mutex<HashSet<Stamp, BuildHasherDefault<StampHasher>>>,
 }
 
 impl KnownHashes {
@@ -48,33 +43,7 @@ impl KnownHashes {
             hash.0.copy_from_slice(&record[size_of::<Stamp>()..]);
             (stamp, (hash, AtomicBool::new(false)))
         });
-        Self { file, opened: Timestamp::now(), saved: saved.collect(), learned: Mutex::default() }
-    }
-
-    pub fn stamp(&self, stat: &Statx) -> Stamp {
-        let (mtime, ctime) = (stat.stx_mtime, stat.stx_ctime);
-        let fields = [
-            rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),
-            stat.stx_ino,
-            stat.stx_size,
-            mtime.tv_sec.cast_unsigned(),
-            ctime.tv_sec.cast_unsigned(),
-            u64::from(mtime.tv_nsec) << 32 | u64::from(ctime.tv_nsec),
-        ];
-        let mut stamp = Stamp::default();
-        stamp.copy_from_slice(&blake3::hash(fields.map(u64::to_le_bytes).as_flattened()).as_bytes()[..16]);
-        stamp[0] &= !PASSING_BIT;
-        let nanos = |seconds: i64, nanos: u32| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
-        // Timestamps advance every 10 ms at worst, or every 2 s where they have no fraction.
-        let tick = if ctime.tv_nsec == 0 { nanos(2, 0) } else { nanos(0, 20_000_000) };
-        let is_young =
-            nanos(ctime.tv_sec, ctime.tv_nsec) + tick > nanos(self.opened.seconds, self.opened.nanos);
-        if is_young { self.passing(stamp) } else { stamp }
-    }
-
-    pub fn passing(&self, mut stamp: Stamp) -> Stamp {
-        stamp[0] |= PASSING_BIT;
-        stamp
+        Self { file, saved: saved.collect(), learned: Mutex::default(), distrusted: Mutex::default() }
     }
 
     /// What earlier builds knew.
@@ -92,26 +61,28 @@ impl KnownHashes {
         self.learned.lock().reserve(count);
     }
 
-    /// Gives the hash that was known before.
-    pub fn replace(&self, stamp: &Stamp, hash: ContentId) -> Option<ContentId> {
-        let mut learned = self.learned.lock();
-        let known = learned.get(stamp).copied().or_else(|| self.recall(stamp));
-        if known != Some(hash) {
-            learned.insert(*stamp, hash);
-        }
-        known
+    /// Gives the hash that the file is known by: this one, unless it had another.
+    pub fn learn(&self, stamp: &Stamp, hash: ContentId) -> ContentId {
+        self.recall(stamp).unwrap_or_else(|| *self.learned.lock().entry(*stamp).or_insert(hash))
+    }
+
+    /// Makes the next build read the file again.
+    pub fn distrust(&self, stamp: &Stamp) {
+        self.distrusted.lock().insert(*stamp);
     }
 
     pub fn save(&self) -> Result<(), DiskError> {
-        let learned = self.learned.lock();
-        let lasting = || learned.iter().filter(|(stamp, _)| stamp[0] & PASSING_BIT == 0);
-        let Some(path) = self.file.as_ref().filter(|_| lasting().next().is_some()) else { return Ok(()) };
+        let (learned, distrusted) = (self.learned.lock(), self.distrusted.lock());
+        let lasting = || learned.iter().filter(|(stamp, _)| !is_passing(stamp));
+        let has_news = lasting().next().is_some() || !distrusted.is_empty();
+        let Some(path) = self.file.as_ref().filter(|_| has_news) else { return Ok(()) };
         let saved = |wanted: bool| {
             let chosen = self.saved.iter().filter(move |(_, (_, met))| met.load(Ordering::Relaxed) == wanted);
             chosen.map(|(stamp, (hash, _))| (stamp, hash))
         };
         let mut records = Vec::new();
-        for (stamp, hash) in saved(false).take(MAX_UNUSED).chain(saved(true)).chain(lasting()) {
+        let all = saved(false).take(MAX_UNUSED).chain(saved(true)).chain(lasting());
+        for (stamp, hash) in all.filter(|(stamp, _)| !distrusted.contains(*stamp)) {
             records.extend_from_slice(stamp);
             records.extend_from_slice(&hash.0);
         }

@@ -45,7 +45,12 @@ impl Arguments<'_> {
             .map_or_else(|| CommandLine::Shell(self.rest()), CommandLine::Exec))
     }
 
-    pub fn required_command_line(self) -> Result<CommandLine, Error> {
+    /// Templates leave a bare RUN behind, and a shell takes an empty command.
+    pub fn run(self) -> Result<CommandLine, Error> {
+        if self.rest().text.is_empty() { self.command_line() } else { self.required_command_line() }
+    }
+
+    fn required_command_line(self) -> Result<CommandLine, Error> {
         match self.command_line()? {
             CommandLine::Exec(words) if words.is_empty() => Err(self.error("needs a command")),
             CommandLine::Shell(word) if word.text.is_empty() => Err(self.error("needs a command")),

@@ -67,6 +67,7 @@ pub(crate) struct Line {
     pub text: String,
     /// Where each physical piece starts, in `text` and in the file.
     pieces: Vec<(usize, usize)>,
+    pub has_empty_continuation: bool,
 }
 
 impl Line {
@@ -102,7 +103,7 @@ impl Line {
         let later = self.pieces.iter().filter(|(offset, _)| *offset > start);
         let mut pieces = vec![(0, self.position(start))];
         pieces.extend(later.map(|(offset, position)| (offset - start, *position)));
-        Self { text: self.rest(start).to_owned(), pieces }
+        Self { text: self.rest(start).to_owned(), pieces, ..Self::default() }
     }
 }
 
@@ -192,6 +193,7 @@ impl<'a> Reader<'a> {
                 continue;
             }
             if trimmed.is_empty() {
+                line.has_empty_continuation |= !line.text.is_empty();
                 continue;
             }
             self.saw_crlf = physical.raw.ends_with("\r\n");

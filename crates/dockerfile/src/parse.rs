@@ -87,7 +87,7 @@ fn instruction(line: Line, reader: &mut Reader<'_>, is_trigger: bool) -> Result<
             heredocs.clone_from(&trigger.heredocs);
             Command::Onbuild(Box::new(trigger))
         }
-        Keyword::Run => Command::Run(arguments.required_command_line()?),
+        Keyword::Run => Command::Run(arguments.run()?),
         Keyword::Shell => Command::Shell(arguments.shell()?),
         Keyword::StopSignal => Command::StopSignal(arguments.text()?),
         Keyword::User => Command::User(arguments.text()?),

@@ -56,6 +56,10 @@ impl Instruction {
         })
     }
 
+    pub fn has_empty_continuation(&self) -> bool {
+        self.line.has_empty_continuation
+    }
+
     /// The flag called `name`, which is given without dashes.
     pub fn flag(&self, name: &str) -> Option<&Flag> {
         self.flags.iter().find(|flag| flag.name == name)

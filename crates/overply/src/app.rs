@@ -60,7 +60,7 @@ impl App {
         let isolation =
             self.isolation.clone().unwrap_or_else(|| Isolation::refused("no namespace was entered"));
         raise_descriptor_limit();
-        start_workers();
+        start_workers()?;
         if self.may_use_reserve {
             overply_store::draw_on_reserve(path)?;
         }
@@ -107,11 +107,16 @@ fn state_rootless_limits(decision: &EngineDecision) {
     }
 }
 
-/// Starts the threads that walk trees. [`App::store`] does so too.
-pub fn start_workers() {
+/// Starts the threads that walk trees, unless they are running. [`App::store`] does so too.
+pub fn start_workers() -> Result<(), Failure> {
     let count = std::thread::available_parallelism().map_or(1, usize::from) + SPARE_WORKERS;
-    // This fails only if they are running already, or if none can start, which their first use reports.
-    let _ = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(WORKER_STACK_BYTES).build_global();
+    match rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(WORKER_STACK_BYTES).build_global() {
+        // Only the system's refusal has a source.
+        Err(error) if std::error::Error::source(&error).is_some() => Err(Failure::from(error)
+            .context("cannot start threads")
+            .hint("there is too little memory, or a limit on processes")),
+        _ => Ok(()),
+    }
 }
 
 fn default_store() -> Option<PathBuf> {

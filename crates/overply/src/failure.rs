@@ -37,6 +37,7 @@ impl Failure {
 
     /// Shows `span` of `file`, marked.
     pub fn at(mut self, file: &SourceFile, span: Span) -> Self {
+        self.0.hints.extend(overply_dockerfile::describe_invisible(&file.text, span));
         self.0.place = Some((file.clone(), span));
         self
     }

@@ -4,6 +4,7 @@
 mod app;
 mod cli;
 mod commands;
+mod docker_settings;
 mod dockerfile;
 mod failure;
 mod globals;
@@ -22,6 +23,9 @@ use crate::app::App;
 use crate::cli::Cli;
 use crate::commands::Command;
 use crate::failure::Failure;
+
+#[global_allocator]
+static ALLOCATOR: overply_sys::memory::Allocator = overply_sys::memory::Allocator;
 
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();

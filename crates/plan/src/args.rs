@@ -6,11 +6,12 @@ use overply_dockerfile::{Command, Dockerfile, Error, Instruction, Variables, did
 
 use crate::environment::Environment;
 use crate::scope::Expansion;
-use crate::{Options, PlanError, Warning};
+use crate::{Options, PlanError, Resolver, Warning};
 
 const PROXIES: [&str; 5] = ["HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "NO_PROXY", "ALL_PROXY"];
 const EPOCH: &str = "SOURCE_DATE_EPOCH";
 const SYNTAX: &str = "BUILDKIT_SYNTAX";
+pub(crate) const CHECK: &str = "BUILDKIT_DOCKERFILE_CHECK";
 pub(crate) const CACHE_NAMESPACE: &str = "BUILDKIT_CACHE_MOUNT_NS";
 
 /// The predefined arguments, and those declared before the first FROM.
@@ -64,14 +65,39 @@ fn is_proxy(name: &str) -> bool {
     PROXIES.iter().any(|proxy| proxy.eq_ignore_ascii_case(name))
 }
 
+/// Turns `SOURCE_DATE_EPOCH=context` into the context's time, or into nothing if it has none.
+pub(crate) fn with_context_time(
+    options: &Options,
+    globals: &mut Environment,
+    resolver: &mut dyn Resolver,
+) -> Result<Options, PlanError> {
+    let mut options = options.clone();
+    if given_epoch(&options, globals) == Some("context") {
+        let failure = |error| PlanError::Options {
+            message: format!("cannot find the time of the context: {error}"),
+            hint: None,
+        };
+        let time =
+            resolver.context_time().map_err(failure)?.map(|seconds| seconds.to_string()).unwrap_or_default();
+        if globals.value(EPOCH).is_some() {
+            globals.set(EPOCH, &time);
+        }
+        options.build_args.entry(EPOCH.into()).and_modify(|given| *given = time);
+    }
+    Ok(options)
+}
+
+fn given_epoch<'a>(options: &'a Options, globals: &'a Environment) -> Option<&'a str> {
+    options.build_args.get(EPOCH).map(String::as_str).or(globals.value(EPOCH)).filter(|text| !text.is_empty())
+}
+
 pub(crate) fn epoch(options: &Options, globals: &Environment) -> Result<Option<i64>, PlanError> {
     const END_OF_YEAR_9999: i64 = 253_402_207_200;
-    let given = options.build_args.get(EPOCH).map(String::as_str).or(globals.value(EPOCH));
-    let Some(text) = given.filter(|text| !text.is_empty()) else { return Ok(None) };
+    let Some(text) = given_epoch(options, globals) else { return Ok(None) };
     match text.trim().parse() {
         Ok(seconds @ 0..=END_OF_YEAR_9999) => Ok(Some(seconds)),
         _ => Err(PlanError::Options {
-            message: format!("{EPOCH} must be a number of seconds since 1970, not `{text}`"),
+            message: format!("{EPOCH} must be a number of seconds since 1970 or `context`, not `{text}`"),
             hint: Some("the last commit's time is `git log -1 --format=%ct`".to_owned()),
         }),
     }
@@ -109,21 +135,16 @@ pub(crate) fn warnings(
     let mut declared: BTreeSet<&str> =
         instructions.chain(&dockerfile.global_args).flat_map(declared_by).collect();
     declared.extend(from_triggers.iter().map(String::as_str));
-    declared.extend(globals.pairs().map(|(name, _)| name).chain([EPOCH, SYNTAX, CACHE_NAMESPACE]));
+    declared.extend(globals.pairs().map(|(name, _)| name).chain([EPOCH, SYNTAX, CHECK, CACHE_NAMESPACE]));
     let unused =
         options.build_args.keys().filter(|name| !declared.contains(name.as_str()) && !is_proxy(name));
-    let mut warnings: Vec<Warning> = unused
+    unused
         .map(|name| {
             let close = did_you_mean(name, declared.iter().copied());
             let hint = close.map(|close| format!("; did you mean `{close}`?")).unwrap_or_default();
             Warning { span: None, message: format!("no ARG declares the build argument `{name}`{hint}") }
         })
-        .collect();
-    if let Some(check) = dockerfile.check.as_ref().filter(|check| check.text.contains("error=true")) {
-        let message = "Docker's build checks are not run, so they cannot fail this build".to_owned();
-        warnings.push(Warning { span: Some(check.span), message });
-    }
-    warnings
+        .collect()
 }
 
 pub(crate) fn declared_by(instruction: &Instruction) -> impl Iterator<Item = &str> {

@@ -8,7 +8,7 @@ use overply_image::{ImageConfig, Platform};
 use crate::lower::{Arguments, Lowering, Shared};
 use crate::names::{Names, Referent};
 use crate::scope::Expansion;
-use crate::{Base, Input, Options, Plan, PlanError, Resolved, Resolver, Stage, Step, args};
+use crate::{Base, Input, Options, Plan, PlanError, Resolved, Resolver, Stage, Step, args, checks};
 
 /// Lowers the target stage and every stage that it needs.
 pub fn plan(
@@ -18,7 +18,8 @@ pub fn plan(
 ) -> Result<Plan, PlanError> {
     args::check_frontend(dockerfile, options)?;
     let expansion = Expansion::new(dockerfile.escape);
-    let globals = args::globals(dockerfile, options, &expansion)?;
+    let mut globals = args::globals(dockerfile, options, &expansion)?;
+    let options = &args::with_context_time(options, &mut globals, resolver)?;
     let epoch = args::epoch(options, &globals)?;
     let shared = Shared { options, expansion, globals, proxies: args::proxies(&options.build_args) };
     let mut planner = Planner {
@@ -48,7 +49,8 @@ pub fn plan(
         last.config.config.labels.extend(options.labels.clone());
         settle_platform(&mut last.config, options.target_platform.as_ref());
     }
-    let warnings = args::warnings(dockerfile, options, &shared.globals, &planner.trigger_args);
+    let mut warnings = args::warnings(dockerfile, options, &shared.globals, &planner.trigger_args);
+    warnings.extend(checks::run(dockerfile, options, &stages)?);
     Ok(Plan { stages, epoch, warnings })
 }
 

@@ -5,6 +5,7 @@
 //! through a [`Resolver`].
 
 mod args;
+mod checks;
 mod copy;
 mod environment;
 mod expose;

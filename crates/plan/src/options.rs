@@ -59,6 +59,11 @@ pub trait Resolver {
     fn context(&mut self, name: &str, platform: &Platform) -> Result<Option<Resolved>, ResolveError>;
 
     fn image(&mut self, reference: &Reference, platform: &Platform) -> Result<Resolved, ResolveError>;
+
+    /// The main context's time in seconds, if it has one, for `SOURCE_DATE_EPOCH=context`.
+    fn context_time(&mut self) -> Result<Option<i64>, ResolveError> {
+        Ok(None)
+    }
 }
 
 /// For those who fetch nothing: there is no named context, and every image is empty.

@@ -10,4 +10,5 @@ pub mod memory;
 pub mod own_mount;
 pub mod process;
 pub mod user_namespace;
+pub mod writers;
 pub mod xattr;

@@ -1,4 +1,49 @@
-//! Giving freed memory back to the kernel.
+//! Giving freed memory back to the kernel, and running out of it.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+/// The system's allocator. Where Rust would abort for lack of memory, it ends the process with an error.
+pub struct Allocator;
+
+// SAFETY: every call goes to `System` as it came, and gives its result or does not return.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        or_exit(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        or_exit(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        or_exit(unsafe { System.realloc(block, layout, size) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+fn or_exit(block: *mut u8) -> *mut u8 {
+    if block.is_null() {
+        exit_out_of_memory();
+    }
+    block
+}
+
+/// Mounts and containers end with the process, and the store survives an exit at any moment.
+pub fn exit_out_of_memory() -> ! {
+    const MESSAGE: &[u8] = b"error: out of memory\n";
+    // SAFETY: the pointer and length are those of `MESSAGE`. Neither call allocates or takes a lock.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
+        libc::_exit(1)
+    }
+}
 
 /// glibc keeps what a thread frees for that thread, so phases that run on different threads would add up.
 pub fn release_freed() {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use overply_dockerfile::Chmod;
 use overply_image::Digest;
 use overply_tree::{FileData, Kind, LinkId, Node};
 use rayon::prelude::*;
@@ -11,9 +12,9 @@ use crate::Result;
 use crate::reader::Reader;
 
 /// Hashes the files whose hashes are not known, on all cores.
-pub(crate) fn digest(items: &[Item], reader: &Reader<'_>) -> Result<Digest> {
+pub(crate) fn digest(items: &[Item], chmod: Option<&Chmod>, reader: &Reader<'_>) -> Result<Digest> {
     loop {
-        match Summary::of(items, reader)? {
+        match Summary::of(items, chmod, reader)? {
             Ok(digest) => return Ok(digest),
             Err(unknown) => unknown.into_par_iter().try_for_each(|file| reader.hash(file).map(drop))?,
         }
@@ -21,12 +22,18 @@ pub(crate) fn digest(items: &[Item], reader: &Reader<'_>) -> Result<Digest> {
 }
 
 /// `None` if that would mean reading a file.
-pub(crate) fn known_digest(items: &[Item], reader: &Reader<'_>) -> Result<Option<Digest>> {
-    Ok(Summary::of(items, reader)?.ok())
+pub(crate) fn known_digest(
+    items: &[Item],
+    chmod: Option<&Chmod>,
+    reader: &Reader<'_>,
+) -> Result<Option<Digest>> {
+    Ok(Summary::of(items, chmod, reader)?.ok())
 }
 
 struct Summary<'a> {
     reader: &'a Reader<'a>,
+    /// A mode counts as it is after this, so that one which is overridden does not.
+    chmod: Option<&'a Chmod>,
     hasher: blake3::Hasher,
     /// BLAKE3 is fast only on long inputs.
     buffer: Vec<u8>,
@@ -40,9 +47,14 @@ impl<'a> Summary<'a> {
     const BUFFER_BYTES: usize = 64 << 10;
 
     /// The digest, or the files that must be hashed first.
-    fn of(items: &'a [Item], reader: &'a Reader<'a>) -> Result<Result<Digest, Vec<&'a FileData>>> {
+    fn of(
+        items: &'a [Item],
+        chmod: Option<&'a Chmod>,
+        reader: &'a Reader<'a>,
+    ) -> Result<Result<Digest, Vec<&'a FileData>>> {
         let mut summary = Self {
             reader,
+            chmod,
             hasher: blake3::Hasher::new(),
             buffer: Vec::new(),
             entries: 0,
@@ -78,7 +90,8 @@ impl<'a> Summary<'a> {
         let (entry, meta) = (&node.entry, &node.entry.meta);
         self.entries += 1;
         self.bytes(&node.name);
-        [meta.mode, meta.uid, meta.gid].into_iter().for_each(|number| self.number(number));
+        let mode = self.chmod.map_or(meta.mode, |chmod| chmod.apply(meta.mode, entry.is_directory()));
+        [mode, meta.uid, meta.gid].into_iter().for_each(|number| self.number(number));
         self.number(meta.xattrs.len() as u64);
         meta.xattrs.iter().flat_map(|(name, value)| [name, value]).for_each(|bytes| self.bytes(bytes));
         let first_name =

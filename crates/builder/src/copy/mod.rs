@@ -96,7 +96,7 @@ fn select<'a>(
         };
         items.extend(selected.into_iter().map(|item| Item { unpack, ..item }));
     }
-    Ok((Selection::new(items, reader), staging))
+    Ok((Selection::new(items, op.chmod.clone(), reader), staging))
 }
 
 fn snapshot(

@@ -94,7 +94,7 @@ impl<'a> Bind<'a> {
         let mounted = Node { name: COPY.as_bytes().into(), ..(**selector.follow(&self.source)?).clone() };
         let contents = Directory::new(vec![Arc::new(mounted)]);
         let node = Node { contents, ..Node::new(b"", Entry::directory(Meta::default())) };
-        Ok(self.selected.get_or_init(|| Selection::new(vec![Item::new(node)], reader)))
+        Ok(self.selected.get_or_init(|| Selection::new(vec![Item::new(node)], None, reader)))
     }
 
     fn copy_into_store(&self) -> Result<Snapshot> {

@@ -16,6 +16,7 @@ use crate::records::{PreviousRun, StepResult};
 use crate::{Console, Result, owner, workdir};
 
 pub(crate) fn perform(job: &Job<'_>, op: &RunOp) -> Result<Arc<StepResult>> {
+    process::check_secrets(job, op)?;
     let (cache, binds) = (&job.build.cache, Bind::all(job, op));
     let mut keys = Vec::new();
     for name in [Bind::name_by_origin, Bind::name_by_contents] {

@@ -72,6 +72,19 @@ pub(super) fn prepare<'a>(
     ))
 }
 
+/// Whoever named a variable meant to pass it, so this fails even where the cache has the step.
+pub(super) fn check_secrets(job: &Job<'_>, op: &RunOp) -> Result<()> {
+    for mount in &op.mounts {
+        if let Wanted::Secret(secret) = mount
+            && let Some(variable) =
+                job.build.options.unset_secrets.get(&secret.id).filter(|_| secret.required)
+        {
+            return Err(BuildError::UnsetSecret { id: secret.id.clone(), variable: variable.clone() });
+        }
+    }
+    Ok(())
+}
+
 /// In the order of their keys, so that two steps never wait for each other's locks.
 fn open_caches(
     job: &Job<'_>,

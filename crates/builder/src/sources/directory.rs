@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use overply_context::{Context, ContextOptions, IgnoreFile};
 use overply_store::Store;
@@ -13,6 +14,7 @@ use crate::Result;
 pub(crate) struct HostDirectory {
     path: PathBuf,
     ignore: IgnoreFile,
+    started: SystemTime,
     /// Shared by all steps, so that each directory is listed once.
     open: Mutex<Option<Arc<Context>>>,
 }
@@ -20,7 +22,7 @@ pub(crate) struct HostDirectory {
 impl HostDirectory {
     pub fn new(path: &Path, ignore: IgnoreFile) -> Result<Self> {
         overply_disk::open_directory(path)?;
-        Ok(Self { path: path.to_owned(), ignore, open: Mutex::default() })
+        Ok(Self { path: path.to_owned(), ignore, started: SystemTime::now(), open: Mutex::default() })
     }
 
     pub fn context(&self, store: &Store) -> Result<Arc<Context>> {
@@ -32,6 +34,7 @@ impl HostDirectory {
             ignore: self.ignore.rules.clone(),
             hash_file: Some(store.context_hash_file(&self.path)),
             leave_out: Some(store.root().to_owned()),
+            started: Some(self.started),
         };
         Ok(open.insert(Arc::new(Context::open(&self.path, options)?)).clone())
     }

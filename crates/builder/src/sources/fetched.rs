@@ -6,17 +6,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use overply_context::{Context, ContextOptions};
+use overply_context::{Context, ContextOptions, is_private_xattr};
 use overply_disk::OrDiskError;
 use overply_image::layer::Dialect;
 use overply_image::{Digest, Hasher};
 use overply_plan::GitUrl;
 use overply_registry::{GitSource, redact};
 use overply_store::{Archive, Held, Record, Snapshot, SnapshotId, StagingFile};
-use overply_tree::{Entry, Kind, Meta, Timestamp, Tree, TreePath};
+use overply_tree::{Change, Entry, Kind, Meta, Timestamp, Tree, TreePath};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::time;
 use crate::key::{CacheKey, Origin};
 use crate::reader::Reader;
 use crate::services::Services;
@@ -29,6 +30,14 @@ pub(crate) struct Fetched {
     /// Changes whenever the files do.
     pub id: Digest,
     progress: Mutex<Progress>,
+    time: Time,
+}
+
+/// Where the time of a context comes from.
+enum Time {
+    Commit(GitUrl, String),
+    LastModified(i64),
+    NewestFile,
 }
 
 /// What is pinned by a checksum or a commit is fetched only if a step misses the cache.
@@ -59,7 +68,11 @@ impl Fetched {
         match checksum {
             Some(checksum) => {
                 let progress = Progress::Url { url: url.to_owned(), checksum: checksum.to_owned() };
-                Ok(Self { id: Origin::Checksum(checksum).id(), progress: progress.into() })
+                Ok(Self {
+                    id: Origin::Checksum(checksum).id(),
+                    progress: progress.into(),
+                    time: Time::NewestFile,
+                })
             }
             None => download(services, url, None).map(|record| Self::stored(record.id, record.snapshot)),
         }
@@ -71,6 +84,7 @@ impl Fetched {
             .task(&format!("resolve {}", redact(&url.remote)), || git_source(url).commit())?;
         Ok(Self {
             id: Origin::Git { url, commit: &commit }.id(),
+            time: Time::Commit(url.clone(), commit.clone()),
             progress: Progress::Git { url: url.clone(), commit }.into(),
         })
     }
@@ -86,10 +100,15 @@ impl Fetched {
         let record = download(services, url, None)?;
         let (snapshot, reader) = (services.store.snapshots().open(record.snapshot)?, Reader::new(services));
         let entry = snapshot.tree().get(&TreePath::new(DOWNLOAD))?.map(|node| &node.entry);
+        let modified = entry.map(|entry| entry.meta.mtime.seconds).filter(|&seconds| seconds != 0);
+        let time = modified.map_or(Time::NewestFile, Time::LastModified);
         if let Some(file) =
             entry.and_then(Entry::file).filter(|file| overply_image::is_archive(reader.stream(file)))
         {
-            return Self::unpack(services, record.id, reader.stream(file), &redact(url));
+            return Ok(Self {
+                time,
+                ..Self::unpack(services, record.id, reader.stream(file), &redact(url))?
+            });
         }
         let id = Origin::Dockerfile(record.id).id();
         let snapshot = kept(services, id, || {
@@ -97,7 +116,16 @@ impl Fetched {
             entry.map_or(Ok(()), |entry| tree.put(&TreePath::new("Dockerfile"), entry.clone()))?;
             write(services, &tree, &reader)
         })?;
-        Ok(Self::stored(id, snapshot))
+        Ok(Self { time, ..Self::stored(id, snapshot) })
+    }
+
+    /// In seconds since 1970.
+    pub fn time(&self, services: &Services) -> Result<Option<i64>> {
+        match &self.time {
+            Time::Commit(url, commit) => time::of_commit(services, git_source(url), commit).map(Some),
+            Time::LastModified(seconds) => Ok(Some(*seconds)),
+            Time::NewestFile => time::of_newest_file(self.snapshot(services)?.tree().root()),
+        }
     }
 
     pub fn snapshot(&self, services: &Services) -> Result<Snapshot> {
@@ -112,7 +140,7 @@ impl Fetched {
     }
 
     fn stored(id: Digest, snapshot: Option<SnapshotId>) -> Self {
-        Self { id, progress: Progress::Stored(snapshot).into() }
+        Self { id, progress: Progress::Stored(snapshot).into(), time: Time::NewestFile }
     }
 
     fn unpack(
@@ -130,7 +158,14 @@ impl Fetched {
                     archive.apply(&mut tree, &TreePath::root(), None, &Meta::with_mode(0o755))
                 })
                 .map_err(|source| BuildError::Unpack { name: name.to_owned(), source })?;
-            write(services, &tree, &Reader::new(services))
+            let mut changes = overply_tree::diff(&Tree::default(), &tree)?;
+            for change in &mut changes {
+                if let Change::Put { entry, .. } = change {
+                    entry.meta.xattrs.retain(|name, _| !is_private_xattr(name));
+                }
+            }
+            let (snapshots, reader) = (services.store.snapshots(), Reader::new(services));
+            Ok(snapshots.write_changes(&Snapshot::default(), changes, &reader, true)?.snapshot.id())
         })?;
         Ok(Self::stored(id, snapshot))
     }

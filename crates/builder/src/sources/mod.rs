@@ -4,6 +4,7 @@ mod directory;
 mod fetched;
 mod files;
 mod resolver;
+mod time;
 
 pub(crate) use self::fetched::{DOWNLOAD, Fetched};
 pub(crate) use self::files::Files;

@@ -102,6 +102,11 @@ impl Resolver for Sources<'_> {
         Ok(Some(self.find(name.clone(), source, platform)?))
     }
 
+    fn context_time(&mut self) -> Result<Option<i64>, ResolveError> {
+        let Files::Fetched(fetched) = &self.context else { return Ok(None) };
+        Ok(fetched.time(self.services)?)
+    }
+
     fn image(&mut self, reference: &Reference, platform: &Platform) -> Result<Resolved, ResolveError> {
         let name = format!("docker-image://{reference}");
         Ok(self.find(name, &NamedContext::Image(reference.clone()), platform)?)

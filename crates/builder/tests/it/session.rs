@@ -1,8 +1,10 @@
 //! Several builds on one session.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Barrier};
 use std::thread;
+use std::time::Duration;
 
 use overply_builder::{BuildError, BuildOptions, Cancel, DockerfileSource, Event, Stream};
 
@@ -92,4 +94,24 @@ fn the_dockerfile_may_come_from_the_context() {
     };
     session.build(&options, Cancel::default(), listener).unwrap();
     assert_eq!((heard.recv().unwrap(), fixture.ran()), ("Containerfile".into(), vec!["step".into()]));
+}
+
+#[test]
+fn only_some_of_many_stages_run_at_once() {
+    let (fixture, running) = (Fixture::new(), AtomicUsize::new(0));
+    let most = Arc::new(AtomicUsize::new(0));
+    let seen = most.clone();
+    let session = fixture.session(move |_, _, _| {
+        seen.fetch_max(running.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
+        thread::sleep(Duration::from_millis(200));
+        running.fetch_sub(1, Ordering::Relaxed);
+        Ok(String::new())
+    });
+    let limit = (2 * thread::available_parallelism().unwrap().get()).max(8);
+    let stages = (0..3 * limit).map(|number| format!("FROM scratch\nRUN {number}\n"));
+    let copies = (0..3 * limit).map(|number| format!("COPY --from={number} / /\n"));
+    let dockerfile: String = stages.chain(["FROM scratch AS out\n".into()]).chain(copies).collect();
+    build(&session, &fixture.options(&dockerfile, "out")).unwrap();
+    assert_eq!(fixture.path("out").read_dir().unwrap().count(), 3 * limit);
+    assert!((2..=limit).contains(&most.load(Ordering::Relaxed)), "{most:?}");
 }

@@ -1,6 +1,7 @@
 //! Dockerfiles in, plans out.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod checks;
 mod copy;
 mod run;
 mod settings;

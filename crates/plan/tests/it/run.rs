@@ -17,6 +17,7 @@ fn heredocs_become_a_command_a_script_or_shell_input() {
     let scripted = run("RUN <<EOF\n#!/bin/awk -f\nEOF\n");
     assert_eq!(scripted.argv[2], "/dev/pipes/EOF");
     assert_eq!(scripted.script.unwrap().content, "#!/bin/awk -f\n");
+    assert_eq!(run("RUN --network=none ").argv, ["/bin/sh", "-c", ""]);
     assert_eq!(run("RUN [\"echo\", \"$a\"]").argv, ["echo", "$a"]);
 }
 

@@ -44,6 +44,21 @@ impl ConfigFile {
         table.get(server_key(registry)).or_else(by_host)
     }
 
+    /// Those for the daemon at `host`, or else the default ones. As in Docker, fields ignore case.
+    pub(super) fn proxies(&self, host: &str) -> Vec<(&'static str, String)> {
+        let entry =
+            self.fields.get("proxies").and_then(|all| all.get(host).or(all.get("default"))?.as_object());
+        let variable = |name: &'static str| {
+            let (_, value) =
+                entry?.iter().find(|(field, _)| field.eq_ignore_ascii_case(&name.replace('_', "")))?;
+            Some((name, value.as_str().filter(|value| !value.is_empty())?.to_owned()))
+        };
+        ["HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "NO_PROXY", "ALL_PROXY"]
+            .into_iter()
+            .filter_map(variable)
+            .collect()
+    }
+
     pub(super) fn helper_for(&self, registry: &str) -> Option<&str> {
         let name = self.entry("credHelpers", registry).or(self.fields.get("credsStore"))?;
         name.as_str().filter(|name| !name.is_empty())

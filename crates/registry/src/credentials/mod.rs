@@ -85,3 +85,13 @@ pub(crate) fn erase(settings: &Settings, registry: &str) -> Result<bool> {
     }
     Ok(in_helper || in_file)
 }
+
+impl Settings {
+    /// The variables that `proxies` in Docker's `config.json` gives to steps and containers.
+    pub fn proxy_variables(&self, docker_host: Option<&str>) -> Result<Vec<(&'static str, String)>> {
+        let file = self.docker_config.as_deref().map(ConfigFile::read).transpose()?;
+        Ok(file
+            .map(|file| file.proxies(docker_host.unwrap_or("unix:///var/run/docker.sock")))
+            .unwrap_or_default())
+    }
+}

@@ -68,6 +68,15 @@ impl GitSource<'_> {
         Ok(tip.commit)
     }
 
+    /// When `commit` was committed, in seconds since 1970. It is fetched into the empty directory `scratch`.
+    pub fn commit_time(&self, commit: &str, scratch: &Path) -> Result<i64> {
+        let git = Git::new(self.remote);
+        Self { submodules: false, ..*self }.fetch(&git, &self.find_tip(&git)?, scratch)?;
+        let seconds =
+            git.run(scratch, &["log", "-1", "--no-show-signature", "--format=%ct", commit, "--"])?;
+        seconds.trim().parse().map_err(|_| git.failure(&format!("the commit {commit} has no time")))
+    }
+
     fn find_tip(&self, git: &Git) -> Result<Tip> {
         let wanted = self.reference.unwrap_or("HEAD");
         let (tip, object) = if is_object_id(wanted) {

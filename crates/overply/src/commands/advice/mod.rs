@@ -17,7 +17,7 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<ExitCode, Failure> {
-        app::start_workers();
+        app::start_workers()?;
         match self {
             Self::Lint(args) => args.run(),
             Self::Context(args) => args.run().map(|()| ExitCode::SUCCESS),

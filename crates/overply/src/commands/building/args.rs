@@ -44,7 +44,7 @@ pub struct Build {
     /// A label for the image
     #[arg(long, value_name = "NAME[=VALUE]")]
     label: Vec<String>,
-    /// The platforms to build for; several give an index
+    /// The platforms to build for; several give an index [default: DOCKER_DEFAULT_PLATFORM, or this machine's]
     #[arg(long, value_delimiter = ',', value_name = "OS/ARCH")]
     platform: Vec<Platform>,
     /// Ask the registry for base images, even those in the store
@@ -163,9 +163,9 @@ impl Build {
             NetworkFlag::Host => Network::Host,
             NetworkFlag::None => Network::None,
         };
+        let platforms = crate::docker_settings::platforms(&self.platform)?;
         Ok(BuildOptions {
             plan,
-            platforms: self.platform.clone(),
             contexts: self.build_context.iter().cloned().collect(),
             pull: self.pull.unwrap_or_default(),
             no_cache: self.no_cache.unwrap_or_default(),
@@ -173,6 +173,7 @@ impl Build {
             cache_from: self.cache_from.clone(),
             cache_to: self.cache_to.clone(),
             secrets: self.secret.iter().map(SecretFlag::read).collect::<Result<_, _>>()?,
+            unset_secrets: self.secret.iter().filter_map(SecretFlag::unset).collect(),
             cache_limit: Some(self.cache_limit.0),
             extra_hosts: self.add_host.clone(),
             debug_shell: self.debug_shell,
@@ -183,7 +184,8 @@ impl Build {
             },
             outputs: outputs::resolve(&self.output, &self.tags, self.push, self.load)?,
             wants_descriptor: self.metadata_file.is_some()
-                || self.platform.len() > 1 && (self.quiet || self.iidfile.is_some()),
+                || platforms.len() > 1 && (self.quiet || self.iidfile.is_some()),
+            platforms,
             ..BuildOptions::default()
         })
     }

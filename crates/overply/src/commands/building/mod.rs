@@ -24,13 +24,14 @@ use crate::snippet::SourceFile;
 
 impl Build {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
-        let options = self.options()?;
+        let mut options = self.options()?;
         let store = app.store()?;
         let progress = Arc::new(Progress::new(if self.quiet { Mode::Quiet } else { self.progress }));
         let _ticker = progress.keep_drawing();
-        for message in self.secret.iter().filter_map(values::SecretFlag::warning) {
-            progress.show(Event::Warning { message: &message, span: None });
-        }
+        let given: Vec<&str> = options.plan.build_args.keys().map(String::as_str).collect();
+        let warn = |message: &str| progress.show(Event::Warning { message, span: None });
+        let proxies = crate::docker_settings::proxies(&given, warn);
+        options.plan.build_args.extend(proxies);
         let session = Session::new(store.clone(), app.registry()?.clone(), ContainerExecutor::default());
         let (Input { context, dockerfile, project }, cancel) =
             (Input::open(&self, store)?, Cancel::default());

@@ -146,10 +146,9 @@ pub fn secret(value: &str) -> Parsed<SecretFlag> {
 }
 
 impl SecretFlag {
-    /// As in BuildKit, a variable that is not set gives an empty secret.
-    pub fn warning(&self) -> Option<String> {
-        let name = self.variable.as_ref().filter(|name| std::env::var_os(name).is_none())?;
-        Some(format!("the secret {:?} is empty, because the variable {name} is not set", self.id))
+    /// Its id and its variable, if that is not set. As in BuildKit, the secret is then empty.
+    pub fn unset(&self) -> Option<(String, String)> {
+        Some((self.id.clone(), self.variable.clone().filter(|name| std::env::var_os(name).is_none())?))
     }
 
     pub fn read(&self) -> Result<(String, Vec<u8>), Failure> {

@@ -12,7 +12,7 @@ use overply_store::StoreImage;
 use crate::app::App;
 use crate::commands::images::pull;
 use crate::failure::Failure;
-use crate::output;
+use crate::{docker_settings, output};
 
 /// Run a command in a new container, in the foreground
 #[derive(clap::Args)]
@@ -76,7 +76,7 @@ pub struct Run {
     #[arg(long, value_name = "TARGET[:OPTIONS]")]
     tmpfs: Vec<String>,
 
-    /// The image's platform, such as linux/arm64 [default: this machine's]
+    /// The image's platform, such as linux/arm64 [default: DOCKER_DEFAULT_PLATFORM, or this machine's]
     #[arg(long, value_name = "OS/ARCH")]
     platform: Option<Platform>,
 
@@ -126,6 +126,10 @@ impl Run {
             env.extend(read_env_file(file)?);
         }
         env.extend(self.env.iter().cloned());
+        let given: Vec<&str> = env.iter().filter_map(|variable| variable.split('=').next()).collect();
+        let proxies =
+            docker_settings::proxies(&given, |message| output::status(format_args!("warning: {message}")));
+        env.extend(proxies.into_iter().map(|(name, value)| format!("{name}={value}")));
         let volumes = self.volume.iter().map(|text| Mount::parse_volume(text));
         let mounts = volumes.chain(self.tmpfs.iter().map(|text| Mount::parse_tmpfs(text)));
         Ok(RunOptions {
@@ -146,7 +150,8 @@ impl Run {
     }
 
     fn image(&self, app: &App, name: &str) -> Result<StoreImage, Failure> {
-        let (images, platform) = (app.images()?, self.platform.as_ref());
+        let platform = docker_settings::platform(self.platform.clone())?;
+        let (images, platform) = (app.images()?, platform.as_ref());
         let is_wanted = |image: &StoreImage| platform.is_none_or(|it| it.matches(&image.config.platform()));
         let must_pull = match self.pull {
             Pull::Missing => !images.find(name)?.iter().any(is_wanted),

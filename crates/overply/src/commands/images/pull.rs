@@ -19,7 +19,7 @@ pub struct Pull {
     #[arg(short, long)]
     all_tags: bool,
 
-    /// The platform to fetch [default: the host's]
+    /// The platform to fetch [default: DOCKER_DEFAULT_PLATFORM, or this machine's]
     #[arg(long, value_name = "OS/ARCH")]
     platform: Option<Platform>,
 
@@ -34,9 +34,9 @@ pub struct Pull {
 
 impl Pull {
     pub fn run(self, app: &App) -> Result<(), Failure> {
-        let mut entries = Vec::new();
+        let (platform, mut entries) = (crate::docker_settings::platform(self.platform)?, Vec::new());
         for name in names_to_pull(app.registry()?, &self.name, self.all_tags)? {
-            let Pulled { image, digest, is_new, .. } = pull(app, &name, self.platform.as_ref(), self.quiet)?;
+            let Pulled { image, digest, is_new, .. } = pull(app, &name, platform.as_ref(), self.quiet)?;
             if self.json {
                 entries.push(json!({
                     "name": name.familiar(),

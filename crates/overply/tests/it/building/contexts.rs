@@ -2,6 +2,8 @@
 
 use std::fs::File;
 
+use overply_testkit::{Need, require};
+
 use crate::sandbox::{Outcome, Sandbox, can_build};
 
 const DOCKERFILE: &str = "FROM scratch\nCOPY file /\n";
@@ -59,4 +61,43 @@ fn a_dockerfile_may_have_an_ignore_file_of_its_own_and_the_store_is_never_copied
     let sandbox = Sandbox::new();
     sandbox.shell("touch a b; echo a > .dockerignore; printf 'b\\n.*' > ../Dockerfile.dockerignore");
     assert_eq!(sandbox.build_files("FROM scratch\nCOPY . /\n", &["--store", "inside"]).paths(), ["a"]);
+}
+
+#[test]
+fn filesystems_with_fixed_times_are_read_in_every_build() {
+    if !can_build() || !require(&[Need::Root, Need::Program("mkfs.erofs"), Need::Path("/dev/loop-control")]) {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let (overply, store) = (env!("CARGO_BIN_EXE_overply"), sandbox.store().display().to_string());
+    sandbox.write("Dockerfile", "FROM scratch\nCOPY version /\n");
+    let versions = sandbox.shell(&format!(
+        "mkdir files mnt; for version in 1 2; do echo $version > files/version; mkfs.erofs --quiet -T 1000 image files
+           unshare -m sh -c 'mount -o loop image mnt && {overply} --store {store} build -q -f Dockerfile -o out mnt'
+           cat out/version; rm image; done"
+    ));
+    assert_eq!(versions.split_whitespace().collect::<Vec<_>>(), ["1", "2"]);
+}
+
+#[test]
+fn a_tar_context_loses_its_user_attributes_and_can_give_the_epoch() {
+    if !can_build() || !require(&[Need::Program("setfattr")]) {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "Dockerfile",
+        "FROM scratch\nARG SOURCE_DATE_EPOCH\nCOPY file /\nCOPY <<END /\nepoch=$SOURCE_DATE_EPOCH.\nEND\n",
+    );
+    sandbox.shell(
+        "touch -d @500 Dockerfile; touch -d @700 file; setfattr -n user.origin -v private-token file
+         tar --xattrs -cf context.tar Dockerfile file; grep -q private-token context.tar",
+    );
+    for (context, epoch) in [("context.tar", "epoch=700."), (".", "epoch=.")] {
+        let files = sandbox
+            .run(&["build", "--build-arg", "SOURCE_DATE_EPOCH=context", "-o", "-", context])
+            .succeeds()
+            .stdout;
+        assert!(files.contains(epoch) && !files.contains("private-token"), "{files}");
+    }
 }

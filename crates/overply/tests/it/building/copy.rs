@@ -75,19 +75,23 @@ fn hard_links_join_only_the_names_of_one_copy() {
 }
 
 #[test]
-fn owners_come_from_the_image_and_an_unknown_name_is_root_with_a_warning() {
+fn owners_come_from_the_image_and_an_unknown_name_is_replaced_as_in_buildkit() {
     if !can_build() {
         return;
     }
     let sandbox = Sandbox::new();
     sandbox.write("f", "");
     let dockerfile = "FROM base\nRUN echo 'web:x:70:71::/:' >> /etc/passwd\nCOPY --chown=web f /a\n\
-                      COPY --chown=web:ghosts f /b\nUSER web\nWORKDIR /home/of/web\n";
+                      COPY --chown=web:ghosts f /b\nCOPY --chown=ghost f /c\nCOPY --chown=ghost:5 f /d\n\
+                      COPY --chown=9:ghosts f /e\nUSER web\nWORKDIR /home/of/web\n";
     let events = sandbox.build_events(dockerfile, &[]);
-    assert_eq!(events.named("warning").map(|warning| &warning["line"]).collect::<Vec<_>>(), [4]);
+    assert_eq!(events.named("warning").map(|warning| &warning["line"]).collect::<Vec<_>>(), [4, 5, 6, 7]);
     let listing = sandbox.build_and_unpack(dockerfile, &[]).listing();
     let owner = |path| (listing.node(path).uid, listing.node(path).gid);
-    assert_eq!(["a", "b", "home/of/web"].map(owner), [(70, 71), (70, 0), (70, 71)]);
+    assert_eq!(
+        ["a", "b", "c", "d", "e", "home/of/web"].map(owner),
+        [(70, 71), (70, 71), (0, 0), (0, 5), (9, 9), (70, 71)]
+    );
 }
 
 #[test]

@@ -86,3 +86,25 @@ fn the_debug_shell_sees_what_the_failed_step_left() {
     let outcome = Outcome::from(build.wait_with_output().unwrap()).fails_with(&["exit code 1"]);
     assert_eq!(outcome.stdout, "me half\n");
 }
+
+#[test]
+fn an_invisible_character_is_named() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    for (body, place, character) in [
+        ("\u{200b}RUN true", "line 2", "column 1: U+200B"),
+        ("COPY a\u{a0}b", "line 2", "column 7: U+00A0"),
+        ("ENV a=b\nRUN true \\\u{200e}\n && true", "line 3", "column 11: U+200E"),
+        ("RUN \\\n  true\u{feff}", "line 3", "column 7: U+FEFF"),
+    ] {
+        sandbox
+            .build(&format!("\u{feff}FROM base\n{body}\n"), &[])
+            .fails_with(&[&format!("{place} has an invisible"), character]);
+    }
+    let elsewhere = sandbox
+        .build("FROM base\nLABEL a=\"\u{200b}\"\nRUN false\nLABEL b=\"\u{200b}\"", &[])
+        .fails_with(&["exit code"]);
+    assert!(!elsewhere.stderr.contains("invisible"), "{}", elsewhere.stderr);
+}

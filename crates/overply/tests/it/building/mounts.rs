@@ -152,13 +152,21 @@ fn an_added_host_overrides_the_machines_and_only_its_name_is_part_of_the_key() {
 }
 
 #[test]
-fn a_secret_from_an_unset_variable_is_empty_with_a_warning() {
+fn a_secret_from_an_unset_variable_is_empty_with_a_warning_unless_it_is_required() {
     if !can_build() {
         return;
     }
-    let dockerfile = "FROM base\nRUN --mount=type=secret,id=x,required wc -c < /run/secrets/x\n";
+    let dockerfile = "FROM base\nRUN --mount=type=secret,id=x wc -c < /run/secrets/x\n";
     let events = Sandbox::new().build_events(dockerfile, &["--secret", "id=x,env=UNSET"]);
     assert_eq!((events.printed(), events.named("warning").count()), (vec!["0"], 1));
+    let (sandbox, required) =
+        (Sandbox::new().with_env("SET", "text"), dockerfile.replace("id=x", "id=x,required"));
+    sandbox.build(&required, &["--secret", "id=x,env=SET"]).succeeds();
+    sandbox.build(&required, &["--secret", "id=x,env=UNSET"]).fails_with(&[
+        "requires the secret",
+        "UNSET",
+        ":2:",
+    ]);
 }
 
 #[test]

@@ -74,3 +74,21 @@ fn a_git_repository_is_a_source_or_a_context() {
     sandbox.run(&["build", "-o", "../out", &format!("{url}#{first}:sub")]).succeeds();
     assert_eq!(sandbox.shell("cat ../out/version"), "1");
 }
+
+#[test]
+fn the_epoch_can_come_from_a_commit_or_a_download() {
+    if !can_build() || !require(&[Need::Program("git")]) {
+        return;
+    }
+    let dockerfile = "ARG SOURCE_DATE_EPOCH=context\nFROM scratch\nARG SOURCE_DATE_EPOCH\nCOPY <<END /\n$SOURCE_DATE_EPOCH\nEND\n";
+    let (sandbox, git) = (Sandbox::new(), GitServer::start());
+    git.commit("app.git", &[("Dockerfile", dockerfile)]);
+    let committed = git.git("app.git", &["log", "-1", "--format=%ct"]);
+    let server = HttpServer::start(move |_| {
+        HttpReply::new(200, dockerfile).header("Last-Modified", "Thu, 01 Jan 1970 01:00:00 GMT")
+    });
+    for (context, epoch) in [(git.url("app.git"), committed.trim()), (server.url("/Dockerfile"), "3600")] {
+        sandbox.run(&["build", "-o", "../out", &context]).succeeds();
+        assert_eq!(sandbox.shell("cat ../out/END; stat -c %Y ../out/END"), format!("{epoch}\n{epoch}\n"));
+    }
+}

@@ -60,3 +60,24 @@ fn the_deepest_tree_builds_and_one_level_more_is_refused() {
     sandbox.shell(&format!("mkdir {deepest}d"));
     capped_build(&sandbox, "FROM scratch\nCOPY . /", &[]).fails_with(&["1024 levels"]);
 }
+
+#[test]
+fn too_little_memory_is_an_error() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = Sandbox::new().with_env("OVERPLY_POOL", "off");
+    let build = |megabytes: usize| {
+        let mut command = sandbox.build_command("FROM base\nCOPY . /\nRUN true\n");
+        command.args(["--no-cache", "-o", "type=oci,dest=../image.tar", "."]);
+        Outcome::of(&mut after_script(&format!("ulimit -d {}", megabytes << 10), &command))
+    };
+    // The workers' stacks take 16 MiB for each core and six more.
+    let stacks = 16 * (std::thread::available_parallelism().unwrap().get() + 6);
+    build(stacks / 2).fails_with(&["cannot start threads"]);
+    for outcome in (stacks..stacks + 64).step_by(8).map(build) {
+        let is_orderly =
+            outcome.code == Some(0) || (outcome.code == Some(1) && outcome.stderr.contains("error: "));
+        assert!(is_orderly && !outcome.stderr.contains("panicked"), "{outcome:?}");
+    }
+}
