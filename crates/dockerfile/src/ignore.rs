@@ -90,10 +90,6 @@ impl Ignore {
         Ok(Self { rules })
     }
 
-    pub fn rules(&self) -> &[IgnoreRule] {
-        &self.rules
-    }
-
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }

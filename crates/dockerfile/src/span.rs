@@ -21,11 +21,6 @@ impl Span {
         Self { start, end }
     }
 
-    /// From the start of this span to the end of `last`.
-    pub fn to(self, last: Self) -> Self {
-        Self::new(self.start, last.end)
-    }
-
     pub fn range(self) -> Range<usize> {
         self.start..self.end
     }

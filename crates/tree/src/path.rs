@@ -78,10 +78,6 @@ impl TreePath {
         self.0.starts_with(&ancestor.0)
             && (ancestor.is_root() || matches!(self.0.get(ancestor.0.len()), None | Some(b'/')))
     }
-
-    pub fn strip_prefix(&self, ancestor: &Self) -> Option<Self> {
-        self.starts_with(ancestor).then(|| Self::new(&self.0[ancestor.0.len()..]))
-    }
 }
 
 impl Ord for TreePath {

@@ -134,24 +134,4 @@ impl Tree {
             Change::Delete { path } => self.remove(path).map(drop),
         })
     }
-
-    /// Visits everything beneath the root in order, each directory before its contents.
-    pub fn walk<E: From<TreeError>>(
-        &self,
-        mut visit: impl FnMut(&TreePath, &Arc<Node>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut stack = vec![(TreePath::root(), self.root.contents.children()?.iter())];
-        while let Some((directory, children)) = stack.last_mut() {
-            let Some(child) = children.next() else {
-                stack.pop();
-                continue;
-            };
-            let path = directory.join(&child.name);
-            visit(&path, child)?;
-            if child.entry.is_directory() {
-                stack.push((path, child.contents.children()?.iter()));
-            }
-        }
-        Ok(())
-    }
 }

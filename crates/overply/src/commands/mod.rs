@@ -24,8 +24,7 @@ pub enum Command {
     Images(images::Command),
     #[command(flatten)]
     Advice(advice::Command),
-    #[command(flatten)]
-    Explain(explain::Command),
+    Explain(explain::Explain),
     #[command(flatten)]
     Manual(manual::Command),
     Check(check::Check),

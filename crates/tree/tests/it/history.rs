@@ -43,10 +43,12 @@ fn edit_once(tree: &mut Tree, random: &mut Random) -> Result<(), TreeError> {
 
 pub fn entries(tree: &Tree) -> BTreeMap<TreePath, Entry> {
     let mut entries = BTreeMap::new();
-    let visit = |path: &TreePath, node: &Arc<Node>| {
-        entries.insert(path.clone(), node.entry.clone());
-        Ok::<_, TreeError>(())
-    };
-    tree.walk(visit).unwrap();
+    let mut pending = vec![(TreePath::root(), tree.root())];
+    while let Some((directory, node)) = pending.pop() {
+        for child in node.contents.children().unwrap() {
+            entries.insert(directory.join(&child.name), child.entry.clone());
+            pending.push((directory.join(&child.name), child));
+        }
+    }
     entries
 }

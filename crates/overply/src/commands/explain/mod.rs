@@ -20,11 +20,6 @@ use crate::output;
 /// Not 1, so that CI can tell a wasteful image from one that could not be read.
 const OVER_LIMIT: u8 = 3;
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    Explain(Explain),
-}
-
 /// Show which bytes of an image are dead weight, or what a Docker or Podman container has copied
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overply explain docker-daemon:app --max-waste 10% --html report.html")]
@@ -55,23 +50,19 @@ pub struct Explain {
     html: Option<PathBuf>,
 }
 
-impl Command {
+impl Explain {
     pub fn uses_store(&self, app: &App) -> bool {
-        let Self::Explain(explain) = self;
-        explain.image.as_ref().is_some_and(|text| source::may_be_stored(app, text))
+        self.image.as_ref().is_some_and(|text| source::may_be_stored(app, text))
     }
 
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
-        let Self::Explain(explain) = self;
-        match &explain.container {
-            Some(name) => explain.container(name)?,
-            None => explain.image(app, explain.image.as_deref().unwrap_or_default())?,
+        match &self.container {
+            Some(name) => self.container(name)?,
+            None => self.image(app, self.image.as_deref().unwrap_or_default())?,
         }
         Ok(ExitCode::SUCCESS)
     }
-}
 
-impl Explain {
     fn image(&self, app: &App, name: &str) -> Result<(), Failure> {
         let image = source::open(app, name, self.platform.as_ref())?;
         let analysis = image::analyse(&image, name).map_err(|error| Failure::from(error).context(name))?;
