@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use overply_dockerfile::limits::read_limited;
 use overply_dockerfile::{Ignore, IgnoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -46,12 +47,4 @@ impl IgnoreFile {
         }
         Ok(Self::default())
     }
-}
-
-/// Reads one byte more than the parser accepts, so that it refuses the file.
-fn read_limited(file: std::fs::File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let limit = overply_dockerfile::limits::MAX_FILE_BYTES as u64 + 1;
-    io::Read::read_to_end(&mut io::Read::take(file, limit), &mut bytes)?;
-    Ok(bytes)
 }

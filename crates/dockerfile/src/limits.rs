@@ -1,5 +1,7 @@
 //! Bounds on input, far above real use. Anything past them is refused with an error.
 
+use std::io::{self, Read};
+
 /// The size of a Dockerfile or an ignore file.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
 /// The instructions in a Dockerfile.
@@ -16,3 +18,10 @@ pub const MAX_PATTERN_STEPS: usize = 20_000_000;
 pub const MAX_PATTERN_BYTES: usize = 4_096;
 /// The patterns in an ignore file.
 pub const MAX_IGNORE_RULES: usize = 20_000;
+
+/// Reads one byte more than the parsers accept, so that they refuse the file.
+pub fn read_limited(input: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -28,6 +28,10 @@ impl Finding {
         Self { rule, level, span, message, help: help.into(), cost: None, fix: Vec::new() }
     }
 
+    pub(crate) fn not_checked(span: Span, message: String, help: impl Into<String>) -> Self {
+        Self::new(Rule::NotChecked, Level::Note, span, message, help)
+    }
+
     pub(crate) fn costing(self, cost: Cost) -> Self {
         Self { cost: Some(cost), ..self }
     }

@@ -13,7 +13,7 @@ use overply_tree::TreeError;
 use crate::checks::{self, Installs};
 use crate::fix::{self, Site};
 use crate::follow::{self, ContextFiles, File, Files, Kind, Place, Script, Session, Trace};
-use crate::{Finding, Level, Rule, suppress};
+use crate::{Finding, suppress};
 
 /// The entries and shell statements that one run may handle.
 const MAX_WORK: usize = 5_000_000;
@@ -266,11 +266,5 @@ fn target(mount: &Mount) -> Option<&str> {
 fn too_much_work(span: Span) -> Finding {
     let message =
         format!("the steps from here on were not checked: lint follows at most {MAX_WORK} file operations");
-    Finding::new(
-        Rule::NotChecked,
-        Level::Note,
-        span,
-        message,
-        "`overply context` shows what makes the context large",
-    )
+    Finding::not_checked(span, message, "`overply context` shows what makes the context large")
 }

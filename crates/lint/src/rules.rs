@@ -24,8 +24,6 @@ struct Text {
     remedy: &'static str,
     before: &'static str,
     after: &'static str,
-    /// What `--fix` does, if anything.
-    fix: &'static str,
 }
 
 impl Rule {
@@ -64,8 +62,16 @@ impl Rule {
 
     /// The rule's page, in Markdown.
     pub fn page(self) -> String {
-        let Text { name, summary, why, remedy, before, after, fix } = self.text();
-        let fix = if fix.is_empty() { "`--fix` leaves this finding alone." } else { fix };
+        let Text { name, summary, why, remedy, before, after } = self.text();
+        let fix = match self {
+            Self::MoveAcrossLayers => {
+                "`--fix` rewrites a COPY that is directly followed by `mkdir` and `mv`. See [the conditions](../lint.md#rewrites)."
+            }
+            Self::ChownAcrossLayers => {
+                "`--fix` moves the change into the COPY directly before it. See [the conditions](../lint.md#rewrites)."
+            }
+            _ => "`--fix` leaves this finding alone.",
+        };
         format!(
             "<!-- Generated from crates/lint/src/rules.rs. -->\n# {name}\n\n{summary}\n\n{why}\n\n\
              ```dockerfile\n{before}\n```\n\n## Remedy\n\nTo avoid it, {remedy}.\n\n```dockerfile\n{after}\n```\n\n\
@@ -84,7 +90,6 @@ impl Rule {
                 remedy: "COPY the files straight to their final place; `cp -R` is faster than `mv`, but leaves the originals",
                 before: "COPY src /tmp/src\nRUN mv /tmp/src /app",
                 after: "COPY src /app",
-                fix: "`--fix` rewrites a COPY that is directly followed by `mkdir` and `mv`. See [the conditions](../lint.md#rewrites).",
             },
             Self::ChownAcrossLayers => Text {
                 name: "chown-across-layers",
@@ -94,7 +99,6 @@ impl Rule {
                 remedy: "use `COPY --chown` or `COPY --chmod`, or make the change in the RUN that creates the files",
                 before: "COPY src /app\nRUN chown -R app:app /app",
                 after: "COPY --chown=app:app src /app",
-                fix: "`--fix` moves the change into the COPY directly before it. See [the conditions](../lint.md#rewrites).",
             },
             Self::TouchAcrossLayers => Text {
                 name: "touch-across-layers",
@@ -103,7 +107,6 @@ impl Rule {
                 remedy: "touch only the files that need it, or do so in a stage that is not shipped",
                 before: "COPY src /app\nRUN find /app -type f -exec touch {} +",
                 after: "COPY src /app\nRUN touch /app/main.rs",
-                fix: "",
             },
             Self::EditAcrossLayers => Text {
                 name: "edit-across-layers",
@@ -112,7 +115,6 @@ impl Rule {
                 remedy: "finish the file in the step that brings it, or in an earlier stage",
                 before: "COPY data.csv /data.csv\nRUN echo end >> /data.csv",
                 after: "RUN --mount=source=data.csv,target=/in.csv cp /in.csv /data.csv && echo end >> /data.csv",
-                fix: "",
             },
             Self::DeleteAcrossLayers => Text {
                 name: "delete-across-layers",
@@ -121,7 +123,6 @@ impl Rule {
                 remedy: "delete the files in the step that makes them, leave them out of the COPY, or use `RUN --mount`",
                 before: "COPY src /src\nRUN make -C /src install && rm -rf /src",
                 after: "RUN --mount=source=src,target=/src,rw make -C /src install",
-                fix: "",
             },
             Self::ArchiveLeftInLayer => Text {
                 name: "archive-left-in-layer",
@@ -130,7 +131,6 @@ impl Rule {
                 remedy: "let ADD unpack a tar archive, or read the archive through `RUN --mount`",
                 before: "COPY sdk.tar.gz /tmp/\nRUN tar -xzf /tmp/sdk.tar.gz -C /opt && rm /tmp/sdk.tar.gz",
                 after: "ADD sdk.tar.gz /opt/",
-                fix: "",
             },
             Self::CopyUpAtStart => Text {
                 name: "copy-up-at-start",
@@ -141,7 +141,6 @@ impl Rule {
                 remedy: "give the files their owner, mode and place when the image is built",
                 before: "COPY src /app\nENTRYPOINT chown -R app /app && exec serve",
                 after: "COPY --chown=app src /app\nENTRYPOINT exec serve",
-                fix: "",
             },
             Self::DatabaseInImage => Text {
                 name: "database-in-image",
@@ -151,7 +150,6 @@ impl Rule {
                 remedy: "keep it in a volume, or copy it with `--chmod=444` and open it read-only",
                 before: "COPY app.sqlite /data/",
                 after: "COPY app.sqlite /data/\nVOLUME /data",
-                fix: "",
             },
             Self::PackageCache => Text {
                 name: "package-cache",
@@ -161,7 +159,6 @@ impl Rule {
                 remedy: "turn the cache off, empty it in the same RUN, or mount it",
                 before: "RUN apt-get update && apt-get install -y curl",
                 after: "RUN apt-get update && apt-get install -y curl && rm -rf /var/lib/apt/lists/*",
-                fix: "",
             },
             Self::ContextClutter => Text {
                 name: "context-clutter",
@@ -172,7 +169,6 @@ impl Rule {
                 remedy: "add the directory to `.dockerignore`, or copy only what the image needs",
                 before: "COPY . /app",
                 after: "COPY src /app/src",
-                fix: "",
             },
             Self::CopyBeforeInstall => Text {
                 name: "copy-before-install",
@@ -182,7 +178,6 @@ impl Rule {
                 remedy: "copy the manifests, install, and then copy the rest",
                 before: "WORKDIR /app\nCOPY . .\nRUN npm ci",
                 after: "WORKDIR /app\nCOPY package*.json ./\nRUN npm ci\nCOPY . .",
-                fix: "",
             },
             Self::HugeUid => Text {
                 name: "huge-uid",
@@ -192,7 +187,6 @@ impl Rule {
                 remedy: "add `--no-log-init`",
                 before: "RUN useradd --uid 1000000 app",
                 after: "RUN useradd --no-log-init --uid 1000000 app",
-                fix: "",
             },
             Self::NotChecked => Text {
                 name: "not-checked",
@@ -202,7 +196,6 @@ impl Rule {
                 remedy: "correct the marked text, if it is wrong",
                 before: "RUN echo \"unclosed",
                 after: "RUN echo \"closed\"",
-                fix: "",
             },
         }
     }

@@ -2,7 +2,7 @@
 
 use overply_dockerfile::{Dockerfile, Span, did_you_mean};
 
-use crate::{Finding, Level, Rule};
+use crate::{Finding, Rule};
 
 /// Drops the findings that comments ignore, and adds one for each comment that cannot be understood.
 pub(crate) fn apply(source: &str, dockerfile: &Dockerfile, mut findings: Vec<Finding>) -> Vec<Finding> {
@@ -19,10 +19,10 @@ pub(crate) fn apply(source: &str, dockerfile: &Dockerfile, mut findings: Vec<Fin
             "ignore-file" => Some(Span::new(0, source.len())),
             _ => {
                 let help = "write `# overply: ignore=RULE` or `# overply: ignore-file=RULE`";
-                faults.push(fault(
+                faults.push(Finding::not_checked(
                     comment.span,
-                    "this comment was not understood".to_owned(),
-                    help.to_owned(),
+                    "this comment was not understood".into(),
+                    help,
                 ));
                 continue;
             }
@@ -34,7 +34,8 @@ pub(crate) fn apply(source: &str, dockerfile: &Dockerfile, mut findings: Vec<Fin
                 let help = close.map_or("docs/lint.md lists the rules".to_owned(), |name| {
                     format!("did you mean `{name}`?")
                 });
-                faults.push(fault(comment.span, format!("there is no rule `{name}` to ignore"), help));
+                let message = format!("there is no rule `{name}` to ignore");
+                faults.push(Finding::not_checked(comment.span, message, help));
             }
             let covers =
                 |finding: &Finding| scope.is_some_and(|scope| scope.range().contains(&finding.span.start));
@@ -43,8 +44,4 @@ pub(crate) fn apply(source: &str, dockerfile: &Dockerfile, mut findings: Vec<Fin
     }
     findings.extend(faults);
     findings
-}
-
-fn fault(span: Span, message: String, help: String) -> Finding {
-    Finding::new(Rule::NotChecked, Level::Note, span, message, help)
 }

@@ -1,10 +1,10 @@
 //! Finding and reading the Dockerfile that a command is about.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use overply_dockerfile::limits::MAX_FILE_BYTES;
+use overply_dockerfile::limits::read_limited;
 use overply_dockerfile::{Span, decode};
 use overply_plan::PlanError;
 
@@ -58,13 +58,6 @@ impl Dockerfile {
             }
         }
     }
-}
-
-/// Reads one byte more than the parser accepts, so that it refuses the file.
-fn read_limited(input: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// `error` with its hint, and the text that it is about marked.

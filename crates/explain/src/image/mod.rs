@@ -16,7 +16,7 @@ use overply_image::Image;
 pub use file::Cause;
 pub(crate) use file::StoredFile;
 pub use limit::WasteLimit;
-pub use report::{ByCause, Finding, LargeFile, LayerReport, Report, Totals};
+pub use report::{Finding, LargeFile, LayerReport, Report, Totals};
 pub use worst_paths::WorstPath;
 
 use crate::Result;

@@ -32,22 +32,14 @@ pub struct Report {
     pub large_files: Vec<LargeFile>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Totals {
     pub files: u64,
     pub bytes: u64,
     pub live_bytes: u64,
     pub dead_bytes: u64,
-    pub dead_by_cause: ByCause,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct ByCause {
-    pub moved: u64,
-    pub metadata_only: u64,
-    pub overwritten: u64,
-    pub deleted: u64,
-    pub duplicated: u64,
+    /// Has every cause.
+    pub dead_by_cause: BTreeMap<Cause, u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -81,29 +73,14 @@ pub struct LargeFile {
     pub bytes: u64,
 }
 
-impl ByCause {
-    pub fn get(mut self, cause: Cause) -> u64 {
-        *self.get_mut(cause)
-    }
-
-    fn get_mut(&mut self, cause: Cause) -> &mut u64 {
-        match cause {
-            Cause::Moved => &mut self.moved,
-            Cause::MetadataOnly => &mut self.metadata_only,
-            Cause::Overwritten => &mut self.overwritten,
-            Cause::Deleted => &mut self.deleted,
-            Cause::Duplicated => &mut self.duplicated,
-        }
-    }
-}
-
 impl Totals {
     fn of(files: &[StoredFile]) -> Self {
-        let mut totals = Self { files: files.len() as u64, ..Self::default() };
+        let dead_by_cause = Cause::ALL.iter().map(|&cause| (cause, 0)).collect();
+        let mut totals = Self { files: files.len() as u64, dead_by_cause, ..Self::default() };
         for file in files {
             totals.bytes += file.size;
             match file.death {
-                Some(death) => *totals.dead_by_cause.get_mut(death.cause) += file.size,
+                Some(death) => *totals.dead_by_cause.entry(death.cause).or_default() += file.size,
                 None => totals.live_bytes += file.size,
             }
         }

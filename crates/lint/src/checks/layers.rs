@@ -104,12 +104,7 @@ pub(crate) fn unparsed(trace: &Trace) -> impl Iterator<Item = Finding> {
             "the shell syntax{} could not be parsed, so its script was not checked",
             place.in_script()
         );
-        Finding::new(
-            Rule::NotChecked,
-            Level::Note,
-            place.span,
-            message,
-            "look for an unclosed quote, bracket or block; if the script does run, lint does not know this syntax",
-        )
+        let help = "look for an unclosed quote, bracket or block; if the script does run, lint does not know this syntax";
+        Finding::not_checked(place.span, message, help)
     })
 }

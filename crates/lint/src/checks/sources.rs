@@ -3,7 +3,7 @@
 use overply_dockerfile::{Span, has_wildcard};
 use overply_tree::{Tree, TreeError, TreePath};
 
-use crate::{Finding, Level, Rule};
+use crate::Finding;
 
 /// A wildcard may match nothing, as in a build.
 pub(crate) fn missing_source(path: &str, span: Span, context: &Tree) -> Result<Option<Finding>, TreeError> {
@@ -14,5 +14,5 @@ pub(crate) fn missing_source(path: &str, span: Span, context: &Tree) -> Result<O
     let message = format!("{path} is not in the context, so what happens to it was not checked");
     let help =
         format!("make it first if it is generated; `overply context --why {path}` says if it is ignored");
-    Ok(Some(Finding::new(Rule::NotChecked, Level::Note, span, message, help)))
+    Ok(Some(Finding::not_checked(span, message, help)))
 }

@@ -42,15 +42,20 @@ fn summary(report: &Report) -> String {
 
 /// Only the causes that occur get a column.
 fn layers(report: &Report) -> Table {
-    let causes: Vec<Cause> =
-        Cause::ALL.into_iter().filter(|&cause| report.totals.dead_by_cause.get(cause) > 0).collect();
+    let causes: Vec<Cause> = report
+        .totals
+        .dead_by_cause
+        .iter()
+        .filter(|(_, bytes)| **bytes > 0)
+        .map(|(cause, _)| *cause)
+        .collect();
     let named: Vec<String> =
         causes.iter().map(|cause| format!(">{}", cause.label().to_uppercase())).collect();
     let mut headings = vec![">LAYER", ">SIZE", ">LIVE"];
     headings.extend(named.iter().map(String::as_str).chain(["INSTRUCTION"]));
     let mut table = Table::new(&headings);
     let mut row = |first: String, totals: &Totals, last: String| {
-        let dead = causes.iter().map(|&cause| totals.dead_by_cause.get(cause));
+        let dead = causes.iter().map(|cause| totals.dead_by_cause[cause]);
         let sizes = [totals.bytes, totals.live_bytes].into_iter().chain(dead);
         let cells = sizes.map(|size| if size == 0 { "-".to_owned() } else { Bytes(size).to_string() });
         table.row([first].into_iter().chain(cells).chain([last]));
