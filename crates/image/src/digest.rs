@@ -1,6 +1,5 @@
 //! SHA-256 digests, and how to compute them.
 
-use std::fmt;
 use std::io::{self, Write};
 use std::str::FromStr;
 
@@ -13,7 +12,9 @@ pub enum DigestError {
 }
 
 /// A SHA-256 digest, written `sha256:` and 64 hex digits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Debug, derive_more::Display)]
+#[debug("{}", self)]
+#[display("sha256:{}", self.hex())]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -73,18 +74,6 @@ pub(crate) fn other_algorithm(digest: &str) -> Option<&str> {
         && !encoded.is_empty()
         && encoded.bytes().all(|b| b.is_ascii_alphanumeric() || b"=_-".contains(&b));
     (is_valid && algorithm != "sha256").then_some(algorithm)
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", self.hex())
-    }
-}
-
-impl fmt::Debug for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
 }
 
 crate::as_string::as_string!(Digest);

@@ -1,6 +1,5 @@
 //! Image names, normalised as Docker does.
 
-use std::fmt;
 use std::str::FromStr;
 
 use crate::{Digest, Error, Result};
@@ -11,7 +10,8 @@ const MAX_TAG: usize = 128;
 
 /// `registry/repository[:tag][@digest]`. A name with neither tag nor digest gets the tag `latest`.
 /// `Display` gives the full form.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{}{}", self.name(), self.suffix())]
 pub struct Reference {
     registry: String,
     repository: String,
@@ -170,12 +170,6 @@ impl FromStr for Reference {
 
     fn from_str(text: &str) -> Result<Self> {
         Self::parse(text)
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.name(), self.suffix())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use overply_dockerfile::Span;
 use overply_text::Printable;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::{Finding, Rule};
@@ -55,7 +56,7 @@ pub fn sarif(findings: &[Finding], file: &str, source: &str) -> String {
         }
         result
     };
-    let rules = Rule::ALL.map(|rule| {
+    let rules = Rule::ALL.iter().map(|rule| {
         json!({
             "id": rule.name(),
             "shortDescription": {"text": rule.summary()},
@@ -63,7 +64,7 @@ pub fn sarif(findings: &[Finding], file: &str, source: &str) -> String {
         })
     });
     let run = json!({
-        "tool": {"driver": {"name": "overply", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+        "tool": {"driver": {"name": "overply", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()}},
         "columnKind": "unicodeCodePoints",
         "results": findings.iter().map(result).collect::<Value>(),
     });
@@ -74,12 +75,10 @@ pub fn sarif(findings: &[Finding], file: &str, source: &str) -> String {
 }
 
 fn uri(path: &str) -> String {
-    let encode = |byte: u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let scheme = if path.starts_with('/') { "file://" } else { "" };
-    [scheme.to_owned()].into_iter().chain(path.bytes().map(encode)).collect()
+    format!("{scheme}{}", utf8_percent_encode(path, ESCAPED))
 }
 
 /// Workflow commands, which GitHub Actions shows as annotations.

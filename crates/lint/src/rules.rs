@@ -1,6 +1,9 @@
 //! The rules as data. Their pages in `docs/rules` are generated from it, and their examples are tested.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use strum::VariantArray;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum_macros::IntoStaticStr, strum_macros::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Rule {
     MoveAcrossLayers,
     ChownAcrossLayers,
@@ -18,7 +21,6 @@ pub enum Rule {
 }
 
 struct Text {
-    name: &'static str,
     summary: &'static str,
     why: &'static str,
     remedy: &'static str,
@@ -27,24 +29,10 @@ struct Text {
 }
 
 impl Rule {
-    pub const ALL: [Self; 13] = [
-        Self::MoveAcrossLayers,
-        Self::ChownAcrossLayers,
-        Self::TouchAcrossLayers,
-        Self::EditAcrossLayers,
-        Self::DeleteAcrossLayers,
-        Self::ArchiveLeftInLayer,
-        Self::CopyUpAtStart,
-        Self::DatabaseInImage,
-        Self::PackageCache,
-        Self::ContextClutter,
-        Self::CopyBeforeInstall,
-        Self::HugeUid,
-        Self::NotChecked,
-    ];
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
-        self.text().name
+        self.into()
     }
 
     pub fn summary(self) -> &'static str {
@@ -62,7 +50,8 @@ impl Rule {
 
     /// The rule's page, in Markdown.
     pub fn page(self) -> String {
-        let Text { name, summary, why, remedy, before, after } = self.text();
+        let name = self.name();
+        let Text { summary, why, remedy, before, after } = self.text();
         let fix = match self {
             Self::MoveAcrossLayers => {
                 "`--fix` rewrites a COPY that is directly followed by `mkdir` and `mv`. See [the conditions](../lint.md#rewrites)."
@@ -82,7 +71,6 @@ impl Rule {
     fn text(self) -> Text {
         match self {
             Self::MoveAcrossLayers => Text {
-                name: "move-across-layers",
                 summary: "`mv` of files from an earlier layer.",
                 why: "Docker cannot rename a directory of an earlier layer, so `mv` copies it file by file, with a sync \
                       for each. A layer cannot record a rename either: the image holds the files under both names. \
@@ -92,7 +80,6 @@ impl Rule {
                 after: "COPY src /app",
             },
             Self::ChownAcrossLayers => Text {
-                name: "chown-across-layers",
                 summary: "`chown`, `chgrp` or `chmod` of files from an earlier layer.",
                 why: "Docker copies a file's whole content to change its owner or mode, even to the value that it has. \
                       A layer cannot record metadata alone, so each changed file is in the image twice.",
@@ -101,7 +88,6 @@ impl Rule {
                 after: "COPY --chown=app:app src /app",
             },
             Self::TouchAcrossLayers => Text {
-                name: "touch-across-layers",
                 summary: "`touch`, often through `find -exec`, of files from an earlier layer.",
                 why: "A new time makes Docker copy the whole file, and puts it into the new layer.",
                 remedy: "touch only the files that need it, or do so in a stage that is not shipped",
@@ -109,7 +95,6 @@ impl Rule {
                 after: "COPY src /app\nRUN touch /app/main.rs",
             },
             Self::EditAcrossLayers => Text {
-                name: "edit-across-layers",
                 summary: "Appending to a large file from an earlier layer, or editing it in place.",
                 why: "`>>`, `tee -a` and `sed -i` put the whole file into the new layer, however little of it changes.",
                 remedy: "finish the file in the step that brings it, or in an earlier stage",
@@ -117,7 +102,6 @@ impl Rule {
                 after: "RUN --mount=source=data.csv,target=/in.csv cp /in.csv /data.csv && echo end >> /data.csv",
             },
             Self::DeleteAcrossLayers => Text {
-                name: "delete-across-layers",
                 summary: "Deleting or overwriting files from an earlier layer.",
                 why: "A later layer can only hide a file. Everyone who pulls the image still downloads it, and can read it.",
                 remedy: "delete the files in the step that makes them, leave them out of the COPY, or use `RUN --mount`",
@@ -125,7 +109,6 @@ impl Rule {
                 after: "RUN --mount=source=src,target=/src,rw make -C /src install",
             },
             Self::ArchiveLeftInLayer => Text {
-                name: "archive-left-in-layer",
                 summary: "An archive that is copied in one layer, then unpacked and deleted in another.",
                 why: "The image holds the archive as well as its contents.",
                 remedy: "let ADD unpack a tar archive, or read the archive through `RUN --mount`",
@@ -133,7 +116,6 @@ impl Rule {
                 after: "ADD sdk.tar.gz /opt/",
             },
             Self::CopyUpAtStart => Text {
-                name: "copy-up-at-start",
                 summary: "An entrypoint that runs `chown`, `chmod`, `mv` or the like on files of the image.",
                 why: "Every new container copies those files before its program starts, and keeps the copies on disk. \
                       Lint reads the command, and any shell script from the context that it runs. Paths under a \
@@ -143,7 +125,6 @@ impl Rule {
                 after: "COPY --chown=app src /app\nENTRYPOINT exec serve",
             },
             Self::DatabaseInImage => Text {
-                name: "database-in-image",
                 summary: "A large, writable database file in the image, outside any volume.",
                 why: "Opening a file of the image for writing copies all of it first, so the first query waits. \
                       The changes are lost with the container.",
@@ -152,7 +133,6 @@ impl Rule {
                 after: "COPY app.sqlite /data/\nVOLUME /data",
             },
             Self::PackageCache => Text {
-                name: "package-cache",
                 summary: "A package manager's cache that stays in the image.",
                 why: "apt, apk, dnf, yum, pip, npm and conda keep indexes and downloads. Only the same RUN can remove \
                       them. This is a note, because lint cannot measure the cache and the base image may turn it off.",
@@ -161,7 +141,6 @@ impl Rule {
                 after: "RUN apt-get update && apt-get install -y curl && rm -rf /var/lib/apt/lists/*",
             },
             Self::ContextClutter => Text {
-                name: "context-clutter",
                 summary: "`.git`, `node_modules`, `vendor`, `.m2` and the like, copied along with the source.",
                 why: "They are sent to the builder, stored in a layer, and invalidate the cache whenever they change. \
                       A directory that COPY names itself is not reported. `vendor` is only a note, since some \
@@ -171,7 +150,6 @@ impl Rule {
                 after: "COPY src /app/src",
             },
             Self::CopyBeforeInstall => Text {
-                name: "copy-before-install",
                 summary: "A COPY of the whole source before the dependencies are installed.",
                 why: "Any edit to any copied file invalidates the install's cache. An install that has a cache mount, \
                       or repeats an earlier one, is not reported.",
@@ -180,7 +158,6 @@ impl Rule {
                 after: "WORKDIR /app\nCOPY package*.json ./\nRUN npm ci\nCOPY . .",
             },
             Self::HugeUid => Text {
-                name: "huge-uid",
                 summary: "`useradd` with a uid of 100,000 or more.",
                 why: "`useradd` writes a record at the uid's offset in `/var/log/lastlog` and `/var/log/faillog`, where the \
                       base image has them. The files are sparse, but a layer stores every hole: 324 bytes for each lower uid.",
@@ -189,7 +166,6 @@ impl Rule {
                 after: "RUN useradd --no-log-init --uid 1000000 app",
             },
             Self::NotChecked => Text {
-                name: "not-checked",
                 summary: "Something that lint could not read.",
                 why: "A shell script that does not parse or is larger than 1 MiB, a source that is not in the context, an \
                       ignore comment that names no rule, or the steps past lint's limit on work. Everything else is still checked.",

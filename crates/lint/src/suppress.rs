@@ -30,7 +30,7 @@ pub(crate) fn apply(source: &str, dockerfile: &Dockerfile, mut findings: Vec<Fin
         // Anything after ` -- ` is the author's reason.
         for name in names.split(" --").next().unwrap_or_default().split(',').map(str::trim) {
             if name != "all" && !Rule::ALL.iter().any(|rule| rule.name() == name) {
-                let close = did_you_mean(name, Rule::ALL.map(Rule::name));
+                let close = did_you_mean(name, Rule::ALL.iter().map(|rule| rule.name()));
                 let help = close.map_or("docs/lint.md lists the rules".to_owned(), |name| {
                     format!("did you mean `{name}`?")
                 });

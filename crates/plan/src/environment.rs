@@ -1,25 +1,15 @@
 //! The variables of ENV and ARG.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use overply_dockerfile::Variables;
 
 /// Variables in the order in which they were first set.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Environment {
-    pairs: Vec<(String, String)>,
-    positions: HashMap<String, usize>,
-}
+pub(crate) struct Environment(IndexMap<String, String>);
 
 impl Environment {
     pub fn set(&mut self, name: &str, value: &str) {
-        match self.positions.get(name) {
-            Some(position) => value.clone_into(&mut self.pairs[*position].1),
-            None => {
-                self.positions.insert(name.to_owned(), self.pairs.len());
-                self.pairs.push((name.to_owned(), value.to_owned()));
-            }
-        }
+        self.0.insert(name.to_owned(), value.to_owned());
     }
 
     /// Sets every `NAME=VALUE` of an image's configuration.
@@ -31,7 +21,7 @@ impl Environment {
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.pairs.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     pub fn assignments(&self) -> Vec<String> {
@@ -41,6 +31,6 @@ impl Environment {
 
 impl Variables for Environment {
     fn value(&self, name: &str) -> Option<&str> {
-        self.positions.get(name).map(|position| self.pairs[*position].1.as_str())
+        self.0.get(name).map(String::as_str)
     }
 }

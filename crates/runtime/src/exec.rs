@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use indexmap::IndexMap;
 use rustix::io::Errno;
 
 use crate::error::Error;
@@ -33,19 +34,11 @@ pub(crate) fn execute(spec: &Spec, user: &User, terminal: bool) -> Error {
 }
 
 fn environment(given: &[String], home: &str, terminal: bool) -> Vec<String> {
-    let mut variables: Vec<(&str, &str)> = Vec::new();
-    for (name, value) in given.iter().filter_map(|pair| pair.split_once('=')) {
-        match variables.iter_mut().find(|(known, _)| *known == name) {
-            Some(variable) => variable.1 = value,
-            None => variables.push((name, value)),
-        }
-    }
-    variables.retain(|variable| *variable != ("HOME", ""));
+    let mut variables: IndexMap<&str, &str> = given.iter().filter_map(|pair| pair.split_once('=')).collect();
+    variables.retain(|name, value| (*name, *value) != ("HOME", ""));
     let defaults = [("PATH", DEFAULT_PATH), ("HOME", home)].into_iter();
-    for default in defaults.chain(terminal.then_some(("TERM", "xterm"))) {
-        if !variables.iter().any(|(name, _)| *name == default.0) {
-            variables.push(default);
-        }
+    for (name, value) in defaults.chain(terminal.then_some(("TERM", "xterm"))) {
+        variables.entry(name).or_insert(value);
     }
     variables.iter().map(|(name, value)| format!("{name}={value}")).collect()
 }

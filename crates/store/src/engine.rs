@@ -1,9 +1,9 @@
 //! The names by which a user chooses how layers are mounted. All give the same image.
 
-use std::fmt;
 use std::str::FromStr;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum_macros::Display, strum_macros::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Engine {
     /// The kernel's OverlayFS with `redirect_dir` and `metacopy`.
     Overlay,
@@ -18,17 +18,7 @@ impl Engine {
     pub const ALL: [Self; 3] = [Self::Overlay, Self::Fuse, Self::Classic];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Overlay => "overlay",
-            Self::Classic => "classic",
-            Self::Fuse => "fuse",
-        }
-    }
-}
-
-impl fmt::Display for Engine {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
+        self.into()
     }
 }
 

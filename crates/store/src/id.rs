@@ -1,7 +1,5 @@
 //! The names of the things that a record can hold and a lease can protect.
 
-use std::fmt;
-
 use overply_disk::{DiskError, OrDiskError};
 use overply_image::Digest;
 use overply_tree::LayerId;
@@ -10,7 +8,8 @@ use serde::{Deserialize, Serialize};
 /// Ids fit a file offset and a database integer.
 const ID_BITS: u32 = 62;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
+#[display("{}", self.layer())]
 pub struct SnapshotId(pub(crate) u64);
 
 impl SnapshotId {
@@ -20,12 +19,6 @@ impl SnapshotId {
 
     pub fn layer(self) -> LayerId {
         LayerId(self.0)
-    }
-}
-
-impl fmt::Display for SnapshotId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.layer().fmt(formatter)
     }
 }
 

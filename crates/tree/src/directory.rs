@@ -1,7 +1,6 @@
 //! Directories that share structure, and that are read on first use.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::ops::AddAssign;
 use std::sync::{Arc, OnceLock};
 
@@ -57,7 +56,8 @@ impl Node {
 }
 
 /// The contents of a directory, sorted by name. A clone shares them.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Directory({} entries)", self.totals().entries)]
 pub struct Directory(Option<Arc<Listing>>);
 
 /// Reads a directory from outside the store when it is first looked into.
@@ -212,10 +212,4 @@ fn sorted(mut children: Vec<Arc<Node>>) -> Vec<Arc<Node>> {
 
 pub(crate) fn position(children: &[Arc<Node>], name: &[u8]) -> Result<usize, usize> {
     children.binary_search_by(|child| (*child.name).cmp(name))
-}
-
-impl fmt::Debug for Directory {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Directory({} entries)", self.totals().entries)
-    }
 }

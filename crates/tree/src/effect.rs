@@ -2,7 +2,9 @@
 
 use crate::{Totals, TreePath};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// It displays as the name that JSON output has.
+#[derive(Clone, Debug, PartialEq, Eq, strum_macros::Display)]
+#[strum(serialize_all = "snake_case")]
 pub enum Cause {
     Added,
     /// `was` is the path in the parent's tree, which differs beneath a moved directory.

@@ -12,7 +12,8 @@ pub const MAX_PATH_DEPTH: usize = 1024;
 
 /// A clean path relative to a root: no empty, `.` or `..` component and no leading slash.
 /// The root itself is empty. Paths sort by component, so a directory is followed by its contents.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, derive_more::Debug)]
+#[debug("{}", self)]
 pub struct TreePath(Arc<[u8]>);
 
 impl TreePath {
@@ -105,12 +106,6 @@ impl fmt::Display for TreePath {
             }
         }
         formatter.pad(&text)
-    }
-}
-
-impl fmt::Debug for TreePath {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, formatter)
     }
 }
 

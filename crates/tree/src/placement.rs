@@ -1,19 +1,13 @@
 //! Where a file's bytes lie. That holds only in one store, or for one context, and so never enters a cache key.
 
-use std::fmt;
 use std::sync::Arc;
 
 use crate::TreePath;
 
 /// Names the snapshot that holds some bytes or some directory records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("{_0:016x}")]
 pub struct LayerId(pub u64);
-
-impl fmt::Display for LayerId {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:016x}", self.0)
-    }
-}
 
 /// A position in the file `path` of a snapshot's own directory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -32,26 +32,17 @@ pub struct CopiedFile {
     pub changed_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum_macros::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 pub enum Change {
     /// The content is the image's: the file got another owner, mode or time, or was only opened for writing.
+    #[strum(to_string = "metadata only")]
     MetadataOnly,
     Appended,
     Modified,
     /// Copied up under a name that the image does not have.
     Renamed,
-}
-
-impl Change {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::MetadataOnly => "metadata only",
-            Self::Appended => "appended",
-            Self::Modified => "modified",
-            Self::Renamed => "renamed",
-        }
-    }
 }
 
 /// A volume that would have spared some copies.

@@ -2,35 +2,23 @@
 
 use overply_tree::TreePath;
 use serde::Serialize;
+use strum_macros::{Display, VariantArray};
 
 /// Why a file's bytes need not be in the image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Display, VariantArray)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
 pub enum Cause {
     /// The name is gone, and a later layer holds the same content under another.
     Moved,
     /// A later layer holds the same content under the same name, with another owner, mode, time or xattr.
+    #[strum(to_string = "metadata only")]
     MetadataOnly,
     /// A later layer holds something else under the same name.
     Overwritten,
     Deleted,
     /// Another file with the same content is in the final filesystem.
     Duplicated,
-}
-
-impl Cause {
-    pub const ALL: [Self; 5] =
-        [Self::Moved, Self::MetadataOnly, Self::Overwritten, Self::Deleted, Self::Duplicated];
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Moved => "moved",
-            Self::MetadataOnly => "metadata only",
-            Self::Overwritten => "overwritten",
-            Self::Deleted => "deleted",
-            Self::Duplicated => "duplicated",
-        }
-    }
 }
 
 /// One copy of some content in one layer. Hard links add names to it, not copies.

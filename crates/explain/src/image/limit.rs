@@ -1,6 +1,5 @@
 //! How many dead bytes an image may have.
 
-use std::fmt;
 use std::str::FromStr;
 
 use overply_text::Bytes;
@@ -8,9 +7,11 @@ use overply_text::Bytes;
 use super::report::Totals;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
 pub enum WasteLimit {
+    #[display("{}", Bytes(*_0))]
     Bytes(u64),
+    #[display("{_0}%")]
     Percent(f64),
 }
 
@@ -34,14 +35,5 @@ impl FromStr for WasteLimit {
             None => text.parse().ok().map(|Bytes(bytes)| Self::Bytes(bytes)),
         };
         limit.ok_or(Error::InvalidLimit)
-    }
-}
-
-impl fmt::Display for WasteLimit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Bytes(bytes) => Bytes(bytes).fmt(f),
-            Self::Percent(percent) => write!(f, "{percent}%"),
-        }
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use overply_image::{Digest, History, Image};
 use overply_tree::TreePath;
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::advice;
 use super::file::{Cause, StoredFile};
@@ -75,7 +76,7 @@ pub struct LargeFile {
 
 impl Totals {
     fn of(files: &[StoredFile]) -> Self {
-        let dead_by_cause = Cause::ALL.iter().map(|&cause| (cause, 0)).collect();
+        let dead_by_cause = Cause::VARIANTS.iter().map(|&cause| (cause, 0)).collect();
         let mut totals = Self { files: files.len() as u64, dead_by_cause, ..Self::default() };
         for file in files {
             totals.bytes += file.size;

@@ -9,7 +9,7 @@ use crate::Project;
 fn each_rules_examples_break_it_and_keep_it() {
     let project = Project::new();
     project.sized("app.sqlite", 30_000_000).sized(".git/pack", 5_000_000);
-    for rule in Rule::ALL {
+    for &rule in Rule::ALL {
         let breaks =
             |body| project.lint(&format!("FROM base\n{body}")).iter().any(|found| found.rule == rule);
         let (before, after) = rule.examples();
@@ -21,7 +21,7 @@ fn each_rules_examples_break_it_and_keep_it() {
 fn the_pages_are_current() {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
     let index = fs::read_to_string(docs.join("lint.md")).unwrap();
-    for rule in Rule::ALL {
+    for &rule in Rule::ALL {
         let path = docs.join(format!("rules/{}.md", rule.name()));
         if std::env::var_os("UPDATE_DOCS").is_some() {
             fs::write(&path, rule.page()).unwrap();

@@ -36,7 +36,7 @@ impl Diff {
             let slash = if *is_directory && !effect.path.is_root() { "/" } else { "" };
             let from = origin(&effect.cause).map(|from| format!(" (from {from})")).unwrap_or_default();
             table.row([
-                name(&effect.cause).replace('_', " "),
+                effect.cause.to_string().replace('_', " "),
                 Bytes(effect.bytes).to_string(),
                 Bytes(*disk_bytes).to_string(),
                 format!("{}{slash}{from}", effect.path),
@@ -46,16 +46,6 @@ impl Diff {
         table.row(["total".into(), String::new(), on_disk.to_string()]);
         output::line(table)?;
         Ok(ExitCode::SUCCESS)
-    }
-}
-
-fn name(cause: &Cause) -> &'static str {
-    match cause {
-        Cause::Added => "added",
-        Cause::Deleted { .. } => "deleted",
-        Cause::Moved { .. } => "moved",
-        Cause::MetadataOnly => "metadata_only",
-        Cause::CopiedUp => "copied_up",
     }
 }
 
@@ -70,7 +60,7 @@ fn describe(Difference { effect, is_directory, disk_bytes }: &Difference) -> Val
     let absolute = |path: &TreePath| format!("/{}", String::from_utf8_lossy(path.as_bytes()));
     json!({
         "path": absolute(&effect.path),
-        "change": name(&effect.cause),
+        "change": effect.cause.to_string(),
         "from": origin(&effect.cause).map(absolute),
         "directory": is_directory,
         "entries": effect.entries,

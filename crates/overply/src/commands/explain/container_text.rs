@@ -42,12 +42,7 @@ fn files(copied: &[CopiedFile]) -> Table {
     let mut table = Table::new(&[">DISK", ">CHANGED", "HOW", "PATH"]);
     for file in copied {
         let changed = file.changed_bytes.map_or("?".to_owned(), |bytes| Bytes(bytes).to_string());
-        table.row([
-            Bytes(file.disk_bytes).to_string(),
-            changed,
-            file.change.label().into(),
-            file.path.clone(),
-        ]);
+        table.row([Bytes(file.disk_bytes).to_string(), changed, file.change.to_string(), file.path.clone()]);
     }
     table
 }

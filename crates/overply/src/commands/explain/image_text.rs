@@ -49,8 +49,7 @@ fn layers(report: &Report) -> Table {
         .filter(|(_, bytes)| **bytes > 0)
         .map(|(cause, _)| *cause)
         .collect();
-    let named: Vec<String> =
-        causes.iter().map(|cause| format!(">{}", cause.label().to_uppercase())).collect();
+    let named: Vec<String> = causes.iter().map(|cause| format!(">{cause}").to_uppercase()).collect();
     let mut headings = vec![">LAYER", ">SIZE", ">LIVE"];
     headings.extend(named.iter().map(String::as_str).chain(["INSTRUCTION"]));
     let mut table = Table::new(&headings);
@@ -80,12 +79,7 @@ fn describe(finding: &Finding, report: &Report) -> String {
     let Finding { cause, layer, by_layer, fix, .. } = *finding;
     let instruction = shorten(&report.layers[by_layer - 1].instruction);
     let mut lines = vec![
-        format!(
-            "{} {}: {} of layer {layer}",
-            Bytes(finding.bytes),
-            cause.label(),
-            counted(finding.files, "file")
-        ),
+        format!("{} {cause}: {} of layer {layer}", Bytes(finding.bytes), counted(finding.files, "file")),
         format!("  by layer {by_layer}: {}", Printable(&instruction)),
     ];
     lines.extend(finding.paths.iter().take(MAX_PATHS).map(|path| path_line(path, cause)));
