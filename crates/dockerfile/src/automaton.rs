@@ -1,6 +1,8 @@
 //! The one matcher behind wildcards, ignore rules and the pattern modifiers of variables.
 //!
 //! It follows every alternative at once, so a match costs at most the text's length times the pattern's.
+//! A regex library does not fit: `?` must match one stray byte of a name that is not UTF-8, but no part of
+//! a character, and the steps of a substitution are counted against a limit.
 
 /// A character, or a byte that is not part of valid UTF-8.
 pub(crate) type Unit = u32;
