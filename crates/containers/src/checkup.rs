@@ -65,7 +65,6 @@ fn filesystem_name(path: &Path) -> &'static str {
         Ok(0x0102_1994) => "tmpfs",
         Ok(0x794c_7630) => "OverlayFS",
         Ok(0x2fc1_2fc1) => "ZFS",
-        Ok(0x6969) => "NFS",
         _ => "the store's filesystem",
     }
 }

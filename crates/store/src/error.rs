@@ -37,6 +37,8 @@ pub enum StoreError {
     NewerFormat { root: PathBuf, found: String },
     #[error("{} is neither empty nor a store", .0.display())]
     NotAStore(PathBuf),
+    #[error("the store {} is on {filesystem}, where its database and locks are not safe", root.display())]
+    OnNetwork { root: PathBuf, filesystem: &'static str },
     #[error("the store's {kind} record {key:?} is damaged: {source}")]
     DamagedRecord { kind: &'static str, key: String, source: serde_json::Error },
     #[error("snapshot {0} is not in the store")]
@@ -83,6 +85,7 @@ impl StoreError {
             ),
             Self::NewerFormat { .. } => Some("upgrade Overply, or choose another store with --store"),
             Self::NotAStore(_) => Some("give --store a new or empty directory"),
+            Self::OnNetwork { .. } => Some("give --store or OVERPLY_STORE a directory on a local disk"),
             Self::EngineUnavailable { .. } => Some("`overply doctor` says what this host offers"),
             _ => None,
         }

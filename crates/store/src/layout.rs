@@ -17,6 +17,9 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn open(root: &Path) -> Result<Self> {
+        if let Some(filesystem) = network_filesystem(root) {
+            return Err(StoreError::OnNetwork { root: root.to_owned(), filesystem });
+        }
         if let Some(parent) = root.parent() {
             fs::create_dir_all(parent).or_cannot("create", parent.display())?;
         }
@@ -156,5 +159,15 @@ impl Drop for TemporaryDirectory {
         {
             tracing::warn!(%error, "left for the next collection");
         }
+    }
+}
+
+/// SQLite's log needs shared memory, and leases need locks that end with their process. These promise neither.
+fn network_filesystem(root: &Path) -> Option<&'static str> {
+    let root = std::path::absolute(root).ok()?;
+    match root.ancestors().find_map(|existing| rustix::fs::statfs(existing).ok())?.f_type as u32 {
+        0x6969 => Some("NFS"),
+        0xff53_4d42 | 0xfe53_4d42 => Some("SMB"),
+        _ => None,
     }
 }
