@@ -72,10 +72,16 @@ impl Writable {
     pub fn mount(&self, durability: Durability) -> Result<Mounted> {
         let root = self.upper.pending.directory().join("root");
         make_directory(&root)?;
+        Ok(Mounted {
+            mount: mounter_of(self.format).mount(&self.upper, self.lowers()?, &root, durability)?,
+            root,
+        })
+    }
+
+    fn lowers(&self) -> Result<Vec<PathBuf>> {
         let (data, rows) =
             (self.snapshots.0.data()?, self.snapshots.rows_from(self.parent().id(), |row| row.stacks_on)?);
-        let lowers = rows.iter().map(|row| data.directory(row.id).join("fs")).collect();
-        Ok(Mounted { mount: mounter_of(self.format).mount(&self.upper, lowers, &root, durability)?, root })
+        Ok(rows.iter().map(|row| data.directory(row.id).join("fs")).collect())
     }
 
     /// Mounts a layer of the `fuse` engine on a connection that the caller has made.
@@ -85,7 +91,7 @@ impl Writable {
             return Err(StoreError::EngineUnavailable { engine: Engine::Fuse, reason });
         }
         let root = connection.target().to_owned();
-        Ok(Mounted { root, mount: serve(&self.upper, connection, Durability::Durable)? })
+        Ok(Mounted { root, mount: serve(&self.upper, self.lowers()?, connection, Durability::Durable)? })
     }
 
     /// The filesystem as it stands, and what was done to it. It need not be mounted. The tree's
@@ -96,7 +102,7 @@ impl Writable {
 
     /// Unmounts the layer and makes it a snapshot. One that changed nothing gives its parent.
     pub fn seal(self, mounted: Mounted) -> Result<(Snapshot, Vec<Effect>)> {
-        let (tree, mut effects) = match mounted.mount.finish()? {
+        let (tree, mut effects) = match mounted.mount.seal()? {
             Some(changes) => changes,
             None => self.changes()?,
         };

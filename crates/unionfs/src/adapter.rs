@@ -9,9 +9,8 @@ mod reply;
 
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
@@ -22,18 +21,21 @@ use fuser::{
     ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
     Request, Session, SessionACL, TimeOrNow, WriteFlags,
 };
+use overply_sys::own_mount;
 use rustix::fs::{FallocateFlags, FileType, XattrFlags};
 
-use self::convert::{FOREVER, attr, attr_lifetime, device, new_inode, timestamp};
+use self::convert::{FOREVER, attr, attr_lifetime, device, is_in_group, is_root, new_inode, timestamp};
 use self::reply::{NoReply, Reply};
-use crate::Durability;
+use crate::acl::is_acl;
 use crate::attributes::NewAttributes;
 use crate::error::Answer;
+use crate::ino::Ino;
 use crate::names::NewInode;
 use crate::pace::Pace;
 use crate::server::Server;
 use crate::state::State;
 use crate::workers::Workers;
+use crate::{Connection, Durability};
 
 const MAX_WRITE_BYTES: u32 = 1 << 20;
 const SEEK_HOLE: i32 = 4;
@@ -41,47 +43,89 @@ const SEEK_HOLE: i32 = 4;
 /// One thread takes all requests: most need only memory, and waking a second would cost more than they do.
 pub(crate) struct Adapter {
     server: Arc<Server>,
+    own_root: Option<PathBuf>,
     pace: Pace,
     workers: Workers,
 }
 
-/// Answers the kernel's greeting on `device`, which has been mounted.
-pub(crate) fn connect(server: Arc<Server>, device: &OwnedFd) -> io::Result<Session<Adapter>> {
-    let adapter = Adapter { server, pace: Pace::new(device.try_clone()?), workers: Workers::start()? };
+/// Answers the kernel's greeting.
+pub(crate) fn connect(server: Arc<Server>, connection: &Connection) -> io::Result<Session<Adapter>> {
+    let (device, own_root) = (&connection.device, connection.own_root());
+    let adapter =
+        Adapter { server, own_root, pace: Pace::new(device.try_clone()?), workers: Workers::start()? };
     Session::from_fd(adapter, device.try_clone()?, SessionACL::All, Config::default())
 }
 
+fn ino_of(state: &State, number: INodeNo) -> Answer<Ino> {
+    Ok(state.table.identities.ino(number.0).ok_or(rustix::io::Errno::STALE)?)
+}
+
 impl Adapter {
-    fn answer<T>(&self, reply: impl Reply<T>, request: impl FnOnce(&mut State) -> Answer<T>) {
-        reply.send(self.server.serve(request));
+    fn serve<T>(
+        &self,
+        number: INodeNo,
+        request: impl FnOnce(&mut State, Ino) -> Answer<T>,
+    ) -> rustix::io::Result<T> {
+        self.server.serve(|state| {
+            let ino = ino_of(state, number)?;
+            request(state, ino)
+        })
+    }
+
+    fn answer<T>(
+        &self,
+        reply: impl Reply<T>,
+        number: INodeNo,
+        request: impl FnOnce(&mut State, Ino) -> Answer<T>,
+    ) {
+        let answer = self.serve(number, request);
+        self.server.tidy();
+        reply.send(answer);
         self.pace.linger();
     }
 
-    fn release(&self, references: impl IntoIterator<Item = (u64, u64)>) {
-        self.answer(NoReply, |state| {
-            references.into_iter().for_each(|(ino, lookups)| state.forget(ino, lookups));
+    /// For the requests that a full disk refuses. Those that can free space are not among them.
+    fn change<T>(
+        &self,
+        reply: impl Reply<T>,
+        number: INodeNo,
+        request: impl FnOnce(&mut State, Ino) -> Answer<T>,
+    ) {
+        self.answer(reply, number, |state, ino| {
+            state.journal.make_room()?;
+            request(state, ino)
+        });
+    }
+
+    fn release(&self, references: impl IntoIterator<Item = (INodeNo, u64)>) {
+        self.answer(NoReply, INodeNo::ROOT, |state, _| {
+            for (number, lookups) in references {
+                state.forget(ino_of(state, number)?, lookups);
+            }
             Ok(())
         });
     }
 
-    fn sync(&self, reply: ReplyEmpty) {
-        match self.server.durability {
-            Durability::Volatile => reply.error(Errno::ENOSYS),
-            Durability::Durable => {
-                let server = self.server.clone();
-                self.workers.run(move || reply.send(server.sync()));
-            }
+    /// Syncing the root stands for `syncfs`, which the kernel passes on only for fuseblk and virtiofs.
+    fn sync(&self, number: INodeNo, reply: ReplyEmpty) {
+        if self.server.durability == Durability::Volatile {
+            return reply.error(Errno::ENOSYS);
         }
+        let (server, root) = (self.server.clone(), self.own_root.clone().filter(|_| number == INodeNo::ROOT));
+        self.workers.run(move || {
+            if root.is_some_and(|root| own_mount::drain(&root, &server.mapped_writes).is_err()) {
+                return reply.error(Errno::EIO);
+            }
+            reply.send(server.serve(|state| ino_of(state, number)).and_then(|ino| server.fsync(ino)));
+        });
     }
-}
-
-fn is_root(request: &Request) -> bool {
-    request.uid() == Some(0)
 }
 
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
         let needed = InitFlags::FUSE_DO_READDIRPLUS
+            | InitFlags::FUSE_POSIX_ACL
+            | InitFlags::FUSE_DONT_MASK
             | InitFlags::FUSE_NO_OPEN_SUPPORT
             | InitFlags::FUSE_NO_OPENDIR_SUPPORT;
         // With KILLPRIV_V2 the kernel asks for a file's capabilities once, not before every write.
@@ -95,19 +139,19 @@ impl Filesystem for Adapter {
     }
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.answer(reply, |state| state.look_up(parent.0, name.as_bytes()));
+        self.answer(reply, parent, |state, parent| state.look_up(parent, name.as_bytes()));
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        self.release([(ino.0, lookups)]);
+        self.release([(ino, lookups)]);
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
-        self.release(nodes.iter().map(|node| (node.ino().0, node.nlookup())));
+        self.release(nodes.iter().map(|node| (node.ino(), node.nlookup())));
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.answer(reply, |state| state.stat(ino.0));
+        self.answer(reply, ino, |state, ino| state.stat(ino));
     }
 
     fn setattr(
@@ -131,11 +175,12 @@ impl Filesystem for Adapter {
     ) {
         let (atime, mtime) = (atime.map(timestamp), mtime.map(timestamp));
         let new = NewAttributes { mode, uid, gid, size, atime, mtime, drop_set_id };
-        self.answer(reply, |state| state.set_attributes(ino.0, &new, is_root(request)));
+        let set = |state: &mut State, ino| state.set_attributes(ino, &new, is_root(request));
+        if size.is_some() { self.answer(reply, ino, set) } else { self.change(reply, ino, set) }
     }
 
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        self.answer(reply, |state| state.link_target(ino.0));
+        self.answer(reply, ino, |state, ino| state.link_target(ino));
     }
 
     fn mknod(
@@ -144,13 +189,14 @@ impl Filesystem for Adapter {
         parent: INodeNo,
         name: &OsStr,
         mode: u32,
-        _umask: u32,
+        umask: u32,
         rdev: u32,
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new = NewInode { device: device(rdev), ..new_inode(FileType::from_raw_mode(mode), mode, owner) };
-        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
+        let new =
+            NewInode { device: device(rdev), ..new_inode(FileType::from_raw_mode(mode), mode, umask, owner) };
+        self.change(reply, parent, |state, parent| state.create(parent, name.as_bytes(), new));
     }
 
     fn mkdir(
@@ -159,12 +205,12 @@ impl Filesystem for Adapter {
         parent: INodeNo,
         name: &OsStr,
         mode: u32,
-        _umask: u32,
+        umask: u32,
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new = new_inode(FileType::Directory, mode, owner);
-        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
+        let new = new_inode(FileType::Directory, mode, umask, owner);
+        self.change(reply, parent, |state, parent| state.create(parent, name.as_bytes(), new));
     }
 
     fn symlink(
@@ -176,9 +222,11 @@ impl Filesystem for Adapter {
         owner: Owner,
         reply: ReplyEntry,
     ) {
-        let new =
-            NewInode { target: target.as_os_str().as_bytes(), ..new_inode(FileType::Symlink, 0o777, owner) };
-        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
+        let new = NewInode {
+            target: target.as_os_str().as_bytes(),
+            ..new_inode(FileType::Symlink, 0o777, 0, owner)
+        };
+        self.change(reply, parent, |state, parent| state.create(parent, name.as_bytes(), new));
     }
 
     fn create(
@@ -187,14 +235,14 @@ impl Filesystem for Adapter {
         parent: INodeNo,
         name: &OsStr,
         mode: u32,
-        _umask: u32,
+        umask: u32,
         _flags: i32,
         _: bool,
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        let new = new_inode(FileType::RegularFile, mode, owner);
-        self.answer(reply, |state| state.create(parent.0, name.as_bytes(), new));
+        let new = new_inode(FileType::RegularFile, mode, umask, owner);
+        self.change(reply, parent, |state, parent| state.create(parent, name.as_bytes(), new));
     }
 
     fn tmpfile(
@@ -202,22 +250,22 @@ impl Filesystem for Adapter {
         _: &Request,
         parent: INodeNo,
         mode: u32,
-        _umask: u32,
+        umask: u32,
         _flags: i32,
         _: bool,
         owner: Owner,
         reply: ReplyCreate,
     ) {
-        let new = new_inode(FileType::RegularFile, mode, owner);
-        self.answer(reply, |state| state.create_temporary(parent.0, new));
+        let new = new_inode(FileType::RegularFile, mode, umask, owner);
+        self.change(reply, parent, |state, parent| state.create_temporary(parent, new));
     }
 
     fn link(&self, _: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.answer(reply, |state| state.link(ino.0, parent.0, name.as_bytes()));
+        self.change(reply, ino, |state, ino| state.link(ino, ino_of(state, parent)?, name.as_bytes()));
     }
 
     fn unlink(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer(reply, |state| state.remove(parent.0, name.as_bytes()));
+        self.answer(reply, parent, |state, parent| state.remove(parent, name.as_bytes()));
     }
 
     fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -235,9 +283,10 @@ impl Filesystem for Adapter {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        let (from, to) = ((parent.0, name.as_bytes()), (new_parent.0, new_name.as_bytes()));
         let flags = rustix::fs::RenameFlags::from_bits_retain(flags.bits());
-        self.answer(reply, |state| state.rename(from, to, flags));
+        self.change(reply, parent, |state, parent| {
+            state.rename((parent, name.as_bytes()), (ino_of(state, new_parent)?, new_name.as_bytes()), flags)
+        });
     }
 
     fn open(&self, _: &Request, _: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
@@ -260,7 +309,7 @@ impl Filesystem for Adapter {
         reply: ReplyData,
     ) {
         let mut read =
-            match self.server.serve(|state| state.read(ino.0, offset..offset.saturating_add(size.into()))) {
+            match self.serve(ino, |state, ino| state.read(ino, offset..offset.saturating_add(size.into()))) {
                 Ok(read) => read,
                 Err(errno) => return reply.send(Err(errno)),
             };
@@ -288,12 +337,12 @@ impl Filesystem for Adapter {
         if flags.contains(WriteFlags::FUSE_WRITE_CACHE) {
             self.server.mapped_writes.fetch_add(1, Ordering::SeqCst);
         }
-        self.answer(reply, |state| {
-            state.write(ino.0, offset, bytes)?;
+        self.change(reply, ino, |state, ino| {
+            state.write(ino, offset, bytes)?;
             if flags.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
-                state.table.inode(ino.0)?.drop_set_id();
+                state.table.inode(ino)?.drop_set_id();
             }
-            state.touch(ino.0, true).map(|()| bytes.len())
+            state.touch(ino, true).map(|()| bytes.len())
         });
     }
 
@@ -308,19 +357,21 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let flags = FallocateFlags::from_bits_retain(mode.cast_unsigned());
-        self.answer(reply, |state| state.allocate(ino.0, offset..offset.saturating_add(length), flags));
+        self.change(reply, ino, |state, ino| {
+            state.allocate(ino, offset..offset.saturating_add(length), flags)
+        });
     }
 
     fn lseek(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: i64, whence: i32, reply: ReplyLseek) {
-        self.answer(reply, |state| state.seek(ino.0, offset.cast_unsigned(), whence == SEEK_HOLE));
+        self.answer(reply, ino, |state, ino| state.seek(ino, offset.cast_unsigned(), whence == SEEK_HOLE));
     }
 
-    fn fsync(&self, _: &Request, _: INodeNo, _: FileHandle, _data_only: bool, reply: ReplyEmpty) {
-        self.sync(reply);
+    fn fsync(&self, _: &Request, ino: INodeNo, _: FileHandle, _data_only: bool, reply: ReplyEmpty) {
+        self.sync(ino, reply);
     }
 
-    fn fsyncdir(&self, _: &Request, _: INodeNo, _: FileHandle, _data_only: bool, reply: ReplyEmpty) {
-        self.sync(reply);
+    fn fsyncdir(&self, _: &Request, ino: INodeNo, _: FileHandle, _data_only: bool, reply: ReplyEmpty) {
+        self.sync(ino, reply);
     }
 
     fn readdirplus(
@@ -331,9 +382,10 @@ impl Filesystem for Adapter {
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        let listed = self.server.serve(|state| {
-            state.list(ino.0, offset as usize, |next, name, stat| {
-                let (ino, name, lifetime) = (INodeNo(stat.ino), OsStr::from_bytes(name), attr_lifetime(stat));
+        let listed = self.serve(ino, |state, ino| {
+            state.list(ino, offset as usize, |next, name, stat| {
+                let (ino, name, lifetime) =
+                    (INodeNo(stat.number), OsStr::from_bytes(name), attr_lifetime(stat));
                 !reply.add_with_ttls(ino, next as u64, name, &lifetime, &FOREVER, &attr(stat), Generation(0))
             })
         });
@@ -342,20 +394,20 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.answer(reply, |state| Ok(state.data.host.space()?));
+        self.answer(reply, INodeNo::ROOT, |state, _| Ok(state.data.host.space()?));
     }
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, room: u32, reply: ReplyXattr) {
-        self.answer(reply, |state| Ok((state.xattr(ino.0, name.as_bytes())?, room)));
+        self.answer(reply, ino, |state, ino| Ok((state.xattr(ino, name.as_bytes())?, room)));
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
-        self.answer(reply, |state| Ok((state.xattr_names(ino.0, is_root(request))?, room)));
+        self.answer(reply, ino, |state, ino| Ok((state.xattr_names(ino, is_root(request))?, room)));
     }
 
     fn setxattr(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         name: &OsStr,
         value: &[u8],
@@ -364,10 +416,13 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let flags = XattrFlags::from_bits_retain(flags.cast_unsigned());
-        self.answer(reply, |state| state.set_xattr(ino.0, name.as_bytes(), value, flags));
+        self.change(reply, ino, |state, ino| match name.as_bytes() {
+            name if is_acl(name) => state.set_acl(ino, name, value, |gid| is_in_group(request, gid)),
+            name => state.set_xattr(ino, name, value, flags),
+        });
     }
 
     fn removexattr(&self, _: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.answer(reply, |state| state.remove_xattr(ino.0, name.as_bytes()));
+        self.change(reply, ino, |state, ino| state.remove_xattr(ino, name.as_bytes()));
     }
 }

@@ -4,9 +4,11 @@ use overply_tree::{Device, Placement, Timestamp};
 use rustix::fs::{FileType, XattrFlags};
 use rustix::io::Errno;
 
+use crate::acl::{self, Acl, is_acl};
 use crate::error::Answer;
-use crate::id_view::Owners;
-use crate::inode::{Body, Ino, Inode};
+use crate::id_view::{IdView, Owners};
+use crate::ino::Ino;
+use crate::inode::{Body, Inode};
 use crate::record::Record;
 use crate::state::State;
 
@@ -16,12 +18,12 @@ const GROUP_EXECUTE: u32 = 0o010;
 
 /// For the names and values of one inode together. It is also the most that the kernel can list.
 const MAX_XATTR_BYTES: usize = 64 << 10;
-/// `system.` is missing because ACLs are not enforced. Programs fall back to modes when told so.
 const XATTR_NAMESPACES: [&[u8]; 3] = [b"user.", b"security.", b"trusted."];
 const CAPABILITIES: &[u8] = b"security.capability";
 
 pub(crate) struct Stat {
-    pub ino: Ino,
+    /// Also what the kernel calls the inode by.
+    pub number: u64,
     pub file_type: FileType,
     pub mode: u32,
     pub uid: u32,
@@ -39,7 +41,8 @@ pub(crate) struct Stat {
 }
 
 impl Stat {
-    pub fn of(ino: Ino, inode: &Inode, owners: &Owners) -> Self {
+    /// `new_number` is for an inode that has no earlier one.
+    fn of(new_number: u64, inode: &Inode, owners: &Owners) -> Self {
         let links = match &inode.body {
             // Like OverlayFS, a merged directory says 1, which means "not counted".
             Body::Directory(listing) if inode.names > 0 && inode.lower.is_none() => {
@@ -54,7 +57,7 @@ impl Stat {
             _ => inode.size(),
         };
         Self {
-            ino,
+            number: inode.own_number().unwrap_or(new_number),
             file_type: inode.file_type(),
             mode: inode.meta.mode,
             uid: owners.users.shown(inode.meta.uid),
@@ -92,14 +95,20 @@ impl Inode {
 }
 
 impl State {
+    pub fn describe(&mut self, ino: Ino) -> Answer<Stat> {
+        let new_number = self.table.identities.new_number(ino);
+        self.table.peek(ino, |inode| Stat::of(new_number, inode, &self.owners))
+    }
+
     pub fn stat(&mut self, ino: Ino) -> Answer<Stat> {
-        let (mut stat, link) =
-            self.table.peek(ino, |inode| (Stat::of(ino, inode, &self.owners), inode.lower_link()))?;
-        stat.provisional = false;
-        if let (Some(link), Some(home)) = (link, self.table.home(ino))
+        let mut stat = self.describe(ino)?;
+        if std::mem::take(&mut stat.provisional)
+            && let (Some(link), earlier) =
+                self.table.peek(ino, |inode| (inode.lower_link(), inode.earlier_number))?
+            && let Some(home) = self.table.home(ino)
             && let Some(group) = self.lower_links.group(link, home)?
         {
-            stat.ino = group.number;
+            stat.number = earlier.map_or(group.number, u64::from);
             stat.links *= group.names;
         }
         Ok(stat)
@@ -124,6 +133,10 @@ impl State {
         meta.gid = new.gid.map_or(meta.gid, |gid| self.owners.groups.stored(gid));
         meta.mtime = new.mtime.unwrap_or(meta.mtime);
         inode.atime = new.atime.unwrap_or(inode.atime);
+        if let (Some(mode), Some(mut acl)) = (new.mode, Acl::of(&inode.meta, acl::ACCESS)) {
+            acl.follow(mode);
+            self.commit(Record::Xattr { ino, name: acl::ACCESS, value: Some(&acl.0) })?;
+        }
         self.touch(ino, new.size.is_some() && new.mtime.is_none())?;
         Ok(Stat { provisional: write_decides, ..self.stat(ino)? })
     }
@@ -136,7 +149,9 @@ impl State {
     }
 
     pub fn xattr(&mut self, ino: Ino, name: &[u8]) -> Answer<Vec<u8>> {
-        Ok(self.table.peek(ino, |inode| inode.meta.xattrs.get(name).cloned())?.ok_or(Errno::NODATA)?)
+        let value =
+            self.table.peek(ino, |inode| inode.meta.xattrs.get(name).cloned())?.ok_or(Errno::NODATA)?;
+        Ok(if is_acl(name) { Acl(value).translated(&self.owners, IdView::shown).0 } else { value })
     }
 
     /// Each name with a zero byte after it.
@@ -146,6 +161,27 @@ impl State {
                 inode.meta.xattrs.keys().filter(|name| privileged || !name.starts_with(b"trusted."));
             visible.flat_map(|name| name.iter().copied().chain([0])).collect()
         })
+    }
+
+    /// As `chmod` does, this takes the set-group-id bit unless the caller `is_in_group` of the file.
+    pub fn set_acl(
+        &mut self,
+        ino: Ino,
+        name: &[u8],
+        value: &[u8],
+        is_in_group: impl FnOnce(u32) -> bool,
+    ) -> Answer<()> {
+        let mut acl = Acl(value.to_vec()).translated(&self.owners, IdView::stored);
+        let (meta, is_access) = (&mut self.table.inode(ino)?.meta, name == acl::ACCESS);
+        if is_access {
+            meta.mode = acl.applied_to(meta.mode);
+            if meta.mode & SET_GID != 0 && !is_in_group(self.owners.groups.shown(meta.gid)) {
+                meta.mode &= !SET_GID;
+            }
+        }
+        let value = (!is_access || acl.exceeds_mode()).then_some(&*acl.0);
+        self.commit(Record::Xattr { ino, name, value })?;
+        self.touch(ino, false)
     }
 
     pub fn set_xattr(&mut self, ino: Ino, name: &[u8], value: &[u8], flags: XattrFlags) -> Answer<()> {
@@ -165,7 +201,9 @@ impl State {
     }
 
     pub fn remove_xattr(&mut self, ino: Ino, name: &[u8]) -> Answer<()> {
-        self.xattr(ino, name)?;
+        if !self.table.peek(ino, |inode| inode.meta.xattrs.contains_key(name))? {
+            return if is_acl(name) { Ok(()) } else { Err(Errno::NODATA.into()) };
+        }
         self.commit(Record::Xattr { ino, name, value: None })?;
         self.touch(ino, false)?;
         self.table.inode(ino)?.lost_capabilities = name == CAPABILITIES;

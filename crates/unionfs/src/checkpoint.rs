@@ -2,7 +2,8 @@
 
 use overply_tree::TreeError;
 
-use crate::inode::{Body, Ino, Inode};
+use crate::ino::Ino;
+use crate::inode::{Body, Inode};
 use crate::record::Record;
 use crate::span::Source;
 use crate::table::Table;
@@ -40,7 +41,7 @@ fn describe(ino: Ino, inode: &Inode, emit: &mut impl FnMut(Record<'_>)) {
             target: if let Body::Symlink(target) = &inode.body { target } else { &[] },
         }),
     }
-    emit(Record::meta(ino, &inode.meta));
+    emit(Record::meta(ino, &inode.meta, inode.ctime));
     for (name, value) in &inode.meta.xattrs {
         emit(Record::Xattr { ino, name, value: Some(value) });
     }

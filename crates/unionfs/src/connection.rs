@@ -100,6 +100,11 @@ impl Connection {
             .map_err(UnionError::io("enter a mount namespace without", &self.target))
     }
 
+    /// Where this process can reach the mount, which it cannot on the host.
+    pub(crate) fn own_root(&self) -> Option<PathBuf> {
+        matches!(self.place, Some(Place::Private)).then(|| self.target.clone())
+    }
+
     pub(crate) fn is_connected(&self) -> bool {
         poll(&mut [PollFd::new(&self.device, PollFlags::empty())], Some(&Timespec::default())) != Ok(1)
     }

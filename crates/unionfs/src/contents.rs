@@ -9,9 +9,10 @@ use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, ReadWriteFlags, preadv, preadv2};
 
 use crate::UnionError;
-use crate::data_file::HostFile;
 use crate::error::Answer;
-use crate::inode::{Body, Ino, Inode};
+use crate::host_file::HostFile;
+use crate::ino::Ino;
+use crate::inode::{Body, Inode};
 use crate::record::Record;
 use crate::span::{Source, Span};
 use crate::spans::{cover, lower_spans};
@@ -84,6 +85,9 @@ impl State {
         let end = offset + bytes.len() as u64;
         let (&mut size, spans) = self.table.inode(ino)?.content_mut()?;
         let parts: Vec<Span> = spans.cover(offset..end).collect();
+        if self.data.host.is_durable() {
+            self.unsynced.insert(ino);
+        }
         for part in parts {
             let bytes = &bytes[part.in_buffer(offset)];
             if let Source::Own(address) = part.source {

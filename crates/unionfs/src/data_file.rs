@@ -1,64 +1,22 @@
 //! The host file that holds every byte written in a layer, and the space in it.
 
 use std::collections::BTreeMap;
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use rustix::fs::{FallocateFlags, StatVfs};
+use rustix::fs::FallocateFlags;
 
-use crate::UnionError;
+use crate::host_file::HostFile;
+use crate::{Durability, UnionError};
 
 /// Its name in a layer's directory.
 pub const DATA_FILE: &str = "pack";
 
-/// Freed space goes back to the host once there is this much.
-const RECLAIM_BYTES: u64 = 16 << 20;
 /// Smaller gaps are not used again, because they would scatter files.
 const REUSE_BYTES: u64 = 1 << 20;
 const HOST_BLOCK_BYTES: u64 = 4096;
-
-/// A host file that can be synced without holding any lock.
-pub(crate) struct HostFile {
-    pub file: File,
-    pub path: PathBuf,
-}
-
-impl HostFile {
-    pub fn open(path: PathBuf) -> Result<Self, UnionError> {
-        let file =
-            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&path);
-        Ok(Self { file: file.map_err(UnionError::io("open", &path))?, path })
-    }
-
-    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), UnionError> {
-        self.file.write_all_at(bytes, offset).map_err(UnionError::io("write", &self.path))
-    }
-
-    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), UnionError> {
-        self.file.read_exact_at(buffer, offset).map_err(UnionError::io("read", &self.path))
-    }
-
-    pub fn resize(&self, length: u64) -> Result<(), UnionError> {
-        self.file.set_len(length).map_err(UnionError::io("resize", &self.path))
-    }
-
-    pub fn sync(&self) -> Result<(), UnionError> {
-        self.file.sync_data().map_err(UnionError::io("sync", &self.path))
-    }
-
-    /// Makes its name durable.
-    pub fn sync_directory(&self) -> Result<(), UnionError> {
-        let directory = self.path.with_file_name("");
-        File::open(&directory).and_then(|open| open.sync_all()).map_err(UnionError::io("sync", &directory))
-    }
-
-    pub fn space(&self) -> Result<StatVfs, UnionError> {
-        rustix::fs::fstatvfs(&self.file).map_err(UnionError::io("measure the space for", &self.path))
-    }
-}
 
 pub(crate) struct DataFile {
     pub host: Arc<HostFile>,
@@ -74,8 +32,8 @@ pub(crate) struct DataFile {
 
 impl DataFile {
     /// Takes the layer for this process.
-    pub fn open(directory: &Path) -> Result<Self, UnionError> {
-        let host = HostFile::open(directory.join(DATA_FILE))?;
+    pub fn open(directory: &Path, durability: Durability) -> Result<Self, UnionError> {
+        let host = HostFile::open(directory.join(DATA_FILE), durability)?;
         host.file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => UnionError::InUse(directory.to_owned()),
             TryLockError::Error(error) => UnionError::io("lock", &host.path)(error),
@@ -91,6 +49,9 @@ impl DataFile {
             self.free(self.end..range.start);
             self.end = self.end.max(range.end);
         }
+        let length = self.host.file.metadata().map_err(UnionError::io("measure", &self.host.path))?.len();
+        self.free(self.end..length);
+        self.end = self.end.max(length);
         // After a power cut the journal may be ahead of data that nobody had synced.
         self.host.resize(self.end)
     }
@@ -115,19 +76,16 @@ impl DataFile {
         }
     }
 
-    pub fn has_freed(&self) -> bool {
-        self.freed_bytes > 0
+    /// How many ranges have been freed, for [`Self::reclaim`], and their bytes.
+    pub fn freed(&self) -> (usize, u64) {
+        (self.freed.len(), self.freed_bytes)
     }
 
-    pub fn wants_reclaiming(&self) -> bool {
-        self.freed_bytes >= RECLAIM_BYTES
-    }
-
-    /// Gives freed space back to the host. The records that freed it must be on disk.
-    pub fn reclaim(&mut self) -> Result<(), UnionError> {
-        self.freed_bytes = 0;
-        let mut starts: Vec<u64> =
-            std::mem::take(&mut self.freed).into_iter().map(|range| self.add_gap(range)).collect();
+    /// Gives the first `count` freed ranges back to the host. The records that freed them must be on disk.
+    pub fn reclaim(&mut self, count: usize) -> Result<(), UnionError> {
+        let ranges: Vec<_> = self.freed.drain(..count).collect();
+        self.freed_bytes -= ranges.iter().map(|range| range.end - range.start).sum::<u64>();
+        let mut starts: Vec<u64> = ranges.into_iter().map(|range| self.add_gap(range)).collect();
         starts.sort_unstable();
         starts.dedup();
         for start in starts {

@@ -10,9 +10,12 @@ use overply_tree::{
 use rustix::fs::FileType;
 
 use crate::data_file::DATA_FILE;
-use crate::inode::{Body, Ino, Inode, ROOT};
+use crate::identity::{Identity, NewIdentities};
+use crate::ino::{Ino, ROOT};
+use crate::inode::{Body, Inode};
 use crate::journal::replay;
 use crate::listing::Listing;
+use crate::sockets::Sockets;
 use crate::span::{Source, Span};
 use crate::spans::Spans;
 use crate::table::Table;
@@ -36,17 +39,32 @@ impl Layer {
             Err(error) if error.kind() == ErrorKind::NotFound => 0,
             other => other.map_err(UnionError::io("measure", &path))?.len(),
         });
-        export(&table, self)
+        export(&table, self, None)
     }
 }
 
-pub(crate) fn export(table: &Table, layer: &Layer) -> Result<Outcome, UnionError> {
+/// What a sealed layer leaves to those above it, besides its tree.
+pub(crate) struct Legacy {
+    pub identities: NewIdentities,
+    pub sockets: Sockets,
+}
+
+pub(crate) fn export(
+    table: &Table,
+    layer: &Layer,
+    legacy: Option<&mut Legacy>,
+) -> Result<Outcome, UnionError> {
     let mut exporter =
-        Exporter { table, layer: layer.id, data: TreePath::new(DATA_FILE), effects: Vec::new() };
+        Exporter { table, layer: layer.id, data: TreePath::new(DATA_FILE), effects: Vec::new(), legacy };
     let root = exporter.node(ROOT, &TreePath::root(), false)?;
     let root = root.as_ref().unwrap_or(layer.parent.root());
+    // A tree that shares its root would pass for a layer that changed nothing.
+    let contents = match exporter.legacy {
+        Some(legacy) if legacy.sockets.have_changed() => Directory::new(root.contents.children()?.to_vec()),
+        _ => root.contents.clone(),
+    };
     settle_effects(&mut exporter.effects);
-    Ok(Outcome { tree: Tree::new(root.entry.meta.clone(), root.contents.clone()), effects: exporter.effects })
+    Ok(Outcome { tree: Tree::new(root.entry.meta.clone(), contents), effects: exporter.effects })
 }
 
 struct Exporter<'a> {
@@ -54,6 +72,7 @@ struct Exporter<'a> {
     layer: LayerId,
     data: TreePath,
     effects: Vec<Effect>,
+    legacy: Option<&'a mut Legacy>,
 }
 
 impl Exporter<'_> {
@@ -85,20 +104,42 @@ impl Exporter<'_> {
         }
         let (lower, origin) = (listing.lower.children()?, self.table.origin(ino));
         let mut children = Vec::with_capacity(lower.len() - listing.removed.len() + listing.added.len());
+        let number = self.table.number(ino);
+        let numbered = listing.first.and_then(|first| self.table.numbered.get(&first));
         for (position, name, child) in listing.entries(None)? {
-            let touched =
-                self.table.inodes.get(&child).is_some_and(|inode| inode.changed || inode.is_directory());
-            match lower.get(position).filter(|_| !listing.removed.contains(&position)) {
-                Some(old) if !touched => children.push(old.clone()),
-                Some(_) => children.extend(self.node(child, &path.join(name), false)?),
+            let inode = self.table.inodes.get(&child);
+            let touched = inode.is_some_and(|inode| inode.changed || inode.is_directory());
+            let node = match lower.get(position).filter(|_| !listing.removed.contains(&position)) {
+                Some(old) if !touched => Some(old.clone()),
+                Some(_) => self.node(child, &path.join(name), false)?,
                 None => {
                     let moved = self.table.origin(child) != origin.as_ref().map(|origin| origin.join(name));
-                    children.extend(self.node(child, &path.join(name), moved)?);
+                    self.node(child, &path.join(name), moved)?
+                }
+            };
+            if let Some(legacy) = &mut self.legacy {
+                let first_shown =
+                    numbered.is_some_and(|numbered| numbered.first_shown.get(position) == Some(&true));
+                match (&node, inode) {
+                    (Some(node), _) if first_shown || inode.is_some_and(|inode| inode.changed) => {
+                        let ctime = inode.map_or(node.entry.meta.mtime, |inode| inode.ctime);
+                        legacy.identities.keep(
+                            number,
+                            node,
+                            Identity { number: self.table.number(child), ctime },
+                        );
+                    }
+                    (None, Some(socket)) => legacy.sockets.put(number, name, socket.meta.clone()),
+                    _ => {}
                 }
             }
+            children.extend(node);
         }
         for &position in &listing.removed {
             let old = &lower[position];
+            if let Some(legacy) = &mut self.legacy {
+                legacy.identities.forget(number, &old.name);
+            }
             let came_back = listing.get(&old.name)? == listing.first.map(|first| first + position as Ino);
             if let (Some(origin), false) = (&origin, came_back) {
                 let cause = Cause::Deleted { was: origin.join(&old.name) };

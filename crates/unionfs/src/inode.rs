@@ -1,16 +1,15 @@
 //! One object of the mounted filesystem.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use overply_tree::{Device, FileData, Kind, LinkId, Meta, Node, Timestamp};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
+use crate::ino::Ino;
 use crate::listing::Listing;
 use crate::spans::Spans;
-
-pub(crate) type Ino = u64;
-pub(crate) const ROOT: Ino = 1;
 
 pub(crate) enum Body {
     Directory(Box<Listing>),
@@ -34,6 +33,8 @@ pub(crate) struct Inode {
     pub meta: Meta,
     pub atime: Timestamp,
     pub ctime: Timestamp,
+    /// The number that an earlier layer gave it, or the hard link that it is a name of.
+    pub earlier_number: Option<NonZeroU64>,
     pub names: u32,
     /// References that the kernel holds. They keep an unlinked file alive.
     pub lookups: u64,
@@ -52,6 +53,7 @@ impl Inode {
             meta,
             atime,
             ctime,
+            earlier_number: None,
             names: 0,
             lookups: 0,
             changed: true,
@@ -105,6 +107,13 @@ impl Inode {
     /// The hard link of an earlier layer that this is still one name of.
     pub fn lower_link(&self) -> Option<LinkId> {
         self.lower.as_ref().filter(|_| !self.changed)?.entry.link
+    }
+
+    /// Each name of an earlier hard link is an inode here, so the link's number is none of theirs.
+    pub fn own_number(&self) -> Option<u64> {
+        self.earlier_number
+            .filter(|_| self.lower.as_ref().is_some_and(|node| node.entry.link.is_none()))
+            .map(u64::from)
     }
 
     pub fn size(&self) -> u64 {

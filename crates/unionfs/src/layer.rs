@@ -21,4 +21,6 @@ pub struct Layer {
     pub id: LayerId,
     /// An existing directory for this layer alone. A mount continues from what it holds.
     pub directory: PathBuf,
+    /// The directories of the layers that made `parent`, newest first. Only those that this crate sealed matter.
+    pub below: Vec<PathBuf>,
 }

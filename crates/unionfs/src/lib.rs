@@ -6,8 +6,11 @@
 //! ```text
 //! pack      the bytes that were written; freed ranges become holes and are used again
 //! journal   every change, as records that are replayed on the parent's tree
+//! inodes    once sealed: inode numbers and change times, for the layers above
+//! sockets   once sealed: the sockets that they inherit, if any
 //! ```
 
+mod acl;
 mod adapter;
 mod attributes;
 mod checkpoint;
@@ -16,7 +19,10 @@ mod contents;
 mod data_file;
 mod error;
 mod export;
+mod host_file;
 mod id_view;
+mod identity;
+mod ino;
 mod inode;
 mod journal;
 mod layer;
@@ -27,10 +33,12 @@ mod names;
 mod pace;
 mod record;
 mod server;
+mod sockets;
 mod span;
 mod span_list;
 mod spans;
 mod state;
+mod syncing;
 mod table;
 mod workers;
 
@@ -40,3 +48,4 @@ pub use error::UnionError;
 pub use export::Outcome;
 pub use layer::{Durability, Layer};
 pub use mount::Mount;
+pub use sockets::SOCKETS_FILE;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use overply_tree::{Directory, TreeError};
 
-use crate::inode::Ino;
+use crate::ino::Ino;
 
 /// Every name has a position that it keeps, so a listing can be resumed while the directory changes.
 /// Added names come first, the newest at the front. So a listing never reaches a name that is younger than

@@ -14,6 +14,7 @@ const WHOLE_TREE_ENTRIES: u64 = 100_000;
 
 /// Far above the numbers of ordinary inodes, yet within what 32-bit programs can take.
 const FIRST_SHARED_NUMBER: u64 = 0xF000_0000;
+const SHARED_NUMBERS: u64 = 0x0FFF_FFFF;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Group {
@@ -24,12 +25,13 @@ pub(crate) struct Group {
 pub(crate) struct LowerLinks {
     parent: Tree,
     groups: HashMap<LinkId, Group>,
+    numbers: HashSet<u64>,
     counted_directories: HashSet<u64>,
 }
 
 impl LowerLinks {
     pub fn new(parent: Tree) -> Self {
-        Self { parent, groups: HashMap::new(), counted_directories: HashSet::new() }
+        Self { parent, groups: HashMap::new(), numbers: HashSet::new(), counted_directories: HashSet::new() }
     }
 
     pub fn group(&mut self, link: LinkId, home: &Numbered) -> Result<Option<Group>, TreeError> {
@@ -51,8 +53,14 @@ impl LowerLinks {
 
     fn count(&mut self, directory: &Directory) -> Result<(), TreeError> {
         for link in directory.children()?.iter().filter_map(|child| child.entry.link) {
-            let number = FIRST_SHARED_NUMBER + self.groups.len() as u64;
-            self.groups.entry(link).or_insert(Group { number, names: 0 }).names += 1;
+            // It comes from the link's id, so that it is the same in every layer.
+            let mut offers =
+                (0..).map(|attempt| FIRST_SHARED_NUMBER + link.within(attempt).0 % SHARED_NUMBERS);
+            let group = self.groups.entry(link).or_insert_with(|| Group {
+                number: offers.find(|&offer| self.numbers.insert(offer)).unwrap_or_default(),
+                names: 0,
+            });
+            group.names += 1;
         }
         Ok(())
     }

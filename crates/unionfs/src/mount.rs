@@ -3,13 +3,19 @@
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
+use overply_disk::{Flushing, keep_flushing};
 use overply_tree::ContentReader;
 
-use crate::export::export;
+use crate::export::{Legacy, export};
+use crate::identity::NewIdentities;
 use crate::server::Server;
 use crate::state::State;
 use crate::{Connection, Durability, Layer, Outcome, UnionError, adapter};
+
+/// Where the kernel does not pass `sync` and `syncfs` on, this bounds the time until they take effect.
+const SYNC_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A layer that threads of this process serve. Dropping it unmounts.
 pub struct Mount {
@@ -17,6 +23,7 @@ pub struct Mount {
     server: Arc<Server>,
     connection: Connection,
     session: Option<JoinHandle<io::Result<()>>>,
+    _syncing: Option<Flushing>,
 }
 
 impl Mount {
@@ -27,11 +34,16 @@ impl Mount {
         connection: Connection,
         durability: Durability,
     ) -> Result<Self, UnionError> {
-        let server = Arc::new(Server::new(&layer, reader, durability, connection.owners.clone())?);
-        let session = adapter::connect(server.clone(), &connection.device)
+        let state = State::open(&layer, durability, connection.owners.clone())?;
+        let server = Arc::new(Server::new(state, reader, durability));
+        let session = adapter::connect(server.clone(), &connection)
             .and_then(|session| thread::Builder::new().name("unionfs".to_owned()).spawn(|| session.run()))
             .map_err(UnionError::io("serve", connection.target()))?;
-        Ok(Self { layer, server, connection, session: Some(session) })
+        let syncing = (durability == Durability::Durable).then(|| {
+            let server = server.clone();
+            keep_flushing(SYNC_INTERVAL, move || server.sync_quietly())
+        });
+        Ok(Self { layer, server, connection, session: Some(session), _syncing: syncing })
     }
 
     /// Has the kernel write out the pages of shared mappings.
@@ -47,7 +59,21 @@ impl Mount {
     /// Unmounts and gives what the layer holds. Fails if the filesystem itself ever did, because then
     /// a process may have gone on without something that it wrote or read. Syncs nothing.
     pub fn finish(mut self) -> Result<Outcome, UnionError> {
-        export(&self.stop()?.table, &self.layer)
+        export(&self.stop()?.table, &self.layer, None)
+    }
+
+    /// As [`Mount::finish`], for a layer that others will lie on. It leaves them what a tree cannot hold:
+    /// inode numbers, change times and sockets.
+    pub fn seal(mut self) -> Result<Outcome, UnionError> {
+        let State { table, sockets, .. } = self.stop()?;
+        let mut legacy = Legacy { identities: NewIdentities::default(), sockets };
+        let outcome = export(&table, &self.layer, Some(&mut legacy))?;
+        if outcome.tree.root().contents.is_shared_with(&self.layer.parent.root().contents) {
+            return Ok(outcome);
+        }
+        legacy.identities.write(&self.layer.directory, table.number(table.next_ino))?;
+        legacy.sockets.write(&self.layer.directory)?;
+        Ok(outcome)
     }
 
     fn stop(&mut self) -> Result<State, UnionError> {
@@ -62,6 +88,7 @@ impl Mount {
         if !self.connection.is_connected() && !matches!(session.join(), Ok(Ok(()))) {
             self.server.fail(UnionError::Stopped);
         }
+        self.server.tidy_finally();
         let state = self.server.close()?;
         unmounted.map(|()| state)
     }

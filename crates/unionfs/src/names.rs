@@ -1,12 +1,13 @@
 //! Requests that look up, make, remove and move names. The kernel has checked permissions and types.
 
-use overply_tree::{Device, Timestamp};
+use overply_tree::{Device, Timestamp, Xattrs};
 use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
+use crate::acl;
 use crate::attributes::{SET_GID, Stat};
 use crate::error::Answer;
-use crate::inode::Ino;
+use crate::ino::Ino;
 use crate::record::Record;
 use crate::state::State;
 
@@ -20,6 +21,7 @@ const BATCH: usize = 32;
 pub(crate) struct NewInode<'a> {
     pub file_type: FileType,
     pub mode: u32,
+    pub umask: u32,
     pub uid: u32,
     pub gid: u32,
     pub device: Device,
@@ -42,10 +44,6 @@ impl State {
     fn hand_out(&mut self, ino: Ino) -> Answer<Stat> {
         *self.table.lookups(ino)? += 1;
         self.describe(ino)
-    }
-
-    fn describe(&mut self, ino: Ino) -> Answer<Stat> {
-        self.table.peek(ino, |inode| Stat::of(ino, inode, &self.owners))
     }
 
     pub fn look_up(&mut self, directory: Ino, name: &[u8]) -> Answer<Option<Stat>> {
@@ -105,18 +103,25 @@ impl State {
     }
 
     fn create_unnamed(&mut self, directory: Ino, new: NewInode<'_>) -> Answer<Ino> {
-        let NewInode { file_type, mut mode, uid, gid, device, target } = new;
+        let NewInode { file_type, mode, umask, uid, gid, device, target } = new;
         let (uid, mut gid) = (self.owners.users.stored(uid), self.owners.groups.stored(gid));
         let above = &self.table.inode(directory)?.meta;
+        let is_directory = file_type == FileType::Directory;
+        let (mut mode, acls) = match file_type {
+            FileType::Symlink => (mode, Xattrs::new()),
+            _ => acl::inherit(above, mode, umask, is_directory),
+        };
         if above.mode & SET_GID != 0 {
             gid = above.gid;
-            mode |= if file_type == FileType::Directory { SET_GID } else { 0 };
+            mode |= if is_directory { SET_GID } else { 0 };
         }
         let (ino, now) = (self.table.next_ino, Timestamp::now());
         self.commit(Record::Create { ino, file_type, device, target })?;
-        self.commit(Record::Meta { ino, mode: mode & 0o7777, uid, gid, mtime: now })?;
-        let inode = self.table.inode(ino)?;
-        (inode.atime, inode.ctime) = (now, now);
+        self.commit(Record::Meta { ino, mode: mode & 0o7777, uid, gid, mtime: now, ctime: now })?;
+        for (name, value) in &acls {
+            self.commit(Record::Xattr { ino, name, value: Some(value) })?;
+        }
+        self.table.inode(ino)?.atime = now;
         Ok(ino)
     }
 
@@ -138,6 +143,9 @@ impl State {
             return Err(Errno::NOTEMPTY.into());
         }
         inode.ctime = Timestamp::now();
+        if inode.names > 1 {
+            self.touch(ino, false)?;
+        }
         self.commit(Record::Unbind { directory, name })?;
         self.table.collect(ino);
         self.touch(directory, true)

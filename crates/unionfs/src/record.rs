@@ -3,7 +3,7 @@
 use overply_tree::{Device, Meta, Timestamp};
 use rustix::fs::FileType;
 
-use crate::inode::Ino;
+use crate::ino::Ino;
 use crate::span::{Source, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +25,7 @@ pub(crate) enum Record<'a> {
         uid: u32,
         gid: u32,
         mtime: Timestamp,
+        ctime: Timestamp,
     },
     Xattr {
         ino: Ino,
@@ -52,7 +53,8 @@ pub(crate) enum Record<'a> {
 
 const NUMBER: u8 = 0;
 const CREATE: u8 = 1;
-const META: u8 = 2;
+/// Only in journals of the first release.
+const META_WITHOUT_CTIME: u8 = 2;
 const SET_XATTR: u8 = 3;
 const REMOVE_XATTR: u8 = 4;
 const RESIZE: u8 = 5;
@@ -61,10 +63,11 @@ const MAP_HOLE: u8 = 7;
 const MAP_LOWER: u8 = 8;
 const BIND: u8 = 9;
 const UNBIND: u8 = 10;
+const META: u8 = 11;
 
 impl<'a> Record<'a> {
-    pub fn meta(ino: Ino, meta: &Meta) -> Self {
-        Self::Meta { ino, mode: meta.mode, uid: meta.uid, gid: meta.gid, mtime: meta.mtime }
+    pub fn meta(ino: Ino, meta: &Meta, ctime: Timestamp) -> Self {
+        Self::Meta { ino, mode: meta.mode, uid: meta.uid, gid: meta.gid, mtime: meta.mtime, ctime }
     }
 
     /// A tag, then numbers as eight little-endian bytes, then strings, each after its length.
@@ -82,10 +85,12 @@ impl<'a> Record<'a> {
             Self::Create { ino, file_type, device: Device { major, minor }, target } => {
                 put(CREATE, &[ino, file_type.as_raw_mode().into(), major.into(), minor.into()], &[target]);
             }
-            Self::Meta { ino, mode, uid, gid, mtime: Timestamp { seconds, nanos } } => {
+            Self::Meta { ino, mode, uid, gid, mtime, ctime } => {
+                let [mtime, ctime] =
+                    [mtime, ctime].map(|time| [time.seconds.cast_unsigned(), time.nanos.into()]);
                 put(
                     META,
-                    &[ino, mode.into(), uid.into(), gid.into(), seconds.cast_unsigned(), nanos.into()],
+                    &[ino, mode.into(), uid.into(), gid.into(), mtime[0], mtime[1], ctime[0], ctime[1]],
                     &[],
                 );
             }
@@ -114,13 +119,17 @@ impl<'a> Record<'a> {
                 device: Device { major: small(input)?, minor: small(input)? },
                 target: string(input)?,
             },
-            META => Self::Meta {
-                ino,
-                mode: small(input)?,
-                uid: small(input)?,
-                gid: small(input)?,
-                mtime: Timestamp { seconds: number(input)?.cast_signed(), nanos: small(input)? },
-            },
+            META | META_WITHOUT_CTIME => {
+                let (mode, uid, gid, mtime) = (small(input)?, small(input)?, small(input)?, time(input)?);
+                Self::Meta {
+                    ino,
+                    mode,
+                    uid,
+                    gid,
+                    mtime,
+                    ctime: if tag == META { time(input)? } else { mtime },
+                }
+            }
             SET_XATTR => Self::Xattr { ino, name: string(input)?, value: Some(string(input)?) },
             REMOVE_XATTR => Self::Xattr { ino, name: string(input)?, value: None },
             RESIZE => Self::Resize { ino, size: number(input)? },
@@ -146,6 +155,10 @@ fn number(input: &mut &[u8]) -> Option<u64> {
 
 fn small(input: &mut &[u8]) -> Option<u32> {
     number(input)?.try_into().ok()
+}
+
+fn time(input: &mut &[u8]) -> Option<Timestamp> {
+    Some(Timestamp { seconds: number(input)?.cast_signed(), nanos: small(input)? })
 }
 
 fn string<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {

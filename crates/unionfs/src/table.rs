@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use overply_tree::{Directory, Meta, Tree, TreePath};
@@ -9,7 +10,9 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use crate::error::Answer;
-use crate::inode::{Body, Ino, Inode, ROOT};
+use crate::identity::Identities;
+use crate::ino::{Ino, ROOT};
+use crate::inode::{Body, Inode};
 use crate::record::Record;
 use crate::span::{Source, Span};
 use crate::spans::Spans;
@@ -17,11 +20,15 @@ use crate::spans::Spans;
 /// A lower directory whose names have inode numbers.
 pub(crate) struct Numbered {
     pub directory: Ino,
+    /// The directory's number as programs see it.
+    number: u64,
     /// Its path in the parent's tree.
     pub path: TreePath,
     pub contents: Directory,
     /// For each name whose inode is not in the table, the references that the kernel holds.
     lookups: Vec<u64>,
+    /// For each name, whether this layer was the first to give it a number.
+    pub first_shown: Vec<bool>,
 }
 
 /// A lower inode enters the table only when it is changed or entered, so looking costs next to no memory.
@@ -30,22 +37,22 @@ pub(crate) struct Table {
     /// By first inode number.
     pub numbered: BTreeMap<Ino, Numbered>,
     pub next_ino: Ino,
+    pub identities: Identities,
     /// Ranges of the data file that have fallen out of use.
     pub freed: Vec<Range<u64>>,
 }
 
 impl Table {
-    pub fn new(parent: &Tree) -> Self {
+    pub fn new(parent: &Tree, identities: Identities) -> Self {
         let inodes = HashMap::from([(ROOT, Box::new(Inode::from_lower(parent.root(), ROOT)))]);
-        Self { inodes, numbered: BTreeMap::new(), next_ino: ROOT + 1, freed: Vec::new() }
+        Self { inodes, numbered: BTreeMap::new(), next_ino: ROOT + 1, identities, freed: Vec::new() }
     }
 
     pub fn inode(&mut self, ino: Ino) -> Answer<&mut Inode> {
         Ok(match self.inodes.entry(ino) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let (inode, &mut lookups) = lower(&mut self.numbered, ino)?;
-                unknown.insert(Box::new(Inode { lookups, ..inode }))
+                unknown.insert(Box::new(lower(&mut self.numbered, &mut self.identities, ino)?))
             }
         })
     }
@@ -54,7 +61,7 @@ impl Table {
     pub fn peek<T>(&mut self, ino: Ino, look: impl FnOnce(&Inode) -> T) -> Answer<T> {
         Ok(match self.inodes.get(&ino) {
             Some(inode) => look(inode),
-            None => look(&lower(&mut self.numbered, ino)?.0),
+            None => look(&lower(&mut self.numbered, &mut self.identities, ino)?),
         })
     }
 
@@ -62,8 +69,13 @@ impl Table {
     pub fn lookups(&mut self, ino: Ino) -> Answer<&mut u64> {
         Ok(match self.inodes.get_mut(&ino) {
             Some(inode) => &mut inode.lookups,
-            None => lower(&mut self.numbered, ino)?.1,
+            None => place(&mut self.numbered, ino).map(|(home, position)| &mut home.lookups[position])?,
         })
+    }
+
+    /// What programs see as the number of `ino`, which is in the table or unused.
+    pub fn number(&self, ino: Ino) -> u64 {
+        self.inodes.get(&ino).and_then(|inode| inode.own_number()).unwrap_or(self.identities.new_number(ino))
     }
 
     /// The directory that held `ino` in the parent's tree.
@@ -86,8 +98,10 @@ impl Table {
                 listing.first = Some(first);
                 self.next_ino = self.next_ino.max(first + count);
                 let path = self.origin(directory).ok_or(Errno::STALE)?;
-                let lookups = vec![0; count as usize];
-                self.numbered.insert(first, Numbered { directory, path, contents, lookups });
+                let (number, lookups, first_shown) =
+                    (self.number(directory), vec![0; count as usize], vec![false; count as usize]);
+                self.numbered
+                    .insert(first, Numbered { directory, number, path, contents, lookups, first_shown });
             }
             Record::Create { ino, file_type, device, target } => {
                 let body = match file_type {
@@ -99,10 +113,10 @@ impl Table {
                 self.inodes.insert(ino, Box::new(Inode::new(body, Meta::default())));
                 self.next_ino = self.next_ino.max(ino + 1);
             }
-            Record::Meta { ino, mode, uid, gid, mtime } => {
+            Record::Meta { ino, mode, uid, gid, mtime, ctime } => {
                 let inode = self.inode(ino)?;
                 inode.meta = Meta { mode, uid, gid, mtime, xattrs: std::mem::take(&mut inode.meta.xattrs) };
-                inode.changed = true;
+                (inode.ctime, inode.changed) = (ctime, true);
             }
             Record::Xattr { ino, name, value } => {
                 let inode = self.inode(ino)?;
@@ -176,10 +190,22 @@ impl Table {
     }
 }
 
-/// `ino` as the parent's tree has it, and its count of references.
-fn lower(numbered: &mut BTreeMap<Ino, Numbered>, ino: Ino) -> Answer<(Inode, &mut u64)> {
+/// The directory that holds `ino` in the parent's tree, and its position there.
+fn place(numbered: &mut BTreeMap<Ino, Numbered>, ino: Ino) -> Result<(&mut Numbered, usize), Errno> {
     let (first, home) = numbered.range_mut(..=ino).next_back().ok_or(Errno::STALE)?;
     let position = (ino - first) as usize;
-    let node = home.contents.children()?.get(position).ok_or(Errno::STALE)?;
-    Ok((Inode::from_lower(node, home.directory), &mut home.lookups[position]))
+    if position < home.lookups.len() { Ok((home, position)) } else { Err(Errno::STALE) }
+}
+
+/// `ino` as the layers below have it.
+fn lower(numbered: &mut BTreeMap<Ino, Numbered>, identities: &mut Identities, ino: Ino) -> Answer<Inode> {
+    let (home, position) = place(numbered, ino)?;
+    let node = &home.contents.children()?[position];
+    let mut inode = Inode { lookups: home.lookups[position], ..Inode::from_lower(node, home.directory) };
+    let is_link = node.entry.link.is_some();
+    match identities.find(home.number, node).filter(|found| is_link || identities.claim(found.number, ino)) {
+        Some(found) => (inode.earlier_number, inode.ctime) = (NonZeroU64::new(found.number), found.ctime),
+        None => home.first_shown[position] = !is_link,
+    }
+    Ok(inode)
 }

@@ -38,7 +38,12 @@ pub(crate) fn read(format: Format, upper: &Upper) -> Result<(Tree, Vec<Effect>)>
 pub(crate) fn seal(format: Format, upper: &Upper) -> Result<()> {
     match format {
         Format::Plain | Format::Redirect => Ok(()),
-        Format::Packed => Ok(upper.journaled()?.discard_journal()?),
+        Format::Packed => {
+            if upper.pending.files().join(overply_unionfs::SOCKETS_FILE).exists() {
+                upper.mark_sockets()?;
+            }
+            Ok(upper.journaled()?.discard_journal()?)
+        }
     }
 }
 

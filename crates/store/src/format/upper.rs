@@ -67,6 +67,11 @@ impl Upper {
     /// A tree keeps every directory that was looked into, so this layer gets its own, which is freed with it.
     pub fn journaled(&self) -> Result<overply_unionfs::Layer> {
         let parent = Snapshot::read(&self.content, self.parent.id())?.tree().clone();
-        Ok(overply_unionfs::Layer { parent, id: self.pending.id.layer(), directory: self.pending.files() })
+        Ok(overply_unionfs::Layer {
+            parent,
+            id: self.pending.id.layer(),
+            directory: self.pending.files(),
+            below: Vec::new(),
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use overply_tree::{Effect, Tree};
-use overply_unionfs::Connection;
+use overply_unionfs::{Connection, Layer};
 
 use super::mounter::{Durability, Mount, Mounter};
 use crate::format::Upper;
@@ -33,21 +33,26 @@ impl Mounter for Fuse {
     fn mount(
         &self,
         upper: &Upper,
-        _: Vec<PathBuf>,
+        lowers: Vec<PathBuf>,
         root: &Path,
         durability: Durability,
     ) -> Result<Box<dyn Mount>> {
-        serve(upper, Connection::private(root)?, durability)
+        serve(upper, lowers, Connection::private(root)?, durability)
     }
 }
 
-pub(crate) fn serve(upper: &Upper, connection: Connection, durability: Durability) -> Result<Box<dyn Mount>> {
+pub(crate) fn serve(
+    upper: &Upper,
+    below: Vec<PathBuf>,
+    connection: Connection,
+    durability: Durability,
+) -> Result<Box<dyn Mount>> {
     let durability = match durability {
         Durability::Volatile => overply_unionfs::Durability::Volatile,
         Durability::Durable => overply_unionfs::Durability::Durable,
     };
     Ok(Box::new(overply_unionfs::Mount::new(
-        upper.journaled()?,
+        Layer { below, ..upper.journaled()? },
         upper.content.clone(),
         connection,
         durability,
@@ -65,6 +70,11 @@ impl Mount for overply_unionfs::Mount {
 
     fn finish(self: Box<Self>) -> Result<Option<(Tree, Vec<Effect>)>> {
         let outcome = overply_unionfs::Mount::finish(*self)?;
+        Ok(Some((outcome.tree, outcome.effects)))
+    }
+
+    fn seal(self: Box<Self>) -> Result<Option<(Tree, Vec<Effect>)>> {
+        let outcome = overply_unionfs::Mount::seal(*self)?;
         Ok(Some((outcome.tree, outcome.effects)))
     }
 }

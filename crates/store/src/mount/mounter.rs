@@ -47,4 +47,9 @@ pub(crate) trait Mount: Send + Sync {
 
     /// Unmounts. One that keeps the tree in memory gives it.
     fn finish(self: Box<Self>) -> Result<Option<(Tree, Vec<Effect>)>>;
+
+    /// The same, for a layer that becomes a snapshot.
+    fn seal(self: Box<Self>) -> Result<Option<(Tree, Vec<Effect>)>> {
+        self.finish()
+    }
 }

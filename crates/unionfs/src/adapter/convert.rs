@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fuser::{FileAttr, INodeNo, Owner, TimeOrNow};
+use fuser::{FileAttr, INodeNo, Owner, Request, TimeOrNow};
 use overply_tree::{Device, Timestamp};
 use rustix::fs::FileType;
 
@@ -34,8 +34,8 @@ pub(super) const ABSENT: FileAttr = FileAttr {
     flags: 0,
 };
 
-pub(super) fn new_inode(file_type: FileType, mode: u32, owner: Owner) -> NewInode<'static> {
-    NewInode { file_type, mode, uid: owner.uid, gid: owner.gid, device: NO_DEVICE, target: &[] }
+pub(super) fn new_inode(file_type: FileType, mode: u32, umask: u32, owner: Owner) -> NewInode<'static> {
+    NewInode { file_type, mode, umask, uid: owner.uid, gid: owner.gid, device: NO_DEVICE, target: &[] }
 }
 
 /// From the kernel's 32-bit form.
@@ -64,7 +64,7 @@ fn system_time(time: Timestamp) -> SystemTime {
 
 pub(super) fn attr(stat: &Stat) -> FileAttr {
     FileAttr {
-        ino: INodeNo(stat.ino),
+        ino: INodeNo(stat.number),
         size: stat.size,
         blocks: stat.stored.div_ceil(4096) * 8,
         atime: system_time(stat.atime),
@@ -91,4 +91,19 @@ pub(super) fn attr(stat: &Stat) -> FileAttr {
 
 pub(super) fn attr_lifetime(stat: &Stat) -> Duration {
     if stat.provisional { Duration::ZERO } else { FOREVER }
+}
+
+pub(super) fn is_root(request: &Request) -> bool {
+    request.uid() == Some(0)
+}
+
+/// Root is in all. A request names only the caller's main group.
+pub(super) fn is_in_group(request: &Request, gid: u32) -> bool {
+    if is_root(request) || request.gid() == Some(gid) {
+        return true;
+    }
+    let status = std::fs::read(format!("/proc/{}/status", request.pid())).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let others = status.lines().find_map(|line| line.strip_prefix("Groups:")).unwrap_or_default();
+    others.split_whitespace().any(|other| other.parse() == Ok(gid))
 }

@@ -65,9 +65,10 @@ fn data_that_the_journal_never_heard_of_is_dropped() {
     drop(mount);
     let pack = stack.layer.directory.join(DATA_FILE);
     fs::write(&pack, "one and a stray write").unwrap();
-    let _mount = stack.mount(Durability::Durable);
-    assert_eq!(stack.shell("truncate -s 6 file; printf two >>file; tr '\\0' . <file"), "one...two");
-    assert_eq!(fs::read(&pack).unwrap(), b"onetwo");
+    let mount = stack.mount(Durability::Durable);
+    assert_eq!(stack.shell("truncate -s 6 file; tr '\\0' . <file"), "one...");
+    drop(mount);
+    assert_eq!(fs::read(&pack).unwrap(), b"one");
 }
 
 #[test]
@@ -104,4 +105,24 @@ fn a_long_journal_is_rewritten_without_loss() {
     assert!(fs::metadata(stack.layer.directory.join("journal")).unwrap().len() < 9 << 20);
     let _mount = stack.mount(Durability::Durable);
     Listing::of(&stack.root).assert_same(&before);
+}
+
+#[test]
+fn a_journal_of_the_first_release_opens() {
+    let Some(stack) = Stack::new() else { return };
+    let record = |tag: u8, numbers: &[u64], text: &[u8]| {
+        [&[tag], &*numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>(), text].concat()
+    };
+    let records = [
+        record(1, &[2, 0o100_000, 0, 0, 0], b""),
+        record(2, &[2, 0o640, 3, 4, 1000, 5], b""),
+        record(9, &[1, 2, 3], b"old"),
+    ]
+    .concat();
+    let header =
+        [&(records.len() as u64).to_le_bytes()[..], &crc32fast::hash(&records).to_le_bytes()].concat();
+    let journal = [&b"overply journal 1\n"[..], &header, &records].concat();
+    fs::write(stack.layer.directory.join("journal"), journal).unwrap();
+    let _mount = stack.mount(Durability::Durable);
+    assert_eq!(stack.shell("stat -c '%a %u:%g %Y %Z' old"), "640 3:4 1000 1000");
 }

@@ -1,7 +1,6 @@
 //! What a finished layer holds, and what it cost.
 
 use std::fs;
-use std::os::unix::net::{UnixListener, UnixStream};
 
 use overply_tree::{Cause, LayerId, Placement, TreePath, diff};
 use overply_unionfs::{Durability, Outcome, UnionError};
@@ -84,16 +83,6 @@ fn changing_one_name_of_an_earlier_link_separates_it() {
     assert_eq!((link(&second, "a"), link(&second, "d/c")), (None, link(&first, "a")));
     assert_eq!(link(&second, "b"), link(&second, "e"));
     assert!(link(&second, "b").is_some() && link(&second, "b") != link(&first, "b"));
-}
-
-#[test]
-fn sockets_work_and_are_left_out() {
-    let Some(mut stack) = Stack::new() else { return };
-    let mount = stack.mount(Durability::Volatile);
-    let listener = UnixListener::bind(stack.root.join("socket")).unwrap();
-    UnixStream::connect(stack.root.join("socket")).unwrap();
-    drop(listener);
-    assert_eq!(stack.seal(mount).tree.root().contents.totals().entries, 0);
 }
 
 #[test]

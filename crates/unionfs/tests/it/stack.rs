@@ -92,7 +92,7 @@ impl Stack {
 
     /// Finishes the topmost layer and starts another on it.
     pub fn seal(&mut self, mount: Mount) -> Outcome {
-        let outcome = mount.finish().unwrap();
+        let outcome = mount.seal().unwrap();
         self.start_layer(outcome.tree.clone());
         outcome
     }
@@ -122,7 +122,8 @@ impl Stack {
 fn new_layer(home: &Path, parent: Tree, number: u64) -> Layer {
     let directory = home.join(LayerId(number).to_string());
     fs::create_dir_all(&directory).unwrap();
-    Layer { parent, id: LayerId(number), directory }
+    let below = (1..number).rev().map(|below| home.join(LayerId(below).to_string())).collect();
+    Layer { parent, id: LayerId(number), directory, below }
 }
 
 pub fn entry<'a>(tree: &'a Tree, path: &str) -> Option<&'a Entry> {
