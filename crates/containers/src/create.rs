@@ -51,7 +51,12 @@ impl Containers<'_> {
             && options.mounts.iter().all(|mount| mount.volume_name().is_none())
             && image.config.config.volumes.is_empty();
         let stdin = options.interactive;
-        let layer = self.store.writables().create(&self.store.images().snapshot(image)?)?;
+        let (writables, parent) = (self.store.writables(), self.store.images().snapshot(image)?);
+        let layer = if options.auto_remove {
+            writables.create_disposable(&parent)?
+        } else {
+            writables.create(&parent)?
+        };
         let container = describe(image_name, image, options, layer.id())?;
         if container.argv().is_empty() {
             return Err(Error::NoCommand(image_name.to_owned()));

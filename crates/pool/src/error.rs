@@ -16,6 +16,8 @@ pub enum Error {
     HostFull(PathBuf),
     #[error("{} is attached to a loop device that this process cannot open", .0.display())]
     InUseElsewhere(PathBuf),
+    #[error("{} has shut down after failed writes; stop the containers that use it, and try again", .0.display())]
+    ShutDown(PathBuf),
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
 }
@@ -29,6 +31,8 @@ pub enum Unavailable {
     NoMkfs,
     #[error("mkfs.xfs failed: {0}")]
     MkfsFailed(String),
+    #[error("mkfs.xfs turns on features that Linux 5.12 cannot mount")]
+    FeaturesTooNew,
     #[error("no loop device can be attached: {0}")]
     NoLoopDevice(String),
     #[error("the kernel does not mount XFS: {0}")]
@@ -45,9 +49,8 @@ impl Unavailable {
         match self {
             Self::NotRoot => "run as root, or keep the store on XFS or Btrfs",
             Self::NoMkfs | Self::MkfsFailed(_) => "install xfsprogs, or keep the store on XFS or Btrfs",
-            Self::NoLoopDevice(_) => {
-                "load the loop module; in a container, run privileged with the host's /dev"
-            }
+            Self::FeaturesTooNew => "upgrade Overply, or keep the store on XFS or Btrfs",
+            Self::NoLoopDevice(_) => "load the loop module; in a container, run privileged",
             Self::NoXfs(_) => "load the xfs module, or keep the store on Btrfs",
             Self::NoSparseFiles => "keep the store on ext4, XFS or Btrfs",
             Self::TooLittleSpace => "free some space, or keep the store on a larger disk",

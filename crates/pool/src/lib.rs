@@ -5,6 +5,7 @@
 //! which detaches itself when the last mount goes.
 
 mod error;
+mod format;
 mod mounted;
 mod pool;
 mod reflink;

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use overply_sys::loop_device;
@@ -23,24 +25,39 @@ const FLUSH_DELAY: Duration = Duration::from_millis(30);
 
 /// A mounted pool. Dropping this value does not unmount it.
 #[derive(Debug)]
-pub struct Mounted(Watch);
+pub struct Mounted {
+    own: Watch,
+    /// Whether this process mounted it first, and has not used it yet.
+    is_fresh: AtomicBool,
+}
 
 impl Mounted {
-    pub(crate) fn open(image: &Path, directory: &Path) -> Result<Self> {
-        Watch::open(image, CWD, directory).map(Self)
+    pub(crate) fn open(image: &Path, directory: &Path, is_fresh: bool) -> Result<Self> {
+        Ok(Self { own: Watch::open(image, CWD, directory)?, is_fresh: is_fresh.into() })
+    }
+
+    /// XFS does that when it cannot write for long. [`Pool::mount`](crate::Pool::mount) then gives a mount that works.
+    pub fn has_shut_down(&self) -> bool {
+        rustix::fs::fstat(&self.own.root).is_err_and(|error| error == Errno::IO)
     }
 
     pub fn watch(&self) -> Result<Watch> {
-        Watch::open(&self.0.image, &self.0.root, Path::new("."))
+        let watch = Watch::open(&self.own.image, &self.own.root, Path::new("."))?;
+        if self.is_fresh.swap(false, Ordering::Relaxed) {
+            watch.begun.call_once(|| ());
+        }
+        Ok(watch)
     }
 
     /// Returns all free space to the host now. Otherwise that happens by itself, within about half a minute
     /// or at the last unmount, but not for what was deleted just before a crash.
     pub fn trim(&self) -> Result<()> {
-        self.watch()?.sync()?;
-        match loop_device::trim(&self.0.root) {
+        let watch = self.watch()?;
+        watch.begin();
+        watch.sync()?;
+        match loop_device::trim(&self.own.root) {
             Err(error) if error.kind() != io::ErrorKind::Unsupported => {
-                Err(Error::of("trim", &self.0.image, error))
+                Err(Error::of("trim", &self.own.image, error))
             }
             _ => Ok(()),
         }
@@ -53,6 +70,7 @@ pub struct Watch {
     image: PathBuf,
     /// Its own: the kernel reports a failed write once to each descriptor that is older than the failure.
     root: File,
+    begun: Once,
     /// Kept, because the lost data may be that of any of the user's threads.
     failure: Mutex<Option<Errno>>,
 }
@@ -61,9 +79,19 @@ impl Watch {
     fn open(image: &Path, base: impl AsFd, root: &Path) -> Result<Self> {
         let root = rustix::fs::openat(base, root, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
         let root = root.map_err(|error| Error::of("open", image, error))?.into();
-        let watch = Self { image: image.to_owned(), root, failure: Mutex::new(None) };
+        let watch = Self { image: image.to_owned(), root, begun: Once::new(), failure: Mutex::new(None) };
         watch.follow_host_space().map_err(|error| Error::of("open", image, error))?;
         Ok(watch)
+    }
+
+    /// Call it before the first write that matters. The kernel also reports a loss that nobody has asked about
+    /// yet, however old, and only a sync clears that. Later calls do nothing.
+    pub fn begin(&self) {
+        self.begun.call_once(|| {
+            if let Err(error) = rustix::fs::syncfs(&self.root) {
+                tracing::debug!(%error, "an earlier user of the pool has lost a write");
+            }
+        });
     }
 
     /// Makes everything in the pool durable. Once that has failed, it always does.
@@ -91,6 +119,10 @@ impl Watch {
         let free = pool.f_bavail + loop_device::xfs_withheld_blocks(&self.root)?;
         loop_device::xfs_withhold_blocks(&self.root, free.saturating_sub(allowed).max(MIN_WITHHELD_BLOCKS))
     }
+}
+
+pub(crate) fn is_shut_down(root: &Path) -> bool {
+    rustix::fs::stat(root).is_err_and(|error| error == Errno::IO)
 }
 
 /// Writes out the host's cache of the pool's file, ahead of the sync that reports any failure.

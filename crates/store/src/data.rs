@@ -77,6 +77,13 @@ impl Data {
         self.filesystem.snapshots.join(id.to_string())
     }
 
+    /// Comes before the first write that has to last. It may wait for what others have written to the pool.
+    pub fn begin_writing(&self) {
+        if let Losses::Pool(watch) = &self.losses {
+            watch.begin();
+        }
+    }
+
     pub fn sync(&self) -> Result<()> {
         match &self.losses {
             Losses::Pool(watch) => Ok(watch.sync()?),

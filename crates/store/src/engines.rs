@@ -44,7 +44,7 @@ impl Engines {
         if let Some(reason) = self.0.isolation().refusal() {
             return Ok(Some(reason.into()));
         }
-        let (pending, parent) = (self.0.pending_snapshot()?, Snapshot::default());
+        let (pending, parent) = (self.0.disposable_snapshot()?, Snapshot::default());
         mounter(engine).obstacle(&Upper { pending, parent, content: self.0.data()?.layers.clone() })
     }
 }

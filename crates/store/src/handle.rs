@@ -84,6 +84,7 @@ impl Handle {
             return Ok(data.clone());
         }
         let mut slot = self.shared.filesystem.lock();
+        slot.take_if(|filesystem| filesystem.pool.as_ref().is_some_and(|pool| pool.has_shut_down()));
         let filesystem = match &*slot {
             Some(filesystem) => filesystem,
             None => {
@@ -99,6 +100,12 @@ impl Handle {
     }
 
     pub fn pending_snapshot(&self) -> Result<PendingSnapshot> {
+        self.data()?.begin_writing();
+        self.disposable_snapshot()
+    }
+
+    /// One that is never synced.
+    pub fn disposable_snapshot(&self) -> Result<PendingSnapshot> {
         let id = SnapshotId(fresh_id()?);
         self.lease.add(Held::Snapshot(id))?;
         PendingSnapshot::create(id, self.data()?.directory(id))

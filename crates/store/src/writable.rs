@@ -70,6 +70,9 @@ impl Writable {
     }
 
     pub fn mount(&self, durability: Durability) -> Result<Mounted> {
+        if durability == Durability::Durable {
+            self.snapshots.0.data()?.begin_writing();
+        }
         let root = self.upper.pending.directory().join("root");
         make_directory(&root)?;
         Ok(Mounted {
@@ -171,12 +174,24 @@ pub struct Writables {
 
 impl Writables {
     pub fn create(&self, parent: &Snapshot) -> Result<Writable> {
-        self.create_for(Engines(self.snapshots.0.clone()).decide()?.engine, parent)
+        self.snapshots.0.data()?.begin_writing();
+        self.create_disposable(parent)
+    }
+
+    /// For a layer that will be thrown away. It never waits for the disk.
+    pub fn create_disposable(&self, parent: &Snapshot) -> Result<Writable> {
+        self.empty(Engines(self.snapshots.0.clone()).decide()?.engine, parent)
     }
 
     pub fn create_for(&self, engine: Engine, parent: &Snapshot) -> Result<Writable> {
+        self.snapshots.0.data()?.begin_writing();
+        self.empty(engine, parent)
+    }
+
+    fn empty(&self, engine: Engine, parent: &Snapshot) -> Result<Writable> {
         let parent = flatten::mountable(&self.snapshots, &self.records, parent, engine)?;
-        let writable = self.over(parent, self.snapshots.0.pending_snapshot()?, mounter(engine).format())?;
+        let writable =
+            self.over(parent, self.snapshots.0.disposable_snapshot()?, mounter(engine).format())?;
         format::prepare(writable.format, &writable.upper)?;
         Ok(writable)
     }

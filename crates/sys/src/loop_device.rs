@@ -1,7 +1,7 @@
 //! Loop devices, and the calls that manage the XFS filesystem on one.
 
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -11,6 +11,8 @@ use linux_raw_sys::ioctl::FITRIM;
 use linux_raw_sys::loop_device::{
     LO_FLAGS_AUTOCLEAR, LOOP_CONFIGURE, LOOP_CTL_GET_FREE, LOOP_GET_STATUS64, loop_config, loop_info64,
 };
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags};
 
 // The kernel does not export XFS's header, so linux-raw-sys lacks these.
 const XFS_IOC_SET_RESBLKS: u32 = 0xc010_5872;
@@ -29,11 +31,21 @@ unsafe fn ioctl<T>(file: &File, request: u32, argument: &mut T) -> io::Result<i3
 pub struct LoopDevice {
     name: String,
     file: File,
+    /// Tells apart the devices of one file.
+    pub generation: u32,
+}
+
+/// The devices to which a file is attached.
+#[derive(Debug)]
+pub struct Attached {
+    pub newest: Option<LoopDevice>,
+    /// False if there are devices that this process may not look at.
+    pub is_certain: bool,
 }
 
 impl LoopDevice {
     /// Attaches `backing` to a free device, which shares its open file, locks included.
-    pub fn attach(backing: &File, block_size: u32) -> io::Result<Self> {
+    pub fn attach(backing: &File, block_size: u32, generation: u32) -> io::Result<Self> {
         const ATTEMPTS: u32 = 100;
         let control = OpenOptions::new().read(true).write(true).open("/dev/loop-control")?;
         for _ in 0..ATTEMPTS {
@@ -44,8 +56,11 @@ impl LoopDevice {
                 let mut config: loop_config = unsafe { std::mem::zeroed() };
                 (config.fd, config.block_size) = (backing.as_raw_fd() as u32, block_size);
                 config.info.lo_flags = LO_FLAGS_AUTOCLEAR as u32;
+                // The kernel only keeps this name, and has the true one in /sys.
+                write!(&mut config.info.lo_file_name[..], "{generation}")?;
                 // SAFETY: `loop_config` is this request's structure.
-                unsafe { ioctl(&device.file, LOOP_CONFIGURE, &mut config) }.map(|_| device)
+                unsafe { ioctl(&device.file, LOOP_CONFIGURE, &mut config) }
+                    .map(|_| Self { generation, ..device })
             });
             // Another process may have taken the same device first.
             if !attached.as_ref().is_err_and(|e| matches!(e.raw_os_error(), Some(libc::EBUSY | libc::ENXIO)))
@@ -56,25 +71,41 @@ impl LoopDevice {
         Err(io::ErrorKind::ResourceBusy.into())
     }
 
-    /// The device to which `backing` is attached, if we can see it.
-    pub fn find(backing: &File) -> io::Result<Option<Self>> {
+    pub fn find(backing: &File) -> io::Result<Attached> {
         let wanted = backing.metadata()?;
-        let attached =
-            std::fs::read_dir("/sys/block")?.flatten().filter(|entry| entry.path().join("loop").exists());
-        let mut devices =
-            attached.filter_map(|entry| Self::open(entry.file_name().into_string().ok()?, false).ok());
-        Ok(devices.find(|device| {
-            // SAFETY: it holds only integers.
-            let mut info: loop_info64 = unsafe { std::mem::zeroed() };
-            // SAFETY: `loop_info64` is this request's structure.
-            unsafe { ioctl(&device.file, LOOP_GET_STATUS64, &mut info) }.is_ok()
-                && (info.lo_device, info.lo_inode) == (wanted.dev(), wanted.ino())
-        }))
+        let (mut devices, mut is_certain) = (Vec::new(), true);
+        for entry in
+            std::fs::read_dir("/sys/block")?.flatten().filter(|entry| entry.path().join("loop").exists())
+        {
+            let found =
+                Self::open(entry.file_name().to_string_lossy().into_owned(), false).and_then(|device| {
+                    // SAFETY: it holds only integers.
+                    let mut info: loop_info64 = unsafe { std::mem::zeroed() };
+                    // SAFETY: `loop_info64` is this request's structure.
+                    unsafe { ioctl(&device.file, LOOP_GET_STATUS64, &mut info) }.map(|_| (device, info))
+                });
+            match found {
+                Ok((device, info)) if (info.lo_device, info.lo_inode) == (wanted.dev(), wanted.ino()) => {
+                    let name = String::from_utf8_lossy(&info.lo_file_name);
+                    devices.push(Self {
+                        generation: name.trim_end_matches('\0').parse().unwrap_or(0),
+                        ..device
+                    });
+                }
+                // Unless it has been detached meanwhile.
+                Err(error) if error.raw_os_error() != Some(libc::ENXIO) => is_certain = false,
+                _ => {}
+            }
+        }
+        Ok(Attached { newest: devices.into_iter().max_by_key(|device| device.generation), is_certain })
     }
 
     fn open(name: String, write: bool) -> io::Result<Self> {
-        let file = OpenOptions::new().read(true).write(write).open(format!("/dev/{name}"))?;
-        Ok(Self { name, file })
+        let file = match OpenOptions::new().read(true).write(write).open(format!("/dev/{name}")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => open_own_node(&name),
+            opened => opened,
+        };
+        Ok(Self { name, file: file?, generation: 0 })
     }
 
     /// Such as `loop3`.
@@ -82,9 +113,25 @@ impl LoopDevice {
         &self.name
     }
 
+    /// For mounting it.
     pub fn path(&self) -> PathBuf {
-        format!("/dev/{}", self.name).into()
+        let usual = PathBuf::from(format!("/dev/{}", self.name));
+        if usual.exists() { usual } else { format!("/proc/self/fd/{}", self.file.as_raw_fd()).into() }
     }
+}
+
+/// A container's /dev lacks the devices that are younger than itself. The node goes into a filesystem in memory
+/// that is mounted nowhere.
+fn open_own_node(name: &str) -> io::Result<File> {
+    let numbers = std::fs::read_to_string(format!("/sys/block/{name}/dev"))?;
+    let numbers =
+        numbers.trim().split_once(':').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+    let (major, minor) = numbers.ok_or(io::ErrorKind::InvalidData)?;
+    let context = mount::fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    mount::fsconfig_create(&context)?;
+    let root = mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?;
+    rustix::fs::mknodat(&root, name, FileType::BlockDevice, Mode::RWXU, rustix::fs::makedev(major, minor))?;
+    Ok(rustix::fs::openat(&root, name, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
 /// Discards every free block of the filesystem that holds `directory`.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use overply_pool::{Error, Mounted, Pool, Unavailable, has_reflink};
 use overply_sys::loop_device::LoopDevice;
-use overply_testkit::{Need, require, stdout_of};
+use overply_testkit::{Need, find_program, require, stdout_of};
 use rustix::mount::UnmountFlags;
 
 const MIB: u64 = 1 << 20;
@@ -55,7 +55,7 @@ impl Host {
         let image = File::open(self.path("host/pool.xfs")).unwrap();
         let detached = (0..3000).any(|_| {
             std::thread::sleep(Duration::from_millis(10));
-            LoopDevice::find(&image).unwrap().is_none()
+            LoopDevice::find(&image).unwrap().newest.is_none()
         });
         assert!(detached, "the loop device stayed attached");
     }
@@ -170,6 +170,84 @@ fn a_lost_write_fails_only_those_who_began_before_it() {
     write(&host.path("a/new"), 4).unwrap();
     later.sync().unwrap();
     assert!(first.sync().is_err() && second.sync().is_err());
+}
+
+#[test]
+fn a_loss_that_nobody_asked_about_fails_no_later_user() {
+    let Some(host) = Host::new(320) else { return };
+    let _keeper = host.mount("a");
+    write(&host.path("host/filler"), 320).unwrap_err();
+    write(&host.path("a/lost"), 8).unwrap();
+    File::open(host.path("a/lost")).unwrap().sync_all().unwrap_err();
+    fs::remove_file(host.path("host/filler")).unwrap();
+    let later = host.mount("b").watch().unwrap();
+    later.begin();
+    write(&host.path("b/new"), 4).unwrap();
+    later.sync().unwrap();
+}
+
+#[test]
+fn a_pool_that_has_shut_down_works_again_while_its_old_users_stay() {
+    let Some(host) = Host::new(400) else { return };
+    let shut_down =
+        |name| stdout_of(Command::new("xfs_io").args(["-x", "-c", "shutdown"]).arg(host.path(name)));
+    let save = |mounted: &Mounted, path| {
+        fs::write(host.path(path), path).unwrap();
+        mounted.watch().unwrap().sync().unwrap();
+    };
+    let keeper = host.mount("a");
+    save(&keeper, "a/first");
+    shut_down("a");
+    assert!(keeper.has_shut_down());
+    let second = host.mount("b");
+    save(&second, "b/second");
+    // Whoever comes next shares the successor, also once the first device has gone.
+    host.unmount("a", keeper);
+    let third = host.mount("c");
+    fs::write(host.path("c/unsynced"), "").unwrap();
+    assert!(host.path("b/unsynced").exists());
+    host.unmount("c", third);
+
+    shut_down("b");
+    let again = host.pool.mount(&host.path("b")).unwrap();
+    save(&again, "b/third");
+    for (name, text) in [("b/first", "a/first"), ("b/second", "b/second")] {
+        assert_eq!(fs::read_to_string(host.path(name)).unwrap(), text);
+    }
+    drop(second);
+    host.unmount("b", again);
+    host.wait_until_detached();
+    stdout_of(Command::new("xfs_repair").arg("-nf").arg(host.path("host/pool.xfs")));
+}
+
+#[test]
+fn a_newer_mkfs_makes_a_pool_for_the_oldest_kernel() {
+    let Some(host) = Host::new(400) else { return };
+    let (mkfs, real) = (find_program("mkfs.xfs").unwrap(), host.path("mkfs.xfs"));
+    fs::copy(&mkfs, &real).unwrap();
+    // The default since xfsprogs 6.5, which needs Linux 5.19.
+    let script = format!(
+        "#!/bin/sh\ncase \"$*\" in *nrext64*) ;; *) set -- -i nrext64=1 \"$@\" ;; esac\nexec {} \"$@\"",
+        real.display()
+    );
+    let install = "printf %s \"$1\" >\"$0\"; chmod +x \"$0\"";
+    stdout_of(Command::new("sh").args(["-c", install]).arg(host.path("newer")).arg(script));
+    rustix::mount::mount_bind(host.path("newer"), &mkfs).unwrap();
+    host.pool.create().unwrap();
+    let features =
+        stdout_of(Command::new("xfs_db").args(["-r", "-c", "version"]).arg(host.path("host/pool.xfs")));
+    assert!(features.contains("REFLINK") && !features.contains("NREXT64"), "{features}");
+}
+
+#[test]
+fn a_dev_without_loop_nodes_is_enough_and_stays_as_it_is() {
+    let Some(host) = Host::new(400) else { return };
+    let static_dev = "mkdir \"$0\"; mount -t tmpfs dev \"$0\"; cp -a /dev/null /dev/loop-control \"$0\"; mount --bind \"$0\" /dev";
+    stdout_of(Command::new("sh").args(["-ec", static_dev]).arg(host.path("dev")));
+    let (_first, _second) = (host.mount("a"), host.mount("b"));
+    fs::write(host.path("a/file"), "shared").unwrap();
+    assert_eq!(fs::read_to_string(host.path("b/file")).unwrap(), "shared");
+    assert_eq!(fs::read_dir("/dev").unwrap().count(), 2);
 }
 
 #[test]

@@ -126,9 +126,18 @@ impl OverlayMount {
             name(&upper),
             name(&work)
         );
-        let mount = || {
+        let mount = || -> io::Result<()> {
             let data = CString::new(data)?;
-            Ok::<_, io::Error>(rustix::mount::mount("overlay", root, "overlay", MountFlags::NOATIME, &*data)?)
+            let attempt = || rustix::mount::mount("overlay", root, "overlay", MountFlags::NOATIME, &*data);
+            match attempt() {
+                Err(rustix::io::Errno::IO) => {
+                    // A volatile mount is refused until a sync has reported the filesystem's last lost write.
+                    let earlier = rustix::fs::syncfs(&upper);
+                    tracing::debug!(?earlier, "mounting again");
+                    Ok(attempt()?)
+                }
+                other => Ok(other?),
+            }
         };
         mount().or_cannot("mount", format_args!("OverlayFS with {options}"))?;
         Ok(Self(Some(root.to_owned())))

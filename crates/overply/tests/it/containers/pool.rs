@@ -30,9 +30,14 @@ impl SmallDisk {
         self.0.store().join("pool.xfs").metadata().unwrap().blocks() * 512
     }
 
+    fn fill(&self) {
+        let allocate = "while fallocate -l $size $(mktemp ../store/filler.XXXXXX); do :; done";
+        self.0.shell(&format!("for size in 10M 1M 64K 4K; do {allocate}; done"));
+    }
+
     fn wait_until_detached(&self) {
         let pool = File::open(self.0.store().join("pool.xfs")).unwrap();
-        eventually("the loop device's release", || LoopDevice::find(&pool).unwrap().is_none());
+        eventually("the loop device's release", || LoopDevice::find(&pool).unwrap().newest.is_none());
     }
 }
 
@@ -96,10 +101,7 @@ fn a_full_disk_is_named_and_damages_nothing() {
     stdout(sandbox, "rm hog");
 
     // Something else fills it beneath a container that then writes.
-    let fill = || {
-        let allocate = "while fallocate -l $size $(mktemp ../store/filler.XXXXXX); do :; done";
-        sandbox.shell(&format!("for size in 10M 1M 64K 4K; do {allocate}; done"))
-    };
+    let fill = || disk.fill();
     let text = "echo ready; read go; head -c 32m /dev/zero >/lost; sync /lost";
     let mut command = script(sandbox, "-i --name victim app", text);
     let mut victim = Background::start(command.stdin(Stdio::piped()).stderr(Stdio::piped()));
@@ -120,6 +122,54 @@ fn a_full_disk_is_named_and_damages_nothing() {
     stdout(sandbox, "prune -f");
     disk.wait_until_detached();
     sandbox.shell("xfs_repair -nf ../store/pool.xfs");
+}
+
+#[test]
+fn a_past_full_disk_fails_no_later_build() {
+    let Some(disk) = SmallDisk::new(400) else { return };
+    let sandbox = &disk.0;
+    let text = "echo ready; while read go; do head -c 8m /dev/zero >/lost; sync /lost || echo lost; done";
+    let mut keeper = Background::start(script(sandbox, "-i --name keeper base", text).stdin(Stdio::piped()));
+    let build = |engine: &str, text: &str| {
+        let dockerfile = format!("FROM base\nRUN echo {text} >/file");
+        sandbox.build(&dockerfile, &["--engine", engine, "-t", "app"]).succeeds();
+        assert_eq!(stdout(sandbox, "run --rm app cat /file").trim(), text);
+    };
+    let mut lose_a_write = || {
+        disk.fill();
+        std::io::Write::write_all(keeper.child.stdin.as_mut().unwrap(), b"\n").unwrap();
+        assert_eq!(keeper.line(), "lost");
+        sandbox.shell("rm ../store/filler.*");
+    };
+    for engine in ["overlay", "fuse"] {
+        lose_a_write();
+        build(engine, engine);
+    }
+    lose_a_write();
+    stdout(sandbox, "--engine overlay run --rm base true");
+
+    let pool = format!("/proc/{}/root{}/data", keeper.child.id(), sandbox.store().display());
+    sandbox.shell(&format!("xfs_io -x -c shutdown {pool}"));
+    build("overlay", "after-shutdown");
+}
+
+#[test]
+fn a_store_on_nfs_is_refused_before_anything_is_written() {
+    if !require(&[Need::Program("strace")]) {
+        return;
+    }
+    // No test may count on an NFS server, so `statfs` is made to give its type.
+    let sandbox = Sandbox::new();
+    let mut command = Command::new("strace");
+    command.args([
+        "-o/dev/null",
+        "-einject=statfs:poke_exit=@arg2=69690000",
+        env!("CARGO_BIN_EXE_overply"),
+        "images",
+    ]);
+    let store = sandbox.path("new/store");
+    Outcome::of(command.arg("--store").arg(&store)).fails_with(&["is on NFS", "local disk"]);
+    assert!(!sandbox.path("new").exists());
 }
 
 #[test]
