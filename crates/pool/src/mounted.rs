@@ -49,6 +49,13 @@ impl Mounted {
         Ok(watch)
     }
 
+    /// Offers what the host has free now. Opening and syncing a [`Watch`] do that too.
+    pub fn follow_host_space(&self) {
+        if let Err(error) = self.own.follow_host_space() {
+            tracing::debug!(%error, "the pool offers as much space as before");
+        }
+    }
+
     /// Returns all free space to the host now. Otherwise that happens by itself, within about half a minute
     /// or at the last unmount, but not for what was deleted just before a crash.
     pub fn trim(&self) -> Result<()> {

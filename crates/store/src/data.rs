@@ -13,6 +13,8 @@ use crate::layout::{Layout, TemporaryDirectory, make_directory};
 use crate::{Result, SnapshotId};
 
 const WRITE_BEHIND_DELAY: Duration = Duration::from_millis(100);
+/// Without this, the limit that the pool got on a full disk would hold until the next command.
+const FOLLOW_SPACE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Filesystem {
@@ -26,7 +28,8 @@ pub enum Filesystem {
 /// Opened once in a process.
 pub(crate) struct DataFilesystem {
     pub kind: Filesystem,
-    pub pool: Option<overply_pool::Mounted>,
+    pub pool: Option<Arc<overply_pool::Mounted>>,
+    _following_space: Option<Flushing>,
     snapshots: PathBuf,
 }
 
@@ -43,10 +46,13 @@ impl DataFilesystem {
                 result => result?,
             }
         }
-        let pool = pool.exists().then(|| pool.mount(&layout.data())).transpose()?;
+        let pool = pool.exists().then(|| pool.mount(&layout.data())).transpose()?.map(Arc::new);
+        let following = pool
+            .clone()
+            .map(|pool| overply_disk::keep_flushing(FOLLOW_SPACE_DELAY, move || pool.follow_host_space()));
         make_directory(&layout.snapshots())?;
         let kind = if pool.is_some() { Filesystem::Pool } else { Filesystem::Host { missing_pool } };
-        Ok(Self { kind, pool, snapshots: layout.snapshots() })
+        Ok(Self { kind, pool, _following_space: following, snapshots: layout.snapshots() })
     }
 }
 

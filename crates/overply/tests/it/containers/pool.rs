@@ -128,7 +128,8 @@ fn a_full_disk_is_named_and_damages_nothing() {
 fn a_past_full_disk_fails_no_later_build() {
     let Some(disk) = SmallDisk::new(400) else { return };
     let sandbox = &disk.0;
-    let text = "echo ready; while read go; do head -c 8m /dev/zero >/lost; sync /lost || echo lost; done";
+    let text = "echo ready; while read go; do until head -c 8m /dev/zero >/lost; do sleep 0.1; done
+        echo written; read go; sync /lost || echo lost; done 2>/dev/null";
     let mut keeper = Background::start(script(sandbox, "-i --name keeper base", text).stdin(Stdio::piped()));
     let build = |engine: &str, text: &str| {
         let dockerfile = format!("FROM base\nRUN echo {text} >/file");
@@ -136,9 +137,13 @@ fn a_past_full_disk_fails_no_later_build() {
         assert_eq!(stdout(sandbox, "run --rm app cat /file").trim(), text);
     };
     let mut lose_a_write = || {
+        let mut proceed = || {
+            std::io::Write::write_all(keeper.child.stdin.as_mut().unwrap(), b"\n").unwrap();
+            keeper.line()
+        };
+        assert_eq!(proceed(), "written");
         disk.fill();
-        std::io::Write::write_all(keeper.child.stdin.as_mut().unwrap(), b"\n").unwrap();
-        assert_eq!(keeper.line(), "lost");
+        assert_eq!(proceed(), "lost");
         sandbox.shell("rm ../store/filler.*");
     };
     for engine in ["overlay", "fuse"] {
@@ -151,6 +156,18 @@ fn a_past_full_disk_fails_no_later_build() {
     let pool = format!("/proc/{}/root{}/data", keeper.child.id(), sandbox.store().display());
     sandbox.shell(&format!("xfs_io -x -c shutdown {pool}"));
     build("overlay", "after-shutdown");
+}
+
+#[test]
+fn a_running_container_gets_its_space_back_after_a_full_disk() {
+    let Some(disk) = SmallDisk::new(400) else { return };
+    let text = "echo ready; until [ $(stat -fc %a /) -lt 100 ]; do sleep 0.1; done; echo full
+        for try in $(seq 300); do head -c 8m /dev/zero 2>/dev/null >/file && exec echo written; sleep 0.1; done";
+    let mut container = Background::start(&mut script(&disk.0, "--rm base", text));
+    disk.fill();
+    assert_eq!(container.line(), "full");
+    disk.0.shell("rm ../store/filler.*");
+    assert_eq!(container.line(), "written");
 }
 
 #[test]
