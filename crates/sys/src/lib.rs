@@ -7,6 +7,7 @@ pub mod isolation;
 pub mod loop_device;
 pub mod mapping;
 pub mod memory;
+pub mod outside;
 pub mod own_mount;
 pub mod process;
 pub mod user_namespace;

@@ -1,14 +1,15 @@
 //! Becoming root of a user namespace, so that an ordinary user can mount and start containers.
 
 use std::ffi::CStr;
-use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::OnceLock;
-use std::{fmt, fs};
+use std::{fmt, fs, io};
 
-use rustix::process::{Pid, WaitOptions, getegid, geteuid, getpid, waitpid};
+use rustix::process::{getegid, geteuid, getpid};
 use rustix::thread::UnshareFlags;
+
+use crate::outside;
 
 /// Linux takes 340 lines in a map, in one page of text.
 const MAX_RANGES: usize = 100;
@@ -100,17 +101,14 @@ pub fn enter() -> io::Result<()> {
     if geteuid().is_root() {
         return Ok(());
     }
-    if fs::read_dir("/proc/self/task")?.count() != 1 {
-        return Err(io::Error::other("a process with several threads cannot enter a user namespace"));
-    }
+    outside::stay_behind()?;
     let own = [IdKind::User, IdKind::Group].map(|kind| (kind, kind.own()));
-    let mapper = match map_commands() {
-        Ok(commands) => Ok(Mapper::start(commands)?),
-        Err(reason) => Err(reason),
-    };
+    let commands = map_commands();
     // SAFETY: only `FILES` can make unsharing unsound, by splitting the descriptor table.
     unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER) }?;
-    let Err(reason) = mapper.and_then(Mapper::run) else { return Ok(()) };
+    let Err(reason) = commands.and_then(|commands| commands.iter().try_for_each(run_map_command)) else {
+        return Ok(());
+    };
     WHY_SINGLE.get_or_init(|| reason);
     for (kind, id) in own.into_iter().filter(|(kind, _)| kind.mapped().is_empty()) {
         fs::write("/proc/self/setgroups", "deny")
@@ -168,54 +166,10 @@ fn user_name(uid: u32) -> Option<String> {
     }
 }
 
-/// A child that stays behind in the old namespace, where the set-uid programs that write maps still work.
-struct Mapper {
-    pid: Option<Pid>,
-    go: Option<io::PipeWriter>,
-    complaint: io::PipeReader,
-}
-
-impl Mapper {
-    fn start(commands: Vec<Command>) -> io::Result<Self> {
-        let ((mut wait, go), (complaint, mut complain)) = (io::pipe()?, io::pipe()?);
-        // SAFETY: there is one thread, so the child inherits no lock that another holds.
-        match unsafe { libc::fork() } {
-            ..0 => Err(io::Error::last_os_error()),
-            0 => {
-                drop(go);
-                if wait.read_exact(&mut [0]).is_ok()
-                    && let Err(reason) = commands.into_iter().try_for_each(run_map_command)
-                {
-                    // This fails only if the parent, who would read it, is gone.
-                    let _ = complain.write_all(reason.as_bytes());
-                }
-                // SAFETY: leaving at once keeps the parent's buffers and exit handlers from running twice.
-                unsafe { libc::_exit(0) }
-            }
-            pid => Ok(Self { pid: Pid::from_raw(pid), go: Some(go), complaint }),
-        }
-    }
-
-    fn run(mut self) -> Result<(), String> {
-        let mut complaint = String::new();
-        (self.go.take().map_or(Ok(()), |mut go| go.write_all(&[1])))
-            .and_then(|()| self.complaint.read_to_string(&mut complaint))
-            .map_err(|error| format!("newuidmap could not be started: {error}"))?;
-        if complaint.is_empty() { Ok(()) } else { Err(complaint) }
-    }
-}
-
-impl Drop for Mapper {
-    fn drop(&mut self) {
-        self.go = None;
-        // Only reaps it: what went wrong came through the pipe.
-        let _ = waitpid(self.pid, WaitOptions::empty());
-    }
-}
-
-fn run_map_command(mut command: Command) -> Result<(), String> {
+/// These set-uid programs work only outside the namespace.
+fn run_map_command(command: &Command) -> Result<(), String> {
     let program = command.get_program().to_string_lossy().into_owned();
-    match command.stdin(Stdio::null()).output() {
+    match outside::output(command, &[]) {
         Ok(output) if output.status.success() => Ok(()),
         Ok(output) => Err(format!(
             "{program} failed: {}",
