@@ -1,9 +1,13 @@
 //! Numbers and untrusted text as people read them. Every type honours `{:>10}` and the like.
 
+mod url;
+
 use std::borrow::Cow;
 use std::fmt;
 
 use unicode_truncate::UnicodeTruncateStr;
+
+pub use crate::url::{mask_urls, redact_url, redact_urls};
 
 /// A size in decimal units, to three digits: `999 B`, `2.70 MB`, `273 MB`.
 #[derive(Clone, Copy, Debug)]
