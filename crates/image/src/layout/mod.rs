@@ -13,9 +13,11 @@ mod export;
 mod files;
 mod format;
 mod read;
+mod sweep;
 mod write;
 
 pub use archive::{save_archive, write_archive};
 pub use export::Export;
 pub use read::Layout;
+pub use sweep::{BlobLock, sweep_layout};
 pub use write::{LayoutWriter, write_layout};
