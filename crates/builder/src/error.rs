@@ -2,7 +2,6 @@
 
 use overply_disk::DiskError;
 use overply_dockerfile::Span;
-use overply_image::Digest;
 use overply_plan::PlanError;
 use overply_store::StoreError;
 use overply_tree::{TreeError, TreePath};
@@ -32,8 +31,6 @@ pub enum BuildError {
     Unpack { name: String, source: StoreError },
     #[error("cannot use the shared cache: {0}")]
     CachedLayer(#[source] StoreError),
-    #[error("cannot read layer {} of the cache {cache}: {source}", layer.short())]
-    DamagedCache { cache: String, layer: Digest, source: std::io::Error },
     #[error("this step needs the {kind} {id:?}, which was not given")]
     Missing { kind: &'static str, id: String },
     #[error("this step requires the secret {id:?}, but the variable {variable} is not set")]
@@ -99,7 +96,6 @@ impl BuildError {
             Self::Missing { id, .. } => Some(format!("add --ssh {id}")),
             Self::Store(error) | Self::Unpack { source: error, .. } => error.hint().map(str::to_owned),
             Self::CachedLayer(error) => Some(error.hint().unwrap_or(WITHOUT_CACHE).into()),
-            Self::DamagedCache { .. } => Some(WITHOUT_CACHE.into()),
             Self::Images(error) => error.hint(),
             Self::Registry(error) => error.hint(),
             _ => None,

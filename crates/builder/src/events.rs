@@ -72,7 +72,7 @@ pub(crate) struct Reporter {
 
 /// Counts as failed unless it is finished.
 pub(crate) struct Task<'a> {
-    listener: &'a Listener,
+    listener: &'a (dyn Fn(Event<'_>) + Send + Sync),
     id: usize,
     started: Cell<Instant>,
     is_finished: bool,
@@ -94,7 +94,7 @@ impl Reporter {
     pub fn start(&self, place: Option<StepPlace<'_>>, text: &str) -> Task<'_> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.emit(Event::Started { id, place, text });
-        Task { listener: &self.listener, id, started: Instant::now().into(), is_finished: false }
+        Task { listener: &*self.listener, id, started: Instant::now().into(), is_finished: false }
     }
 
     /// Reports `work`, which is not an instruction.
@@ -105,6 +105,10 @@ impl Reporter {
 }
 
 impl Task<'_> {
+    pub fn unreported() -> Self {
+        Self { listener: &|_| (), id: 0, started: Instant::now().into(), is_finished: true }
+    }
+
     pub fn missed(&self, reason: &str) {
         (self.listener)(Event::CacheMiss { id: self.id, reason });
     }

@@ -38,11 +38,12 @@ pub(crate) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
+    /// Without a `place`, it reports nothing.
     pub fn start(
         build: &'a Build<'a>,
         stage: &'a Stage,
         step: &'a Step,
-        place: StepPlace<'_>,
+        place: Option<StepPlace<'_>>,
         state: &'a State,
         inputs: HashMap<Input, Files>,
         follows_a_miss: bool,
@@ -56,12 +57,17 @@ impl<'a> Job<'a> {
         let is_uncached = options.no_cache_stages.iter().any(|name| name.eq_ignore_ascii_case(&stage.name));
         Self {
             build,
-            task: build.services.reporter.start(Some(place), &step.text),
+            task: place.map_or_else(Task::unreported, |_| build.services.reporter.start(place, &step.text)),
             key: StepKey::new(state.id(), definition, !options.no_cache && !is_uncached),
             step,
             state,
             inputs,
-            place: CacheKey::place(&options.project, &stage.platform, &stage.name, place.number),
+            place: CacheKey::place(
+                &options.project,
+                &stage.platform,
+                &stage.name,
+                place.map_or(0, |place| place.number),
+            ),
             is_explained: follows_a_miss.into(),
             has_run: false.into(),
             context_changed: Arc::default(),
@@ -132,7 +138,7 @@ impl<'a> Job<'a> {
         LastBuild {
             parent: self.state.id(),
             base: self.state.steps.is_empty().then(base),
-            definition: self.key.definition.clone(),
+            definition: LastBuild::without_values(&self.key.definition),
             text: self.step.text.clone(),
         }
     }

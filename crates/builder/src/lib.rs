@@ -14,6 +14,7 @@ mod build;
 mod cache;
 mod container;
 mod copy;
+mod deferred;
 mod error;
 mod events;
 mod executor;

@@ -137,11 +137,25 @@ pub struct CacheExport {
     /// Otherwise only the steps whose layers are in the image.
     pub all_stages: bool,
     pub compression: Compression,
+    pub media_types: MediaTypes,
     /// A failure is only a warning.
     pub ignore_error: bool,
 }
 
 impl BuildOptions {
+    /// The context, with what a build argument says of it.
+    pub(crate) fn main_context(&self) -> ContextLocation {
+        let keep =
+            self.plan.build_args.get("BUILDKIT_CONTEXT_KEEP_GIT_DIR").map(|value| value.to_lowercase());
+        let mut context = self.context.clone();
+        match (&mut context, keep.as_deref()) {
+            (ContextLocation::Git(url), Some("1" | "t" | "true")) => url.keep_git_dir = true,
+            (ContextLocation::Git(url), Some("0" | "f" | "false")) => url.keep_git_dir = false,
+            _ => {}
+        }
+        context
+    }
+
     /// Without repeats. `None` leaves the choice to the plan.
     pub(crate) fn target_platforms(&self) -> Vec<Option<&Platform>> {
         let mut platforms = Vec::new();

@@ -1,5 +1,7 @@
 //! What every part of one build works with.
 
+use std::collections::BTreeMap;
+
 use overply_registry::Client;
 use overply_runtime::Cancel;
 use overply_store::Store;
@@ -12,6 +14,7 @@ pub(crate) struct Services {
     /// With this build's own lease and publish queue.
     pub store: Store,
     pub registry: Client,
+    pub secrets: BTreeMap<String, Vec<u8>>,
     pub cancel: Cancel,
     pub reporter: Reporter,
 }

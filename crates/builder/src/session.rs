@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use overply_dockerfile::Dockerfile;
+use overply_images::Images;
 use overply_plan::{Plan, PlanError};
 use overply_registry::Client;
 use overply_runtime::Cancel;
@@ -12,7 +13,7 @@ use crate::build::Build;
 use crate::cache::{Cache, StepLocks};
 use crate::events::Reporter;
 use crate::services::Services;
-use crate::shared_cache::{self, SharedCache};
+use crate::shared_cache::SharedCache;
 use crate::sources::{Files, Sources};
 use crate::{BuildOptions, Built, DockerfileSource, Event, Executor, Result, output, stages};
 
@@ -43,7 +44,9 @@ impl Session {
         let listener = Arc::new(listener);
         let reporter = Reporter::new(listener.clone());
         let registry = self.registry.with_progress(move |transfer| listener(Event::Transfer(transfer)));
-        let services = Arc::new(Services { store: self.store.fork()?, registry, cancel, reporter });
+        let (store, secrets) = (self.store.fork()?, options.secrets.clone());
+        let registry = Images::new(&store).remembering(&registry);
+        let services = Arc::new(Services { store, registry, secrets, cancel, reporter });
         let built = self.plan_and_build(&services, options).and_then(|built| {
             // The build's lease still protects what it used.
             options.cache_limit.map(|limit| services.store.collector().limit_cache(limit)).transpose()?;
@@ -61,23 +64,25 @@ impl Session {
                 .reporter
                 .warn(&format!("the secret {id:?} is empty, because the variable {name} is not set"), None);
         }
-        let context = Files::at(services, &options.context)?;
+        let (started, context) = (jiff::Timestamp::now(), Files::at(services, &options.main_context())?);
         let dockerfile = parse(services, &context, &options.dockerfile)?;
         let mut sources = Sources::new(services, context, options);
         let plans = sources.plan(&dockerfile)?;
-        let shared = SharedCache::import(services, &options.cache_from);
-        let failure = match self.build_plans(services, options, &plans, &sources, &shared) {
-            Err(failure) => failure,
-            built => return built,
+        let shared = SharedCache::import(services, options, &plans, started);
+        let (mut written, mut damaged) = (None, 0);
+        let built = loop {
+            let failure = match self.build_plans(services, options, &plans, &sources, &shared, &mut written) {
+                Ok(built) => break built,
+                Err(failure) => failure,
+            };
+            // A damaged layer is a miss in the next attempt.
+            damaged = Some(shared.find_damage(services)).filter(|now| *now > damaged).ok_or(failure)?;
         };
-        let damage = shared.damage(services).ok_or(failure)?;
-        if options.outputs.iter().any(output::is_stream) {
-            return Err(damage);
-        }
-        services.reporter.warn(&format!("{damage}; building without --cache-from"), None);
-        self.build_plans(services, options, &plans, &sources, &SharedCache::default())
+        shared.sweep(services, &options.cache_to);
+        Ok(built)
     }
 
+    /// `written` keeps a later attempt from writing the outputs again.
     fn build_plans(
         &self,
         services: &Arc<Services>,
@@ -85,6 +90,7 @@ impl Session {
         plans: &[Plan],
         sources: &Sources<'_>,
         shared: &SharedCache,
+        written: &mut Option<Built>,
     ) -> Result<Built> {
         let (cache, executor) = (Cache::new(services, shared, &self.locks), &*self.executor);
         let (emptied_mounts, originals) = Default::default();
@@ -94,10 +100,12 @@ impl Session {
         let closed = sources.close();
         let finished = finished?;
         closed?;
-        let (built, own_layers) = output::write(&build, &finished)?;
-        for destination in &options.cache_to {
-            shared_cache::export(services, destination, &finished, &own_layers)?;
-        }
+        let (built, own_layers) = match written.clone() {
+            Some(built) => (built, Vec::new()),
+            None => output::write(&build, &finished)?,
+        };
+        *written = Some(built.clone());
+        options.cache_to.iter().try_for_each(|to| shared.export(services, to, &finished, &own_layers))?;
         Ok(built)
     }
 }

@@ -1,14 +1,18 @@
 //! Running the stages of a plan side by side. A step waits only for the stages that it reads.
 
+use std::cell::Cell;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use overply_disk::OrDiskError;
 use overply_dockerfile::Span;
 use overply_plan::{Base, CopyOp, CopySource, Input, Op, Plan, Stage, Step};
+use overply_tree::Costs;
 use parking_lot::Mutex;
 
 use crate::build::Build;
+use crate::deferred::Deferred;
 use crate::job::Job;
 use crate::sources::{Files, Sources};
 use crate::state::{Finished, StageResult, State};
@@ -19,7 +23,9 @@ const STACK_BYTES: usize = 16 << 20;
 
 struct Stages<'a> {
     build: &'a Build<'a>,
+    plan: &'a Plan,
     sources: &'a Sources<'a>,
+    deferred: Deferred<'a>,
     /// The steps that have yet to read the context. After the last, its tree is freed.
     context_readers: &'a AtomicUsize,
     /// `None` once the stage has failed.
@@ -60,15 +66,17 @@ fn run_plan(
     context_readers: &AtomicUsize,
 ) -> Result<Finished> {
     let results = plan.stages.iter().map(|_| OnceLock::new()).collect();
-    let stages = Stages { build, sources, context_readers, results, failure: Mutex::default() };
+    let deferred = Deferred::find(build, plan, sources);
+    let stages =
+        Stages { build, plan, sources, deferred, context_readers, results, failure: Mutex::default() };
     // Stages are taken in order, and each needs only earlier ones, so no worker waits for one that has none.
     let next = AtomicUsize::new(0);
     let work = || {
         let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for index in indices.take_while(|&index| index < plan.stages.len()) {
-            stages.results[index].get_or_init(|| {
-                stages.run_stage(&plan.stages[index]).map_err(|error| stages.fail(error)).ok()
-            });
+            if !stages.deferred.contains(index) {
+                stages.run_once(index);
+            }
         }
     };
     std::thread::scope(|scope| {
@@ -82,9 +90,19 @@ fn run_plan(
     if let Some(error) = stages.failure.lock().take() {
         return Err(error);
     }
+    for (stage, _) in plan.stages.iter().zip(&stages.results).filter(|(_, slot)| slot.get().is_none()) {
+        stages.report_spared(stage);
+    }
+    let fingerprints = stages.deferred.found.into_inner();
     let results: Vec<_> = stages.results.into_iter().filter_map(|slot| slot.into_inner()?).collect();
     let (target, last) = results.last().zip(plan.stages.last()).ok_or(BuildError::Cancelled)?;
-    Ok(Finished { target: target.clone(), config: last.config.clone(), epoch: plan.epoch, stages: results })
+    Ok(Finished {
+        target: target.clone(),
+        config: last.config.clone(),
+        epoch: plan.epoch,
+        stages: results,
+        fingerprints,
+    })
 }
 
 /// Each running stage holds a mount, its threads and a container. Many wait for the network, not a core.
@@ -109,8 +127,32 @@ impl Stages<'_> {
         }
     }
 
+    fn run_once(&self, index: usize) -> &Option<Arc<StageResult>> {
+        self.results[index]
+            .get_or_init(|| self.run_stage(&self.plan.stages[index]).map_err(|error| self.fail(error)).ok())
+    }
+
     fn wait_for(&self, index: usize) -> Result<Arc<StageResult>> {
-        self.results[index].wait().clone().ok_or(BuildError::Cancelled)
+        let result =
+            if self.deferred.contains(index) { self.run_once(index) } else { self.results[index].wait() };
+        result.clone().ok_or(BuildError::Cancelled)
+    }
+
+    fn label(&self, stage: &Stage) -> String {
+        match self.build.options.target_platforms().len() {
+            1 => stage.name.clone(),
+            _ => format!("{} {}", stage.platform, stage.name),
+        }
+    }
+
+    /// A deferred stage that nothing has needed counts as cached.
+    fn report_spared(&self, stage: &Stage) {
+        let (label, steps) = (self.label(stage), stage.steps.iter().filter(|step| step.op != Op::Config));
+        let count = steps.clone().count();
+        for (number, step) in (1..).zip(steps) {
+            let place = StepPlace { stage: &label, number, count };
+            self.build.services.reporter.start(Some(place), &step.text).finish(true, Costs::default());
+        }
     }
 
     fn files(&self, input: Input) -> Result<Files> {
@@ -130,10 +172,7 @@ impl Stages<'_> {
         };
         let steps = || import.iter().chain(&stage.steps);
         let count = steps().filter(|step| step.op != Op::Config).count();
-        let label = match self.build.options.target_platforms().len() {
-            1 => stage.name.clone(),
-            _ => format!("{} {}", stage.platform, stage.name),
-        };
+        let label = self.label(stage);
         let mut place = StepPlace { stage: &label, number: 0, count };
         for step in steps() {
             let changes_files = step.op != Op::Config;
@@ -154,16 +193,34 @@ impl Stages<'_> {
         place: StepPlace<'_>,
         result: &mut StageResult,
     ) -> Result<()> {
-        let inputs = step.op.inputs().into_iter().map(|input| Ok((input, self.files(input)?)));
-        let inputs = inputs.collect::<Result<_>>()?;
+        if let Some((found, fingerprint)) = self.deferred.look_up(stage, step, result)? {
+            self.build.services.reporter.start(Some(place), &step.text).finish(true, found.execution.costs());
+            result.state.steps.push(found);
+            result.fingerprint = Some(fingerprint);
+            return Ok(());
+        }
+        let (mut inputs, mut stages_read) = (HashMap::new(), HashMap::new());
+        for input in step.op.inputs() {
+            inputs.insert(input, self.files(input)?);
+            if let Input::Stage(index) = input {
+                let read = self.wait_for(index)?;
+                stages_read.insert(read.state.id(), read.fingerprint());
+            }
+        }
         self.build.services.check_cancelled()?;
-        let job = Job::start(self.build, stage, step, place, &result.state, inputs, result.has_run);
-        let (finished, has_run) = job.finish(|job| match &step.op {
-            Op::Copy(op) => copy::perform(job, op),
-            Op::Run(op) => run::perform(job, op),
-            Op::Workdir { path, user } => workdir::perform(job, path, user),
-            Op::Config => workdir::perform(job, "/", ""),
+        let job = Job::start(self.build, stage, step, Some(place), &result.state, inputs, result.has_run);
+        let fingerprint = Cell::new(None);
+        let (finished, has_run) = job.finish(|job| {
+            let finished = match &step.op {
+                Op::Copy(op) => copy::perform(job, op),
+                Op::Run(op) => run::perform(job, op),
+                Op::Workdir { path, user } => workdir::perform(job, path, user),
+                Op::Config => workdir::perform(job, "/", ""),
+            }?;
+            fingerprint.set(Some(self.deferred.note(job, &finished, result.fingerprint(), &stages_read)));
+            Ok(finished)
         })?;
+        result.fingerprint = fingerprint.get();
         if reads_context(step) && self.context_readers.fetch_sub(1, Ordering::Relaxed) == 1 {
             self.sources.context().close()?;
         }

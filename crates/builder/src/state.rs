@@ -1,12 +1,14 @@
 //! A filesystem as a base and the steps on top of it. Its files are opened only when they are needed,
 //! so a build that finds everything in the cache touches none.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use overply_image::{Compression, Digest, ImageConfig};
 use overply_store::{Layer, Snapshot};
 
 use crate::base_image::BaseImage;
+use crate::key::CacheKey;
 use crate::reader::Reader;
 use crate::records::{Snapshots, StepRecord, StepResult};
 use crate::services::Services;
@@ -25,6 +27,16 @@ pub(crate) struct Finished {
     pub stages: Vec<Arc<StageResult>>,
     pub config: ImageConfig,
     pub epoch: Option<i64>,
+    pub fingerprints: Fingerprints,
+}
+
+/// What lets a later build defer stages: see [`crate::deferred`].
+#[derive(Default)]
+pub(crate) struct Fingerprints {
+    /// That of each stage after each of its steps.
+    pub all: BTreeSet<Digest>,
+    /// By execution, the key that names the stages that it read by their fingerprints.
+    pub keys: HashMap<Digest, CacheKey>,
 }
 
 #[derive(Clone, Default)]
@@ -34,6 +46,14 @@ pub(crate) struct StageResult {
     pub history: Vec<(String, bool)>,
     /// Whether a step ran, so that those after it cannot be cached.
     pub has_run: bool,
+    /// `None` before the first step.
+    pub fingerprint: Option<Digest>,
+}
+
+impl StageResult {
+    pub fn fingerprint(&self) -> Digest {
+        self.fingerprint.unwrap_or_else(|| self.state.id())
+    }
 }
 
 impl State {

@@ -7,6 +7,7 @@ mod archives;
 mod error;
 mod images;
 mod lookup;
+mod manifests;
 mod names;
 mod pull;
 mod push;

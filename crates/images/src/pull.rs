@@ -33,7 +33,7 @@ impl Images<'_> {
     /// Leaves the image in the store, unpacked, under its name and its digest.
     pub fn pull(&self, client: &Client, name: &Reference, platform: Option<&Platform>) -> Result<Pulled> {
         let wanted = platform.cloned().unwrap_or_else(Platform::host);
-        let Resolved { image, digest } = client.resolve(name, &wanted)?;
+        let Resolved { image, digest } = self.remembering(client).resolve(name, &wanted)?;
         let made_for = image.platform();
         let mut mismatch = (!wanted.matches(&made_for)).then(|| Error::NotMadeFor {
             name: name.familiar(),
@@ -53,7 +53,7 @@ impl Images<'_> {
 
     /// Finds a build's base, whose layers may never be needed. If the store has it, the name moves at once.
     pub fn resolve(&self, client: &Client, name: &Reference, platform: &Platform) -> Result<Remote> {
-        let Resolved { image, digest } = client.resolve(name, platform)?;
+        let Resolved { image, digest } = self.remembering(client).resolve(name, platform)?;
         if let Some(known) = self.store.images().get(image.id())? {
             self.name_pulled(&known, name, digest)?;
         }

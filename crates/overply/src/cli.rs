@@ -32,6 +32,11 @@ pub fn report_usage(error: &clap::Error) -> ExitCode {
     if let Some(refusal) = unknown.and_then(|flag| unsupported::refusal(command, &flag.to_string())) {
         return output::report(refusal.exit_code(code));
     }
+    let (text, public) = (error.to_string(), overply_text::redact_urls(&error.to_string()));
+    if error.use_stderr() && public != text {
+        output::status(format_args!("{}", public.trim_end()));
+        return ExitCode::from(code);
+    }
     // A reader that has seen enough is no failure.
     let _ = error.print();
     ExitCode::from(code)

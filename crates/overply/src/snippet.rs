@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use overply_dockerfile::Span;
-use overply_text::Printable;
+use overply_text::{Printable, mask_urls};
 
 #[derive(Clone, Default)]
 pub struct SourceFile {
@@ -74,7 +74,7 @@ impl SourceFile {
         let first = text[..start].rfind('\n').map_or(mark.min(start), |index| index + 1);
         let last = text[end..].find('\n').map_or(text.len(), |index| end + index + 1);
         // The renderer hides only the ASCII control characters. This stand-in is as long as the others.
-        let lines = text[first..last].replace(|c: char| c.is_control() && !c.is_ascii(), "¿");
+        let lines = mask_urls(&text[first..last]).replace(|c: char| c.is_control() && !c.is_ascii(), "¿");
         (lines, Span::new(start - first, end - first))
     }
 }

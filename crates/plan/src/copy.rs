@@ -3,6 +3,7 @@
 use overply_dockerfile::{
     self as syntax, CopyArgs, Error, Ignore, Instruction, Keyword, Span, Wildcard, Word, path,
 };
+use overply_text::redact_url;
 
 use crate::scope::Scope;
 use crate::{CopyOp, CopySource, GitUrl, Input};
@@ -40,7 +41,7 @@ pub(crate) fn lower(
             syntax::CopySource::Word(word) => {
                 let text = scope.word(word)?;
                 sources.push(flags.source(&text, word.span)?);
-                history.push(text);
+                history.push(if text.contains("://") { redact_url(&text) } else { text });
             }
             syntax::CopySource::Heredoc(heredoc) => {
                 let body = heredoc.content();
@@ -108,6 +109,9 @@ impl SourceFlags {
         let git = GitUrl::parse(text).map_err(|error| Error::new(span, error.to_string()))?;
         let address = text.strip_prefix("http://").or(text.strip_prefix("https://"));
         match (git, address) {
+            (None, None) if text.contains("://") && redact_url(text) != text => {
+                Err(Error::new(span, "a URL must start with http://, https://, git:// or ssh://"))
+            }
             (None, None) => self.local(text, span),
             _ if !self.is_add => Err(Error::new(span, "COPY cannot fetch a URL").with_hint("use ADD")),
             (Some(mut url), _) => {

@@ -64,7 +64,9 @@ impl GitUrl {
                 ("checksum" | "commit", value) => url.set_checksum(value)?,
                 ("keep-git-dir", value @ ("" | "true" | "false")) => url.keep_git_dir = value != "false",
                 ("submodules", value @ ("" | "true" | "false")) => url.submodules = value != "false",
-                _ => return Err(GitUrlError::Option(option.to_owned())),
+                ("keep-git-dir" | "submodules", _) => return Err(GitUrlError::Option(option.to_owned())),
+                // The value may be a token.
+                _ => return Err(GitUrlError::Option(key.to_owned())),
             }
         }
         Ok(Some(url))

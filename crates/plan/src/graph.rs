@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use overply_dockerfile::{self as syntax, Dockerfile, Error, Instruction, Span, parse_trigger};
 use overply_image::{ImageConfig, Platform};
 
+use crate::credentials::hide_arguments;
 use crate::lower::{Arguments, Lowering, Shared};
 use crate::names::{Names, Referent};
 use crate::scope::Expansion;
@@ -21,7 +22,8 @@ pub fn plan(
     let mut globals = args::globals(dockerfile, options, &expansion)?;
     let options = &args::with_context_time(options, &mut globals, resolver)?;
     let epoch = args::epoch(options, &globals)?;
-    let shared = Shared { options, expansion, globals, proxies: args::proxies(&options.build_args) };
+    let proxies = args::proxies(&options.build_args);
+    let shared = Shared { options, expansion, globals, proxies, assigned: Default::default() };
     let mut planner = Planner {
         dockerfile,
         shared: &shared,
@@ -45,6 +47,7 @@ pub fn plan(
     }
 
     let mut stages = planner.stages;
+    hide_arguments(&mut stages, &shared.assigned.borrow());
     if let Some(last) = stages.last_mut() {
         last.config.config.labels.extend(options.labels.clone());
         settle_platform(&mut last.config, options.target_platform.as_ref());

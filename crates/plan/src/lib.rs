@@ -7,6 +7,7 @@
 mod args;
 mod checks;
 mod copy;
+mod credentials;
 mod environment;
 mod expose;
 mod git;

@@ -1,5 +1,8 @@
 //! What the instructions of one stage read and change.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use overply_dockerfile::{CommandLine, Error, Span, Variables, path};
 use overply_image::ImageConfig;
 
@@ -15,6 +18,8 @@ pub(crate) struct Shared<'a> {
     pub expansion: Expansion,
     pub globals: Environment,
     pub proxies: Environment,
+    /// The name and the value of each ARG that the history shows.
+    pub assigned: RefCell<BTreeSet<(String, String)>>,
 }
 
 /// What a stage passes on to the stages derived from it, besides its configuration.

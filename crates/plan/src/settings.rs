@@ -26,6 +26,7 @@ impl Lowering<'_> {
             if let Some(value) = value {
                 self.shared.expansion.charge(name.span, [&value])?;
                 history.extend(["=", &value]);
+                self.shared.assigned.borrow_mut().insert((name.text.clone(), value.clone()));
                 self.arguments.variables.set(&name.text, &value);
             }
         }

@@ -74,5 +74,5 @@ fn summary(instruction: &Instruction) -> String {
         let first = lines.next().unwrap_or_default();
         text.extend([" (", first, if lines.next().is_some() { "...)" } else { ")" }]);
     }
-    text
+    if let Command::Add(_) = instruction.command { overply_text::redact_urls(&text) } else { text }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use overply_image::{Descriptor, Digest, Reference};
 use parking_lot::Mutex;
 
-use crate::auth::FindCredentials;
+use crate::auth::saved_credentials;
 use crate::credentials::{self, Credentials, SavedIn};
 use crate::endpoint::Endpoint;
 use crate::error::Result;
@@ -14,11 +14,18 @@ use crate::http::Request;
 use crate::progress::{Progress, Transfer};
 use crate::settings::{Mirror, Settings, registry_name};
 
+/// Keeps manifests and indexes, so that a client fetches each of them once.
+pub trait ManifestCache: Send + Sync {
+    fn get(&self, digest: Digest) -> Option<Vec<u8>>;
+    fn put(&self, manifest: &[u8]);
+}
+
 /// Talks to any number of registries. Making one does no I/O; clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) settings: Arc<Settings>,
     pub(crate) progress: Progress,
+    pub(crate) manifests: Option<Arc<dyn ManifestCache>>,
     endpoints: Arc<Mutex<HashMap<String, Arc<Endpoint>>>>,
     /// The repositories in which each blob has been seen.
     origins: Arc<Mutex<HashMap<Digest, Vec<Reference>>>>,
@@ -27,7 +34,7 @@ pub struct Client {
 impl Client {
     pub fn new(settings: Settings) -> Self {
         let (progress, endpoints, origins) = Default::default();
-        Self { settings: Arc::new(settings), progress, endpoints, origins }
+        Self { settings: Arc::new(settings), progress, manifests: None, endpoints, origins }
     }
 
     pub fn from_env() -> Result<Self> {
@@ -41,6 +48,10 @@ impl Client {
     /// A clone that tells `callback` about its pushes and about the layers of the images it resolves.
     pub fn with_progress(&self, callback: impl Fn(Transfer) + Send + Sync + 'static) -> Self {
         Self { progress: Progress(Some(Arc::new(callback))), ..self.clone() }
+    }
+
+    pub fn with_manifest_cache(&self, cache: impl ManifestCache + 'static) -> Self {
+        Self { manifests: Some(Arc::new(cache)), ..self.clone() }
     }
 
     /// Notes that `reference`'s repository probably holds `blobs`, so that a push to the same registry
@@ -92,12 +103,13 @@ impl Client {
     pub(crate) fn registry(&self, registry: &str) -> Result<Arc<Endpoint>> {
         let name = registry_name(registry);
         self.endpoint(name.clone(), || {
-            Endpoint::registry(&self.settings, &name, self.saved_credentials(&name))
+            Endpoint::registry(&self.settings, &name, saved_credentials(&self.settings, &name))
         })
     }
 
     pub(crate) fn mirror(&self, mirror: &Mirror) -> Result<Arc<Endpoint>> {
-        let make = || Endpoint::mirror(&self.settings, mirror, self.saved_credentials(&mirror.name));
+        let make =
+            || Endpoint::mirror(&self.settings, mirror, saved_credentials(&self.settings, &mirror.name));
         self.endpoint(mirror.url.origin().ascii_serialization(), make)
     }
 
@@ -107,10 +119,5 @@ impl Client {
             return Ok(endpoint.clone());
         }
         Ok(endpoints.entry(key).or_insert(Arc::new(make()?)).clone())
-    }
-
-    fn saved_credentials(&self, name: &str) -> FindCredentials {
-        let (settings, name) = (self.settings.clone(), name.to_owned());
-        Box::new(move || credentials::find(&settings, &name))
     }
 }

@@ -1,16 +1,18 @@
 //! Downloading a URL, for ADD and for remote contexts.
 
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::time::SystemTime;
 
+use flate2::read::MultiGzDecoder;
 use overply_image::{Digest, Hasher};
+use overply_text::redact_url;
 use ring::digest::{Context, SHA384, SHA512};
 
 use crate::client::Client;
 use crate::error::{Error, Result, quote_foreign};
 use crate::http::{Http, Request, Response, ResumingBody, Trust, basic_authorization};
 use crate::settings::registry_name;
-use crate::url::{Url, redact};
+use crate::url::Url;
 
 /// What a download turned out to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ impl Client {
         checksum: Option<&str>,
         sink: &mut dyn Write,
     ) -> Result<Option<Download>> {
-        let (address, url) = (registry_name(&redact(url)), Url::parse(url)?);
+        let (address, url) = (registry_name(&redact_url(url)), Url::parse(url)?);
         let mut wide_hasher = checksum.and_then(wide_hasher);
         let trust = Trust::from_certs_dirs(&self.settings.certs_dirs, &address)?;
         let http = Http::new(self.settings.clone(), trust, true);
@@ -48,20 +50,30 @@ impl Client {
         })?;
         let Some(first) = first else { return Ok(None) };
 
-        let (etag, modified) = version(&first);
+        let (etag, modified, is_gzip) = version(&first);
         let size = first.header("content-length").and_then(|text| text.parse().ok());
         let resume = |range: Option<String>| {
             let response = get(range.map(|range| ("range", range)))?.success()?;
             // Two halves of different files must never be joined.
             let recognisable = etag.is_some() || modified.is_some() || checksum.is_some();
-            if recognisable && version(&response) == (etag.clone(), modified) {
+            if recognisable && version(&response) == (etag.clone(), modified, is_gzip) {
                 return Ok(response);
             }
             Err(response.bad("the download broke off, and the file may have changed since"))
         };
-        let mut body = ResumingBody::new(first, size, http.retry(), resume);
+        let mut body: Box<dyn Read> = Box::new(ResumingBody::new(first, size, http.retry(), resume));
+        // Object stores send this encoding whatever was asked. BuildKit undoes it, and no other.
+        if is_gzip && size != Some(0) {
+            body = Box::new(MultiGzDecoder::new(body));
+        }
+        let unreadable = |error: io::Error| {
+            error.downcast().unwrap_or_else(|error| Error::BadAnswer {
+                url: url.to_string(),
+                problem: format!("its Content-Encoding is gzip, but: {error}"),
+            })
+        };
         let (mut hasher, mut buffer) = (Hasher::new(), vec![0; 128 << 10]);
-        while let count @ 1.. = body.read(&mut buffer)? {
+        while let count @ 1.. = body.read(&mut buffer).map_err(unreadable)? {
             hasher.update(&buffer[..count]);
             wide_hasher.iter_mut().for_each(|(_, wide)| wide.update(&buffer[..count]));
             sink.write_all(&buffer[..count]).map_err(|cause| Error::Sink { url: url.to_string(), cause })?;
@@ -74,7 +86,7 @@ impl Client {
         if let Some(expected) = checksum.filter(|expected| !expected.eq_ignore_ascii_case(&actual)) {
             return Err(Error::Mismatch { what: url.to_string(), expected: quote_foreign(expected), actual });
         }
-        Ok(Some(Download { digest, size: hasher.size(), etag, modified }))
+        Ok(Some(Download { digest, size: hasher.size(), etag: etag.clone(), modified }))
     }
 }
 
@@ -85,6 +97,8 @@ fn wide_hasher(checksum: &str) -> Option<(&'static str, Context)> {
     Some((name, Context::new(algorithm)))
 }
 
-fn version(response: &Response) -> (Option<String>, Option<SystemTime>) {
-    (response.header("etag").map(str::to_owned), response.date("last-modified"))
+/// The ETag, the time of change, and whether the body is gzip-encoded.
+fn version(response: &Response) -> (Option<String>, Option<SystemTime>, bool) {
+    let is_gzip = response.header("content-encoding").is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
+    (response.header("etag").map(str::to_owned), response.date("last-modified"), is_gzip)
 }

@@ -1,15 +1,15 @@
 //! One registry or mirror: finding its scheme, and sending it authenticated requests.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::auth::{Authenticator, Challenge, FindCredentials};
+use crate::auth::{Authenticator, Challenge, FindCredentials, saved_credentials};
 use crate::error::{Error, Result, quote_foreign};
 use crate::hosts::is_loopback;
-use crate::http::{Http, Request, Response, Trust};
-use crate::settings::{DOCKER_HUB, Mirror, Settings};
+use crate::http::{Http, Request, Response, Trust, follow_redirects};
+use crate::settings::{DOCKER_HUB, Mirror, Settings, registry_name};
 use crate::url::Url;
 
 const MAX_WARNINGS: usize = 16;
@@ -23,6 +23,16 @@ pub(crate) struct Endpoint {
     api: Mutex<Option<Url>>,
     authenticator: Mutex<Authenticator>,
     warnings: Mutex<BTreeSet<String>>,
+    settings: Arc<Settings>,
+    others: Mutex<HashMap<OriginAndScopes, Arc<Other>>>,
+}
+
+type OriginAndScopes = (url::Origin, Vec<String>);
+
+/// A server that some requests are sent on to, with the scopes that it wants in place of theirs.
+struct Other {
+    endpoint: Endpoint,
+    scopes: Vec<String>,
 }
 
 impl Endpoint {
@@ -66,6 +76,8 @@ impl Endpoint {
             api: Mutex::default(),
             authenticator: Mutex::new(Authenticator::new(credentials)),
             warnings: Mutex::default(),
+            settings: settings.clone(),
+            others: Mutex::default(),
         })
     }
 
@@ -85,7 +97,12 @@ impl Endpoint {
                 // What a TLS port says to plain HTTP.
                 Ok(response) if response.status() == 400 && !url.is_https() => response.into_error(),
                 Ok(response) => {
-                    self.note_challenge(url, &response, &[], None);
+                    // A challenge from a host that we were redirected to could lead our credentials anywhere.
+                    if let Some(challenge) =
+                        challenge_of(&response).filter(|_| response.url.origin() == url.origin())
+                    {
+                        self.authenticator().challenged(challenge, &[], None);
+                    }
                     response.discard();
                     return Ok(api.insert(url.clone()).clone());
                 }
@@ -99,28 +116,75 @@ impl Endpoint {
         Err(failure.unwrap_or(Error::Unreachable { url: self.name.clone(), cause: "no address".into() }))
     }
 
-    /// Sends `request` with credentials if it is for this server, and again if they are challenged.
+    /// Sends `request` and follows its redirects. A server that asks gets its own credentials, and no other's.
     /// A refusal is an error that names `what`; any other status is a success.
     pub(crate) fn send(&self, request: &Request, scopes: &[String], what: &str) -> Result<Response> {
-        let api = self.api()?;
+        let home = self.api()?.origin();
+        follow_redirects(request, |hop| {
+            if hop.url.origin() == home {
+                self.exchange(hop, scopes, what)
+            } else {
+                self.exchange_elsewhere(hop, scopes, what)
+            }
+        })
+    }
+
+    /// A host that we were sent to is taken for plain storage until it sends a challenge.
+    fn exchange_elsewhere(&self, request: &Request, scopes: &[String], what: &str) -> Result<Response> {
+        let key = (request.url.origin(), scopes.to_vec());
+        let known = self.others.lock().get(&key).cloned();
+        if let Some(other) = known {
+            return other.endpoint.exchange(request, &other.scopes, what);
+        }
+        let response = self.http.exchange(request, None)?;
+        let Some(challenge) = challenge_of(&response) else { return Ok(response) };
+        response.discard();
+        let scopes = match &challenge {
+            Challenge::Bearer { scope: Some(scope), .. } => scope.split(' ').map(str::to_owned).collect(),
+            _ => scopes.to_vec(),
+        };
+        // It is trusted by its own settings: an insecure registry must not expose another's password.
+        let (settings, name) = (&self.settings, registry_name(&request.url.to_string()));
+        let insecure = settings.is_insecure(&request.url);
+        let endpoint = Self::new(settings, &name, Vec::new(), insecure, saved_credentials(settings, &name))?;
+        endpoint.authenticator().challenged(challenge, &scopes, None);
+        let other = Arc::new(Other { endpoint, scopes });
+        self.others.lock().insert(key, other.clone());
+        other.endpoint.exchange(request, &other.scopes, what)
+    }
+
+    /// One request to this server, sent again if a refusal leads to other credentials.
+    fn exchange(&self, request: &Request, scopes: &[String], what: &str) -> Result<Response> {
+        let renewals = self.authenticator().renewals();
+        match self.answer_challenge(request, scopes, what) {
+            Err(Error::Denied { .. }) if self.authenticator().renew_credentials(renewals)? => {
+                tracing::debug!("{} refused its credentials; trying the new ones", self.name);
+                self.answer_challenge(request, scopes, what)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn answer_challenge(&self, request: &Request, scopes: &[String], what: &str) -> Result<Response> {
         let denied = |message| Error::Denied { registry: self.name.clone(), what: what.into(), message };
         let authorize = || match self.authenticator().authorization(&self.http, scopes) {
             Err(Error::Status { status: 400 | 401 | 403, message, .. }) => Err(denied(message)),
             other => other,
         };
-        let sent = if request.url.origin() == api.origin() { authorize()? } else { None };
-        let mut response = self.http.send(request, sent.as_deref())?;
-        if self.note_challenge(&api, &response, scopes, sent.as_deref())
-            && request.url.origin() == api.origin()
-            && let Some(renewed) = authorize()?
-            && (Some(&renewed) != sent.as_ref() || renewed.starts_with("Bearer "))
-        {
-            response.discard();
-            response = self.http.send(request, Some(&renewed))?;
+        let sent = authorize()?;
+        let mut response = self.http.exchange(request, sent.as_deref())?;
+        if let Some(challenge) = challenge_of(&response) {
+            self.authenticator().challenged(challenge, scopes, sent.as_deref());
+            if let Some(renewed) = authorize()?
+                && (Some(&renewed) != sent.as_ref() || renewed.starts_with("Bearer "))
+            {
+                response.discard();
+                response = self.http.exchange(request, Some(&renewed))?;
+            }
         }
         self.note_warnings(&response);
         match response.status() {
-            401 | 403 if response.url.origin() == api.origin() => Err(denied(response.message())),
+            401 | 403 => Err(denied(response.message())),
             _ => Ok(response),
         }
     }
@@ -139,20 +203,8 @@ impl Endpoint {
             }
         }
     }
+}
 
-    /// A challenge from a host that we were redirected to could lead our credentials anywhere.
-    fn note_challenge(
-        &self,
-        api: &Url,
-        response: &Response,
-        scopes: &[String],
-        rejected: Option<&str>,
-    ) -> bool {
-        if response.status() != 401 || response.url.origin() != api.origin() {
-            return false;
-        }
-        let Some(challenge) = Challenge::choose(response.headers("www-authenticate")) else { return false };
-        self.authenticator().challenged(challenge, scopes, rejected);
-        true
-    }
+fn challenge_of(response: &Response) -> Option<Challenge> {
+    Challenge::choose(response.headers("www-authenticate")).filter(|_| response.status() == 401)
 }

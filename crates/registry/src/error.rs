@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use overply_text::Printable;
+use overply_text::{Printable, shortened};
 
 /// The result of everything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -22,6 +22,8 @@ pub enum Error {
     InvalidUrl { url: String, problem: &'static str },
     #[error("cannot reach {url}: {cause}")]
     Unreachable { url: String, cause: String },
+    #[error("cannot reach {url}: {cause}")]
+    UnknownHost { url: String, cause: String },
     #[error("the transfer with {url} broke off: {cause}")]
     Interrupted { url: String, cause: String },
     #[error("no trusted TLS connection to {url}: {cause}")]
@@ -35,8 +37,8 @@ pub enum Error {
     /// The registry wants other credentials; many also answer so for a repository that does not exist.
     #[error("access to {what} was denied{}", after_colon(message))]
     Denied { registry: String, what: String, message: String },
-    #[error("{reference} was not found in the registry")]
-    NotFound { reference: String },
+    #[error("{reference} was not found in the registry{}", after_colon(message))]
+    NotFound { reference: String, message: String },
     #[error("{what} has the wrong content: expected {expected}, got {actual}")]
     Mismatch { what: String, expected: String, actual: String },
     #[error("{reference}: {problem}")]
@@ -63,7 +65,7 @@ impl Error {
     pub(crate) fn is_transient(&self) -> bool {
         matches!(
             self,
-            Self::Interrupted { .. } | Self::Status { status: 408 | 429 | 500 | 502 | 503 | 504, .. }
+            Self::Interrupted { .. } | Self::UnknownHost { .. } | Self::Status { status: 408 | 429 | 500 | 502..=504 | 520..=524, .. }
         )
     }
 
@@ -93,7 +95,7 @@ fn after_colon(message: &str) -> String {
 
 /// Turns text from another program into one short line that is safe for a terminal.
 pub(crate) fn quote_foreign(text: &str) -> String {
-    const MAX_CHARS: usize = 600;
+    const MAX_COLUMNS: usize = 600;
     let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    Printable(&words.chars().take(MAX_CHARS).collect::<String>()).to_string()
+    Printable(&shortened(&words, MAX_COLUMNS)).to_string()
 }

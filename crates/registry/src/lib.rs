@@ -20,13 +20,12 @@ mod settings;
 mod tags;
 mod url;
 
-pub use client::Client;
+pub use client::{Client, ManifestCache};
 pub use credentials::SavedIn;
 pub use daemon::Daemon;
 pub use download::Download;
 pub use error::{Error, Result};
-pub use git::GitSource;
+pub use git::{GitSecret, GitSource};
 pub use progress::{Transfer, TransferState};
 pub use pull::{Fetched, Resolved};
 pub use settings::{Settings, registry_name};
-pub use url::redact;

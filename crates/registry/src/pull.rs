@@ -1,6 +1,6 @@
 //! Reading manifests and blobs, from a registry's mirrors first.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor};
 use std::sync::Arc;
 
 use overply_image::{
@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::http::{Request, Response, ResumingBody};
 use crate::progress::TransferState;
 use crate::settings::Mirror;
+use crate::url::Url;
 
 /// An image whose layers are fetched only when they are opened. `Image::open_layer` verifies them.
 #[derive(Clone, Debug)]
@@ -42,7 +43,11 @@ impl Client {
     pub fn fetch(&self, reference: &Reference) -> Result<Fetched> {
         let mut repository = self.repository(reference)?;
         let (failed, bytes) = repository.first_success(|place| {
-            place.manifest(&reference.tag_or_digest(), reference.digest(), reference)
+            // Registries count each GET of a manifest against a quota, but no HEAD.
+            let current = if self.manifests.is_some() { place.current_digest(reference)? } else { None };
+            self.cached_manifest(current, || {
+                place.manifest(&reference.tag_or_digest(), reference.digest(), reference)
+            })
         })?;
         repository.mirrors.drain(..failed);
         Ok(Fetched { bytes, source: Arc::new(repository) })
@@ -51,6 +56,18 @@ impl Client {
     /// The blobs of `reference`'s repository. No request is made before one is opened.
     pub fn blobs(&self, reference: &Reference) -> Result<Arc<dyn BlobSource>> {
         Ok(Arc::new(self.repository(reference)?))
+    }
+
+    fn cached_manifest(
+        &self,
+        digest: Option<Digest>,
+        get: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        let Some(cache) = &self.manifests else { return get() };
+        match digest.and_then(|digest| cache.get(digest).filter(|bytes| Digest::of(bytes) == digest)) {
+            Some(bytes) => Ok(bytes),
+            None => get().inspect(|bytes| cache.put(bytes)),
+        }
     }
 
     fn repository(&self, reference: &Reference) -> Result<Repository> {
@@ -96,8 +113,9 @@ impl Repository {
     fn open_blob(&self, blob: &Descriptor) -> Result<BlobReader> {
         let (digest, reference) = (blob.digest, self.reference.with_digest(blob.digest));
         if media_type::DOCUMENTS.contains(&blob.media_type.as_str()) {
-            let (_, bytes) =
-                self.first_success(|p| p.manifest(&digest.to_string(), Some(digest), &reference))?;
+            let bytes = self.client.cached_manifest(Some(digest), || {
+                Ok(self.first_success(|p| p.manifest(&digest.to_string(), Some(digest), &reference))?.1)
+            })?;
             return Ok(Box::new(Cursor::new(bytes)));
         }
         let (_, (place, first)) =
@@ -106,7 +124,7 @@ impl Repository {
         let body = ResumingBody::new(first, Some(blob.size), retry, move |range| {
             place.blob(digest, range, &reference)
         });
-        Ok(Box::new(self.client.progress.meter(blob, Body(body), Some(TransferState::Downloaded))))
+        Ok(Box::new(self.client.progress.meter(blob, body, Some(TransferState::Downloaded))))
     }
 }
 
@@ -129,27 +147,37 @@ struct Place {
 }
 
 impl Place {
-    fn get(&self, tail: &str, header: Option<(&'static str, String)>, what: &Reference) -> Result<Response> {
-        let mut url = self.endpoint.api()?.at(&format!("/v2/{}/{tail}", self.path));
-        if let Some(registry) = &self.mirror_of {
-            url = url.with_parameter("ns", registry);
-        }
-        let request = Request::get(url).optional_header(header);
+    fn url(&self, tail: &str) -> Result<Url> {
+        let url = self.endpoint.api()?.at(&format!("/v2/{}/{tail}", self.path));
+        Ok(self.mirror_of.iter().fold(url, |url, registry| url.with_parameter("ns", registry)))
+    }
+
+    fn send(&self, request: &Request, what: &Reference) -> Result<Response> {
         let scope = format!("repository:{}:pull", self.path);
-        match self.endpoint.send(&request, &[scope], &what.familiar_name())? {
-            response if response.status() == 404 => Err(Error::NotFound { reference: what.familiar() }),
+        match self.endpoint.send(request, &[scope], &what.familiar_name())? {
+            response if response.status() == 404 => Err(response.not_found(what.familiar())),
             response => response.success(),
         }
     }
 
+    /// What `reference` points at, if a HEAD tells. A refusal is left to the GET, whose body explains it.
+    fn current_digest(&self, reference: &Reference) -> Result<Option<Digest>> {
+        let request = Request::head(self.url(&format!("manifests/{}", reference.tag_or_digest()))?);
+        match self.send(&request.header("accept", media_type::DOCUMENTS.join(", ")), reference) {
+            Ok(response) => Ok(reference.digest().or(response.content_digest())),
+            Err(Error::Status { .. } | Error::Denied { .. } | Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     fn manifest(&self, name: &str, expected: Option<Digest>, what: &Reference) -> Result<Vec<u8>> {
-        let accept = ("accept", media_type::DOCUMENTS.join(", "));
-        let mut response = self.get(&format!("manifests/{name}"), Some(accept), what)?;
+        let request = Request::get(self.url(&format!("manifests/{name}"))?);
+        let mut response = self.send(&request.header("accept", media_type::DOCUMENTS.join(", ")), what)?;
         let bytes = response.bytes(limits::MANIFEST_BYTES)?;
         Document::parse(&bytes).map_err(unusable(what))?;
         check_content_type(&response, &bytes)?;
         let actual = Digest::of(&bytes);
-        match expected.or_else(|| response.header("docker-content-digest")?.parse().ok()) {
+        match expected.or(response.content_digest()) {
             Some(expected) if expected != actual => Err(Error::Mismatch {
                 what: what.familiar(),
                 expected: expected.to_string(),
@@ -160,7 +188,8 @@ impl Place {
     }
 
     fn blob(&self, digest: Digest, range: Option<String>, what: &Reference) -> Result<Response> {
-        self.get(&format!("blobs/{digest}"), range.map(|range| ("range", range)), what)
+        let request = Request::get(self.url(&format!("blobs/{digest}"))?);
+        self.send(&request.optional_header(range.map(|range| ("range", range))), what)
     }
 }
 
@@ -176,13 +205,5 @@ fn check_content_type(response: &Response, document: &[u8]) -> Result<()> {
             Err(response.bad(format!("it is sent as {sent}, and calls itself {stated:?}")))
         }
         _ => Ok(()),
-    }
-}
-
-struct Body<F>(ResumingBody<F>);
-
-impl<F: FnMut(Option<String>) -> Result<Response>> Read for Body<F> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(io::Error::other)
     }
 }

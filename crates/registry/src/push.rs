@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Duration;
 
-use overply_image::{BlobSource, Descriptor, Digest, Document, Image, Index, MemoryBlobs, Reference};
+use overply_image::{BlobSource, Descriptor, Document, Image, Index, MemoryBlobs, Reference};
 use parking_lot::Mutex;
 
 use crate::client::Client;
@@ -13,6 +14,10 @@ use crate::error::{Error, Result};
 use crate::http::{Body, Request, Response};
 use crate::progress::TransferState;
 use crate::url::Url;
+
+/// Before it answers a blob's last byte, a registry may hash the blob and copy it within its storage.
+const COMMIT_TIMEOUTS: u32 = 15;
+const COMMIT_BYTES_PER_SECOND: u64 = 10_000_000;
 
 impl Client {
     /// Pushes one image and returns its manifest's descriptor.
@@ -69,7 +74,14 @@ impl Client {
                 }
             }
         };
-        std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
+        std::thread::scope(|scope| {
+            for _ in 1..workers {
+                if let Err(error) = std::thread::Builder::new().spawn_scoped(scope, work) {
+                    tracing::debug!("fewer uploads run at once: {error}");
+                }
+            }
+            work();
+        });
         state.into_inner().1
     }
 
@@ -155,15 +167,17 @@ impl Target<'_> {
             let reader = source.open(blob).map_err(Error::Source)?;
             Ok(Box::new(self.client.progress.meter(blob, reader.take(blob.size), None)))
         };
-        let request = Request::put(url, Body::Stream { size: Some(blob.size), open: &open });
+        let patience = self.client.settings.timeout * COMMIT_TIMEOUTS
+            + Duration::from_secs(blob.size / COMMIT_BYTES_PER_SECOND);
+        let request =
+            Request::put(url, Body::Stream { size: Some(blob.size), open: &open }).patience(patience);
         self.store(&request.header("content-type", "application/octet-stream"), blob)
     }
 
     /// Sends the request that completes a blob or a manifest, which the registry must keep as it is.
     fn store(&self, request: &Request, sent: &Descriptor) -> Result<()> {
         let response = self.send(request, None)?.success()?;
-        let kept = response.header("docker-content-digest").and_then(|text| text.parse::<Digest>().ok());
-        if let Some(kept) = kept.filter(|kept| *kept != sent.digest) {
+        if let Some(kept) = response.content_digest().filter(|kept| *kept != sent.digest) {
             return Err(response.bad(format!("it has stored {} as {kept}", sent.digest)));
         }
         response.discard();

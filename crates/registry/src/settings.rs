@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use overply_text::redact_url;
+
 use crate::error::{Error, Result};
 use crate::hosts::{HostList, is_loopback};
-use crate::url::{Url, redact};
+use crate::url::Url;
 
 pub(crate) const DOCKER_HUB: &str = "docker.io";
 
@@ -122,7 +124,7 @@ fn parse_mirrors(list: &str) -> Result<Vec<Mirror>> {
             name: "OVERPLY_REGISTRY_MIRRORS".into(),
             problem: error.to_string(),
         })?;
-        Ok(Mirror { of: registry_name(registry), name: registry_name(&redact(&address)), url })
+        Ok(Mirror { of: registry_name(registry), name: registry_name(&redact_url(&address)), url })
     };
     list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(parse).collect()
 }

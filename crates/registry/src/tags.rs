@@ -28,9 +28,7 @@ impl Client {
         for _ in 0..MAX_PAGES {
             let (page, next) = endpoint.http.retry().run(|| {
                 let mut response = match endpoint.send(&Request::get(url.clone()), &scopes, &name)? {
-                    missing if missing.status() == 404 => {
-                        return Err(Error::NotFound { reference: name.clone() });
-                    }
+                    missing if missing.status() == 404 => return Err(missing.not_found(name.clone())),
                     response => response.success()?,
                 };
                 let next = response.headers("link").find_map(next_link).map(|link| response.url.join(link));

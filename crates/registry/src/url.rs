@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use overply_text::redact_url;
 use percent_encoding::percent_decode_str;
 use url::{Origin, ParseError, Position};
 
@@ -27,7 +28,7 @@ impl Url {
             Ok(_) | Err(ParseError::RelativeUrlWithoutBase) => "it must start with http:// or https://",
             Err(_) => "its host or port is malformed",
         };
-        Err(Error::InvalidUrl { url: redact(text), problem })
+        Err(Error::InvalidUrl { url: redact_url(text), problem })
     }
 
     /// Another path on the same server.
@@ -80,14 +81,6 @@ impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://{}", self.0.scheme(), &self.0[Position::BeforeHost..Position::AfterPath])
     }
-}
-
-/// `url` without its user, password and query, for showing it. It must also serve text that no parser takes.
-pub fn redact(url: &str) -> String {
-    let url = url.split('?').next().unwrap_or_default();
-    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
-    let authority = rest.split('/').next().unwrap_or_default();
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
 }
 
 #[cfg(test)]

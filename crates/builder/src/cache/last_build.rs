@@ -29,6 +29,19 @@ impl Record for LastBuild {
 }
 
 impl LastBuild {
+    /// `definition` with a digest in place of each variable's value, which may be a password.
+    pub fn without_values(definition: &Value) -> Value {
+        let mut definition = definition.clone();
+        for assignment in
+            definition.pointer_mut("/run/env").and_then(Value::as_array_mut).into_iter().flatten()
+        {
+            if let Some((name, value)) = assignment.as_str().and_then(|text| text.split_once('=')) {
+                *assignment = format!("{name}={}", Digest::of(value.as_bytes()).short()).into();
+            }
+        }
+        definition
+    }
+
     pub fn save(&self, store: &Store, place: CacheKey) -> Result<()> {
         let key = place.to_string();
         if store.records().get::<Self>(&key)?.as_ref() != Some(self) {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use overply_disk::OrDiskError;
 use overply_dockerfile::Ignore;
+use overply_image::Digest;
 use overply_plan::{CopyOp, CopySource};
 use overply_store::{Snapshot, StagingFile};
 use overply_tree::{Costs, Entry, Kind, Meta, Node, Timestamp, Tree, TreePath};
@@ -27,16 +28,8 @@ use crate::sources::{DOWNLOAD, Fetched, Files};
 use crate::{Result, owner};
 
 pub(crate) fn perform(job: &Job<'_>, op: &CopyOp) -> Result<Arc<StepResult>> {
-    let (services, cache, files) = (job.build.services, &job.build.cache, job.input(op.from));
-    let fetch = |source: &CopySource| match source {
-        CopySource::Url { url, checksum, .. } => Some(Fetched::url(services, url, checksum.as_deref())),
-        CopySource::Git(url) => Some(Fetched::git(services, url)),
-        _ => None,
-    };
-    let fetched = job.task.aside(|| op.sources.iter().filter_map(fetch).collect::<Result<Vec<_>>>())?;
-    let origins: Option<Vec<_>> =
-        fetched.iter().map(|fetched| Some(fetched.id)).chain([files.id()]).collect();
-    let by_origin = origins.map(|origins| job.key.reading(&origins));
+    let (cache, files, fetched) = (&job.build.cache, job.input(op.from), fetch(job, op)?);
+    let by_origin = origins(&files, &fetched).map(|origins| job.key.reading(&origins));
     if let Some(found) = cache.find(&job.key, by_origin.as_slice())? {
         return Ok(found);
     }
@@ -53,6 +46,27 @@ pub(crate) fn perform(job: &Job<'_>, op: &CopyOp) -> Result<Arc<StepResult>> {
     let before = job.parent()?;
     let (after, costs) = snapshot(job, op, &selection, &before, previous.as_ref())?;
     cache.save(&keys(selection.digest()?), &before, &after, costs)
+}
+
+/// What the step's first key says that it reads.
+pub(crate) fn inputs(job: &Job<'_>, op: &CopyOp) -> Result<Vec<Digest>> {
+    let (files, fetched) = (job.input(op.from), fetch(job, op)?);
+    origins(&files, &fetched).map_or_else(|| Ok(vec![select(job, op, &files, &fetched)?.0.digest()?]), Ok)
+}
+
+fn fetch(job: &Job<'_>, op: &CopyOp) -> Result<Vec<Fetched>> {
+    let fetch = |source: &CopySource| match source {
+        CopySource::Url { url, checksum, .. } => {
+            Some(Fetched::url(job.build.services, url, checksum.as_deref()))
+        }
+        CopySource::Git(url) => Some(Fetched::git(job.build.services, url)),
+        _ => None,
+    };
+    job.task.aside(|| op.sources.iter().filter_map(fetch).collect())
+}
+
+fn origins(files: &Files, fetched: &[Fetched]) -> Option<Vec<Digest>> {
+    fetched.iter().map(|fetched| Some(fetched.id)).chain([files.id()]).collect()
 }
 
 /// Heredocs are in the staging file that this gives.

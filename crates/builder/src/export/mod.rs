@@ -14,6 +14,7 @@ use crate::state::Finished;
 /// Docker's classic image store refuses more.
 const DOCKER_MAX_LAYERS: usize = 125;
 
+#[derive(Clone)]
 pub struct BuiltImage {
     pub id: Digest,
     pub platform: Platform,

@@ -2,6 +2,7 @@
 //!
 //! Every struct is taken apart in full, so a new field does not compile until it is put in or left out.
 //! The numbers of stages and sources are left out: a key adds what the step reads from them.
+//! So are the credentials in a URL: they may be new in every build, and a definition is stored as text.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +12,7 @@ use overply_plan::{
     BindMount, CacheMount, CopyOp, CopySource, GitUrl, Input, Mount, MountOwner, Network, Op, RunOp, Script,
     SecretMount, Sharing, SshMount, TmpfsMount,
 };
+use overply_text::redact_url;
 use overply_tree::TreePath;
 use serde_json::{Value, json};
 
@@ -101,7 +103,7 @@ fn source(source: &CopySource) -> Value {
         }
         CopySource::Heredoc { name, content } => json!({"type": "heredoc", "name": name, "content": content}),
         CopySource::Url { url, name, checksum, unpack } => {
-            json!({"type": "url", "url": url, "name": name, "checksum": checksum, "unpack": unpack})
+            json!({"type": "url", "url": redact_url(url), "name": name, "checksum": checksum, "unpack": unpack})
         }
         CopySource::Git(url) => git_fields(url).into_iter().chain([("type", json!("git"))]).collect(),
     }
@@ -110,7 +112,7 @@ fn source(source: &CopySource) -> Value {
 pub(super) fn git_fields(url: &GitUrl) -> [(&'static str, Value); 6] {
     let GitUrl { remote, reference, subdir, checksum, keep_git_dir, submodules } = url;
     [
-        ("remote", json!(remote)),
+        ("remote", json!(redact_url(remote))),
         ("reference", json!(reference)),
         ("subdir", json!(subdir)),
         ("checksum", json!(checksum)),

@@ -12,6 +12,7 @@ use overply_image::layer::ENCODING_VERSION;
 use overply_image::{Digest, Platform};
 use overply_plan::{CacheMount, GitUrl, MountOwner};
 use overply_store::SnapshotId;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -32,6 +33,8 @@ pub(crate) struct StepKey {
     pub definition: Value,
     /// Otherwise only what this build executed counts.
     pub may_reuse: bool,
+    /// Each key that was made of it, with its inputs.
+    readings: Mutex<Vec<(CacheKey, Vec<Digest>)>>,
 }
 
 /// Files from outside, named without reading them.
@@ -53,13 +56,25 @@ impl StepKey {
             id: CacheKey(hash(json!([KEY_VERSION, parent.to_string(), definition]))),
             definition,
             may_reuse,
+            readings: Mutex::default(),
         }
     }
 
     /// The key of the step's result, when it reads `inputs`.
     pub fn reading(&self, inputs: &[Digest]) -> CacheKey {
-        let inputs: Vec<String> = inputs.iter().map(Digest::to_string).collect();
-        CacheKey(hash(json!([self.id.to_string(), inputs])))
+        let key = CacheKey(hash(json!([self.id.to_string(), inputs])));
+        self.readings.lock().push((key, inputs.to_vec()));
+        key
+    }
+
+    /// The inputs of the first of its keys that is among `keys`.
+    pub fn inputs_of(&self, keys: &[CacheKey]) -> Option<Vec<Digest>> {
+        self.readings.lock().iter().find(|(key, _)| keys.contains(key)).map(|(_, inputs)| inputs.clone())
+    }
+
+    /// The fingerprint of a stage after this step: see [`crate::deferred`].
+    pub fn fingerprint(&self, before: Digest, inputs: &[Digest]) -> Digest {
+        hash(json!(["fingerprint", KEY_VERSION, before, self.definition, inputs]))
     }
 }
 

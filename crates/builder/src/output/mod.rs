@@ -16,6 +16,7 @@ use crate::state::Finished;
 use crate::{BuildError, BuildOptions, Output, Result, Target};
 
 /// What a build gave.
+#[derive(Clone)]
 pub struct Built {
     /// One for each platform. Empty if no output is an image.
     pub images: Vec<BuiltImage>,
@@ -55,7 +56,7 @@ pub(crate) fn check(options: &BuildOptions) -> Result<()> {
 }
 
 /// Whether it goes to a pipe or a device, where what was written cannot be taken back.
-pub(crate) fn is_stream(output: &Output) -> bool {
+fn is_stream(output: &Output) -> bool {
     let (Target::Archive(path) | Target::FilesTar(path)) = &output.target else { return false };
     path.as_ref().is_none_or(|path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()))
 }
@@ -73,6 +74,14 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
         exported = services.reporter.task("export layers", export_all)?;
     }
     let mut images: Vec<StoreImage> = exported.iter().map(|exported| exported.image.clone()).collect();
+    if options.outputs.iter().any(is_stream) {
+        // A stream cannot be written twice, so a shared cache's damage must show before it starts.
+        let mut own_layers = exported.iter().flat_map(|exported| &exported.own_layers.layers);
+        own_layers.try_for_each(|layer| services.store.layers().fetch(layer))?;
+        if !options.outputs.iter().all(|output| is_image(&output)) {
+            finished.iter().try_for_each(|one| one.target.state.snapshot(services).map(drop))?;
+        }
+    }
     let (stored, mut descriptor) = (Images::new(&services.store), None);
     for output in &options.outputs {
         services.check_cancelled()?;

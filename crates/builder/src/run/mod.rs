@@ -6,6 +6,7 @@ mod process;
 
 use std::sync::Arc;
 
+use overply_image::Digest;
 use overply_plan::RunOp;
 use overply_store::Snapshot;
 use overply_tree::Costs;
@@ -40,6 +41,12 @@ pub(crate) fn perform(job: &Job<'_>, op: &RunOp) -> Result<Arc<StepResult>> {
         cache.save_previous_run(&job.key, &PreviousRun { seen, whole: None })?;
     }
     cache.save(&keys, &before, &after, costs)
+}
+
+/// What the step's first key says that it reads.
+pub(crate) fn inputs(job: &Job<'_>, op: &RunOp) -> Result<Vec<Digest>> {
+    process::check_secrets(job, op)?;
+    Bind::all(job, op).iter().map(Bind::name_by_origin).collect()
 }
 
 fn execute(job: &Job<'_>, op: &RunOp, before: &Snapshot, shown: &[Stored]) -> Result<(Snapshot, Costs)> {

@@ -7,8 +7,14 @@ use std::sync::Arc;
 use overply_image::{BlobReader, BlobSource, Descriptor, Digest, VerifyingReader};
 use parking_lot::Mutex;
 
+use crate::CacheLocation;
 use crate::services::Services;
-use crate::{BuildError, CacheLocation};
+
+#[derive(PartialEq)]
+pub(super) enum Damage {
+    Unavailable,
+    WrongBytes,
+}
 
 /// A cache's blobs, with a note of those that were opened.
 pub(super) struct Watched {
@@ -22,18 +28,26 @@ impl Watched {
         Self { location: location.clone(), source, opened: Mutex::default() }
     }
 
-    /// Reads again what was opened and did not reach the store.
-    pub fn damage(&self, services: &Services) -> Option<BuildError> {
+    /// Reads again what was opened and did not reach the store, and warns of each blob that is damaged.
+    pub fn damage(&self, services: &Services) -> Vec<(Digest, Damage)> {
         let opened = std::mem::take(&mut *self.opened.lock());
-        let mut suspects = opened
+        let suspects = opened
             .into_values()
             .take_while(|_| !services.cancel.is_cancelled())
             .filter(|blob| !services.store.blobs().has(blob.digest).unwrap_or_default());
-        suspects.find_map(|blob| {
+        let check = |blob: Descriptor| {
             let verify = |reader| VerifyingReader::new(reader, blob.digest, Some(blob.size)).finish();
-            let source = self.source.open(&blob).and_then(verify).err()?;
-            Some(BuildError::DamagedCache { cache: self.location.to_string(), layer: blob.digest, source })
-        })
+            let (damage, error) = match self.source.open(&blob) {
+                Ok(reader) => (Damage::WrongBytes, verify(reader).err()?),
+                Err(error) => (Damage::Unavailable, error),
+            };
+            let (layer, cache) = (blob.digest.short(), &self.location);
+            let message =
+                format!("cannot read layer {layer} of the cache {cache}: {error}; building without it");
+            services.reporter.warn(&message, None);
+            Some((blob.digest, damage))
+        };
+        suspects.filter_map(check).collect()
     }
 }
 

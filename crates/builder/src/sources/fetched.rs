@@ -11,8 +11,9 @@ use overply_disk::OrDiskError;
 use overply_image::layer::Dialect;
 use overply_image::{Digest, Hasher};
 use overply_plan::GitUrl;
-use overply_registry::{GitSource, redact};
+use overply_registry::{GitSecret, GitSource};
 use overply_store::{Archive, Held, Record, Snapshot, SnapshotId, StagingFile};
+use overply_text::redact_url;
 use overply_tree::{Change, Entry, Kind, Meta, Timestamp, Tree, TreePath};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -52,6 +53,17 @@ struct FetchRecord {
     snapshot: Option<SnapshotId>,
     id: Digest,
     etag: Option<String>,
+    #[serde(default)]
+    version: u32,
+}
+
+impl FetchRecord {
+    /// Raised when a source gives other files than it did.
+    const VERSION: u32 = 1;
+
+    fn find(services: &Services, key: &str) -> Result<Option<Self>> {
+        Ok(services.store.records().get::<Self>(key)?.filter(|record| record.version == Self::VERSION))
+    }
 }
 
 impl Record for FetchRecord {
@@ -81,7 +93,7 @@ impl Fetched {
     pub fn git(services: &Services, url: &GitUrl) -> Result<Self> {
         let commit = services
             .reporter
-            .task(&format!("resolve {}", redact(&url.remote)), || git_source(url).commit())?;
+            .task(&format!("resolve {}", redact_url(&url.remote)), || git_source(services, url).commit())?;
         Ok(Self {
             id: Origin::Git { url, commit: &commit }.id(),
             time: Time::Commit(url.clone(), commit.clone()),
@@ -107,7 +119,7 @@ impl Fetched {
         {
             return Ok(Self {
                 time,
-                ..Self::unpack(services, record.id, reader.stream(file), &redact(url))?
+                ..Self::unpack(services, record.id, reader.stream(file), &redact_url(url))?
             });
         }
         let id = Origin::Dockerfile(record.id).id();
@@ -122,7 +134,9 @@ impl Fetched {
     /// In seconds since 1970.
     pub fn time(&self, services: &Services) -> Result<Option<i64>> {
         match &self.time {
-            Time::Commit(url, commit) => time::of_commit(services, git_source(url), commit).map(Some),
+            Time::Commit(url, commit) => {
+                time::of_commit(services, git_source(services, url), commit).map(Some)
+            }
             Time::LastModified(seconds) => Ok(Some(*seconds)),
             Time::NewestFile => time::of_newest_file(self.snapshot(services)?.tree().root()),
         }
@@ -178,11 +192,14 @@ fn kept(
     make: impl FnOnce() -> Result<Option<SnapshotId>>,
 ) -> Result<Option<SnapshotId>> {
     let key = id.to_string();
-    if let Some(record) = services.store.records().get::<FetchRecord>(&key)? {
+    if let Some(record) = FetchRecord::find(services, &key)? {
         return Ok(record.snapshot);
     }
     let snapshot = make()?;
-    services.store.records().put_later(&key, &FetchRecord { snapshot, id, etag: None })?;
+    services
+        .store
+        .records()
+        .put_later(&key, &FetchRecord { snapshot, id, etag: None, version: FetchRecord::VERSION })?;
     Ok(snapshot)
 }
 
@@ -193,7 +210,7 @@ fn write(services: &Services, tree: &Tree, reader: &Reader<'_>) -> Result<Option
 /// An earlier download is still good if it had the checksum, or if the server confirms its ETag.
 fn download(services: &Services, url: &str, checksum: Option<&str>) -> Result<FetchRecord> {
     let (store, key) = (&services.store, CacheKey::download(url, checksum).to_string());
-    let earlier = match store.records().get::<FetchRecord>(&key)? {
+    let earlier = match FetchRecord::find(services, &key)? {
         Some(record) if checksum.is_some() => return Ok(record),
         earlier => earlier,
     };
@@ -201,29 +218,32 @@ fn download(services: &Services, url: &str, checksum: Option<&str>) -> Result<Fe
     let mut file = tempfile::tempfile_in(&scratch).or_cannot("create a file in", scratch.display())?;
     let etag = earlier.as_ref().and_then(|record| record.etag.as_deref());
     let fetch = || services.registry.download(url, etag, checksum, &mut file);
-    let fetched = services.reporter.task(&format!("download {}", redact(url)), fetch)?;
+    let fetched = services.reporter.task(&format!("download {}", redact_url(url)), fetch)?;
     let Some(fetched) = fetched else {
-        return earlier.ok_or_else(|| BuildError::Refused(format!("{} sent nothing", redact(url))));
+        return earlier.ok_or_else(|| BuildError::Refused(format!("{} sent nothing", redact_url(url))));
     };
     let mut staging = StagingFile::new(store.snapshots())?;
-    let data =
-        file.rewind().and_then(|()| staging.add(fetched.size, &mut file)).or_cannot("store", redact(url))?;
+    let data = file
+        .rewind()
+        .and_then(|()| staging.add(fetched.size, &mut file))
+        .or_cannot("store", redact_url(url))?;
     let modified = fetched.modified.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
     let meta =
         Meta { mtime: Timestamp::from_seconds(modified.as_secs().cast_signed()), ..Meta::with_mode(0o600) };
     let mut tree = Tree::default();
     tree.put(&TreePath::new(DOWNLOAD), Entry::new(meta, Kind::File(data)))?;
     let snapshot = write(services, &tree, &Reader::new(services))?;
-    let record = FetchRecord { snapshot, id: fetched.digest, etag: fetched.etag };
+    let record =
+        FetchRecord { snapshot, id: fetched.digest, etag: fetched.etag, version: FetchRecord::VERSION };
     store.records().put_later(&key, &record)?;
     Ok(record)
 }
 
 fn check_out(services: &Services, url: &GitUrl, commit: &str) -> Result<Option<SnapshotId>> {
-    let (scratch, name) = (services.store.scratch()?, redact(&url.remote));
+    let (scratch, name) = (services.store.scratch()?, redact_url(&url.remote));
     let directory = tempfile::tempdir_in(&scratch).or_cannot("create a directory in", scratch.display())?;
     services.reporter.task(&format!("fetch {name}"), || {
-        if git_source(url).checkout(directory.path())? != commit {
+        if git_source(services, url).checkout(directory.path())? != commit {
             return Err(BuildError::Refused(format!("{name} got a new commit during the build; try again")));
         }
         let context = Context::open(directory.path(), ContextOptions::default())?;
@@ -235,7 +255,7 @@ fn check_out(services: &Services, url: &GitUrl, commit: &str) -> Result<Option<S
     })
 }
 
-fn git_source(url: &GitUrl) -> GitSource<'_> {
+fn git_source<'a>(services: &'a Services, url: &'a GitUrl) -> GitSource<'a> {
     GitSource {
         remote: &url.remote,
         reference: url.reference.as_deref(),
@@ -243,5 +263,6 @@ fn git_source(url: &GitUrl) -> GitSource<'_> {
         checksum: url.checksum.as_deref(),
         keep_git_dir: url.keep_git_dir,
         submodules: url.submodules,
+        secret: GitSecret::choose(&url.remote, &services.secrets),
     }
 }

@@ -21,6 +21,8 @@ pub(crate) enum Files {
     Directory(Arc<HostDirectory>),
     Fetched(Arc<Fetched>),
     Built(State),
+    /// A stage that is known only by its fingerprint.
+    Deferred(Digest),
 }
 
 impl Files {
@@ -55,6 +57,7 @@ impl Files {
             Self::Directory(_) => None,
             Self::Fetched(fetched) => Some(fetched.id),
             Self::Built(state) => Some(state.id()),
+            Self::Deferred(fingerprint) => Some(*fingerprint),
         }
     }
 
@@ -64,6 +67,7 @@ impl Files {
             Self::Directory(_) => Ok(None),
             Self::Fetched(fetched) => fetched.snapshot(services).map(Some),
             Self::Built(state) => state.snapshot(services).map(Some),
+            Self::Deferred(_) => Err(BuildError::Refused("the stage has not been built".into())),
         }
     }
 
@@ -89,7 +93,7 @@ impl Files {
             Self::Directory(directory) => (directory.description(), directory.why_ignored(&path)),
             Self::Fetched(_) => ("the build context".into(), None),
             Self::Built(State { base: None, steps }) if steps.is_empty() => ("an empty source".into(), None),
-            Self::Built(_) => ("the stage or image that it is taken from".into(), None),
+            Self::Built(_) | Self::Deferred(_) => ("the stage or image that it is taken from".into(), None),
         };
         BuildError::SourceNotFound { path, place, ignored_by }
     }

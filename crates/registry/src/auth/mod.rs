@@ -4,22 +4,31 @@ mod challenge;
 mod token;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use self::challenge::Challenge;
 use self::token::{Token, TokenRequest};
-use crate::credentials::Credentials;
+use crate::credentials::{self, Credentials};
 use crate::error::Result;
 use crate::http::{Http, basic_authorization};
+use crate::settings::Settings;
 use crate::url::Url;
 
 /// Finds the credentials. It runs only once a registry asks, as a helper can be slow or prompt.
 pub(crate) type FindCredentials = Box<dyn Fn() -> Result<Option<Credentials>> + Send>;
 
+pub(crate) fn saved_credentials(settings: &Arc<Settings>, name: &str) -> FindCredentials {
+    let (settings, name) = (settings.clone(), name.to_owned());
+    Box::new(move || credentials::find(&settings, &name))
+}
+
 /// What we know about authenticating to one registry.
 pub(crate) struct Authenticator {
     find_credentials: FindCredentials,
     credentials: Option<Option<Credentials>>,
+    /// How often the credentials have changed.
+    renewals: u32,
     challenge: Option<Challenge>,
     tokens: HashMap<Vec<String>, Token>,
     /// Scopes that the registry asked for beyond those that we expected.
@@ -29,7 +38,24 @@ pub(crate) struct Authenticator {
 impl Authenticator {
     pub(crate) fn new(find_credentials: FindCredentials) -> Self {
         let (tokens, extra_scopes) = Default::default();
-        Self { find_credentials, credentials: None, challenge: None, tokens, extra_scopes }
+        Self { find_credentials, credentials: None, renewals: 0, challenge: None, tokens, extra_scopes }
+    }
+
+    pub(crate) fn renewals(&self) -> u32 {
+        self.renewals
+    }
+
+    /// Looks for the credentials again, as a helper's expire. Tells whether they are others than after
+    /// `renewals` renewals, which another thread may have seen to.
+    pub(crate) fn renew_credentials(&mut self, renewals: u32) -> Result<bool> {
+        if renewals == self.renewals && self.credentials.is_some() {
+            let found = Some((self.find_credentials)()?);
+            if found != self.credentials {
+                (self.credentials, self.renewals) = (found, renewals + 1);
+                self.tokens.clear();
+            }
+        }
+        Ok(renewals != self.renewals)
     }
 
     /// Takes note of a 401 to a request that carried `rejected`.

@@ -13,14 +13,14 @@ use super::secret::Credentials;
 use crate::error::{Error, Result};
 use crate::settings::{registry_name, server_key};
 
-pub(super) struct ConfigFile {
+pub(crate) struct ConfigFile {
     path: PathBuf,
     fields: Map<String, Value>,
 }
 
 impl ConfigFile {
     /// A missing file is an empty one.
-    pub(super) fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         match fs::read_to_string(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Self::parse(path, ""),
             other => Self::parse(path, &other.map_err(Error::file(path))?),
@@ -35,6 +35,10 @@ impl ConfigFile {
             Value::Object(fields) => Ok(Self { path: path.to_owned(), fields }),
             _ => Err(invalid("it is not a JSON object".into())),
         }
+    }
+
+    pub(crate) fn current_context(&self) -> Option<String> {
+        self.fields.get("currentContext")?.as_str().filter(|name| !name.is_empty()).map(str::to_owned)
     }
 
     /// Keys may be URLs; the one that Docker would write wins.

@@ -1,8 +1,8 @@
 //! `docker-credential-NAME` programs, which take their input on stdin.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
+use overply_sys::outside;
 use serde_json::{Value, json};
 
 use super::secret::Credentials;
@@ -52,21 +52,11 @@ impl<'a> HelperProgram<'a> {
     /// The helper's output, or `None` if it has nothing for the server.
     fn run(&self, action: &str, input: &str) -> Result<Option<Vec<u8>>> {
         tracing::debug!("{} {action}", self.program);
-        let mut child = Command::new(&self.program)
-            .arg(action)
-            .envs(self.settings.program_path.iter().map(|path| ("PATH", path)))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(|error| {
-                self.failure(&format!("Docker's config names it, but it does not start: {error}"))
-            })?;
-        if let Some(mut stdin) = child.stdin.take() {
-            // A helper may answer without reading; its exit status tells.
-            drop(stdin.write_all(input.as_bytes()));
-        }
-        let output = child.wait_with_output().map_err(|error| self.failure(&error.to_string()))?;
+        let mut command = Command::new(&self.program);
+        command.arg(action).envs(self.settings.program_path.iter().map(|path| ("PATH", path)));
+        let output = outside::output(&command, input.as_bytes()).map_err(|error| {
+            self.failure(&format!("Docker's config names it, but it does not start: {error}"))
+        })?;
         if output.status.success() {
             return Ok(Some(output.stdout));
         }

@@ -6,7 +6,7 @@ mod secret;
 
 use std::path::{Path, PathBuf};
 
-use self::config_file::ConfigFile;
+pub(crate) use self::config_file::ConfigFile;
 use self::helper_program::HelperProgram;
 pub(crate) use self::secret::Credentials;
 use crate::error::{Error, Result};

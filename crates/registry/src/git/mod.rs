@@ -1,16 +1,18 @@
 //! Checking out a git repository, for ADD and for remote contexts.
 
 mod command;
+mod login;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path};
 
 use self::command::Git;
+pub use self::login::GitSecret;
 use crate::error::{Error, Result};
 
 /// What to take from a repository.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct GitSource<'a> {
     /// A git, HTTP(S) or SSH address.
     pub remote: &'a str,
@@ -22,6 +24,7 @@ pub struct GitSource<'a> {
     pub checksum: Option<&'a str>,
     pub keep_git_dir: bool,
     pub submodules: bool,
+    pub secret: Option<GitSecret<'a>>,
 }
 
 /// Where a reference leads on the remote.
@@ -34,12 +37,12 @@ struct Tip {
 impl GitSource<'_> {
     /// The ID of the commit that `checkout` would give now, without fetching it.
     pub fn commit(&self) -> Result<String> {
-        Ok(self.find_tip(&Git::new(self.remote))?.commit)
+        Ok(self.find_tip(&Git::new(self.remote, self.secret)?)?.commit)
     }
 
     /// Fills the empty directory `dest`, and returns the commit's ID.
     pub fn checkout(&self, dest: &Path) -> Result<String> {
-        let git = Git::new(self.remote);
+        let git = Git::new(self.remote, self.secret)?;
         let tip = self.find_tip(&git)?;
         match self.subdir.filter(|subdir| !subdir.is_empty()) {
             None => {
@@ -70,7 +73,7 @@ impl GitSource<'_> {
 
     /// When `commit` was committed, in seconds since 1970. It is fetched into the empty directory `scratch`.
     pub fn commit_time(&self, commit: &str, scratch: &Path) -> Result<i64> {
-        let git = Git::new(self.remote);
+        let git = Git::new(self.remote, self.secret)?;
         Self { submodules: false, ..*self }.fetch(&git, &self.find_tip(&git)?, scratch)?;
         let seconds =
             git.run(scratch, &["log", "-1", "--no-show-signature", "--format=%ct", commit, "--"])?;
@@ -106,11 +109,12 @@ impl GitSource<'_> {
 
     fn fetch(&self, git: &Git, tip: &Tip, dir: &Path) -> Result<()> {
         let format = if tip.commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
-        git.run(dir, &["init", "--quiet", "--template=", "--initial-branch=master", format])?;
+        git.run(dir, &["init", "--quiet", "--initial-branch=master", format])?;
         git.run(dir, &["remote", "add", "--", "origin", &git.remote])?;
         let refspec =
             if tip.name.starts_with("refs/") { format!("+{0}:{0}", tip.name) } else { tip.name.clone() };
-        let fetch = ["fetch", "--quiet", "--update-head-ok", "--no-recurse-submodules"];
+        let fetch =
+            ["fetch", "--quiet", "--update-head-ok", "--no-recurse-submodules", "--no-write-fetch-head"];
         let shallow =
             git.run(dir, &[&fetch[..], &["--depth=1", "--no-tags", "--", "origin", &refspec]].concat());
         let checkout = || git.run(dir, &["checkout", "--quiet", "--force", "--detach", &tip.commit]);

@@ -50,25 +50,13 @@ impl Http {
     ///
     /// `authorization` and a form go only to the scheme, host and port of the first URL.
     pub(crate) fn send(&self, request: &Request, authorization: Option<&str>) -> Result<Response> {
-        let mut hop = request.clone();
-        for _ in 0..=MAX_REDIRECTS {
-            let at_home = hop.url.origin() == request.url.origin();
-            if !at_home && matches!(hop.body, Body::Form(_)) {
-                let problem = format!("it redirects our credentials to {}", hop.url);
-                return Err(Error::BadAnswer { url: request.url.to_string(), problem });
-            }
-            let response = hop.run(&self.agent_for(&hop.url)?, authorization.filter(|_| at_home))?;
-            let keeps_method = matches!(hop.method, Method::GET | Method::HEAD);
-            match (response.status(), response.header("location")) {
-                (307 | 308, Some(location)) => hop.url = hop.url.join(location)?,
-                (301..=303, Some(location)) if keeps_method => hop.url = hop.url.join(location)?,
-                _ => return Ok(response),
-            }
-            tracing::debug!("{} redirects to {}", response.url, hop.url);
-            response.discard();
-        }
-        let problem = format!("more than {MAX_REDIRECTS} redirects");
-        Err(Error::BadAnswer { url: request.url.to_string(), problem })
+        follow_redirects(request, |hop| {
+            self.exchange(hop, authorization.filter(|_| hop.url.origin() == request.url.origin()))
+        })
+    }
+
+    pub(crate) fn exchange(&self, request: &Request, authorization: Option<&str>) -> Result<Response> {
+        request.run(&self.agent_for(&request.url)?, authorization)
     }
 
     fn agent_for(&self, url: &Url) -> Result<Agent> {
@@ -89,6 +77,31 @@ impl Http {
         agents.insert(url.origin(), agent.clone());
         Ok(agent)
     }
+}
+
+/// Gives `request` to `exchange`, and again for each place that it is redirected to.
+pub(crate) fn follow_redirects(
+    request: &Request,
+    exchange: impl Fn(&Request) -> Result<Response>,
+) -> Result<Response> {
+    let mut hop = request.clone();
+    for _ in 0..=MAX_REDIRECTS {
+        if hop.url.origin() != request.url.origin() && matches!(hop.body, Body::Form(_)) {
+            let problem = format!("it redirects our credentials to {}", hop.url);
+            return Err(Error::BadAnswer { url: request.url.to_string(), problem });
+        }
+        let response = exchange(&hop)?;
+        let keeps_method = matches!(hop.method, Method::GET | Method::HEAD);
+        match (response.status(), response.header("location")) {
+            (307 | 308, Some(location)) => hop.url = hop.url.join(location)?,
+            (301..=303, Some(location)) if keeps_method => hop.url = hop.url.join(location)?,
+            _ => return Ok(response),
+        }
+        tracing::debug!("{} redirects to {}", response.url, hop.url);
+        response.discard();
+    }
+    let problem = format!("more than {MAX_REDIRECTS} redirects");
+    Err(Error::BadAnswer { url: request.url.to_string(), problem })
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! A request that can be sent more than once.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -17,6 +18,8 @@ pub(crate) struct Request<'a> {
     pub(crate) url: Url,
     headers: Vec<(&'static str, String)>,
     pub(super) body: Body<'a>,
+    /// How long the answer to a stream may take, if not the usual time.
+    patience: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -34,7 +37,7 @@ pub(crate) enum Body<'a> {
 
 impl<'a> Request<'a> {
     fn new(method: Method, url: Url, body: Body<'a>) -> Self {
-        Self { method, url, headers: Vec::new(), body }
+        Self { method, url, headers: Vec::new(), body, patience: None }
     }
 
     pub(crate) fn get(url: Url) -> Self {
@@ -72,6 +75,10 @@ impl<'a> Request<'a> {
         self
     }
 
+    pub(crate) fn patience(self, patience: Duration) -> Self {
+        Self { patience: Some(patience), ..self }
+    }
+
     /// One exchange, with no redirect or retry.
     pub(crate) fn run(&self, agent: &Agent, authorization: Option<&str>) -> Result<Response> {
         let mut builder = ureq::http::Request::builder().method(self.method.clone()).uri(self.url.target());
@@ -92,8 +99,9 @@ impl<'a> Request<'a> {
                     builder = builder.header("content-length", *size);
                 }
                 let mut source = Source { reader: open()?, missing: size.unwrap_or(0), failure: None };
-                let outcome =
-                    agent.run(builder.body(SendBody::from_reader(&mut source)).map_err(unsendable)?);
+                let request = builder.body(SendBody::from_reader(&mut source)).map_err(unsendable)?;
+                let patience = self.patience.or(agent.config().timeout_per_read());
+                let outcome = agent.run(agent.configure_request(request).timeout_per_read(patience).build());
                 if let Some(failure) = source.failure {
                     return Err(Error::Source(failure));
                 }

@@ -3,6 +3,8 @@
 use std::io::{ErrorKind, Read};
 use std::time::{Duration, SystemTime};
 
+use overply_image::Digest;
+use overply_text::redact_urls;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -38,6 +40,10 @@ impl Response {
 
     pub(crate) fn date(&self, name: &'static str) -> Option<SystemTime> {
         httpdate::parse_http_date(self.header(name)?).ok()
+    }
+
+    pub(crate) fn content_digest(&self) -> Option<Digest> {
+        self.header("docker-content-digest")?.parse().ok()
     }
 
     pub(crate) fn bad(&self, problem: impl Into<String>) -> Error {
@@ -91,15 +97,37 @@ impl Response {
         }
     }
 
-    /// The server's explanation of an error, in the forms that registries and Docker use.
+    pub(crate) fn not_found(mut self, reference: String) -> Error {
+        Error::NotFound { reference, message: self.explanation().unwrap_or_default() }
+    }
+
     pub(crate) fn message(&mut self) -> String {
+        self.explanation().unwrap_or_else(|| self.head.status.canonical_reason().unwrap_or_default().into())
+    }
+
+    /// The server's explanation of an error, in the forms that registries and Docker use.
+    fn explanation(&mut self) -> Option<String> {
         let body = self.bytes(MAX_ERROR_BYTES).unwrap_or_default();
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let fields = ["/errors/0/message", "/errors/0/code", "/message", "/details", "/error_description"];
-        let plain = self.header("content-type").is_some_and(|kind| kind.starts_with("text/plain"));
-        let text = fields.into_iter().find_map(|field| json.pointer(field)?.as_str());
-        let text = text.or(str::from_utf8(&body).ok().filter(|text| plain && !text.is_empty()));
-        quote_foreign(text.or(self.head.status.canonical_reason()).unwrap_or_default())
+        let errors = json["errors"].as_array().map_or(std::slice::from_ref(&json), Vec::as_slice);
+        let mut text = errors.iter().filter_map(describe).collect::<Vec<_>>().join("; ");
+        if text.is_empty() && self.header("content-type").is_some_and(|kind| kind.starts_with("text/plain")) {
+            text = String::from_utf8(body).unwrap_or_default();
+        }
+        Some(quote_foreign(&redact_urls(&text))).filter(|text| !text.is_empty())
+    }
+}
+
+/// A message is often only the name of a code, and the reason is in `detail`, which may be any JSON.
+fn describe(error: &Value) -> Option<String> {
+    let field = |name: &str| match &error[name] {
+        Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
+        other => Some(other.to_string()).filter(|json| !matches!(json.as_str(), "null" | "{}" | "[]")),
+    };
+    let message = ["message", "details", "error_description", "code"].into_iter().find_map(field);
+    match (message, field("detail")) {
+        (Some(message), Some(detail)) if message != detail => Some(format!("{message}: {detail}")),
+        (message, detail) => message.or(detail),
     }
 }
 
@@ -113,6 +141,8 @@ pub(super) fn classify(url: &Url, error: ureq::Error) -> Error {
                 _ if error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) => {
                     Error::Tls { url, cause }
                 }
+                // The standard library gives the resolver's errors no kind.
+                _ if cause.starts_with("failed to lookup address") => Error::UnknownHost { url, cause },
                 ErrorKind::UnexpectedEof
                 | ErrorKind::ConnectionReset
                 | ErrorKind::ConnectionAborted

@@ -1,5 +1,7 @@
 //! A download that picks up where a broken connection left off.
 
+use std::io::{self, Read};
+
 use super::response::Response;
 use super::retry::Retry;
 use crate::error::{Error, Result};
@@ -26,7 +28,7 @@ impl<F: FnMut(Option<String>) -> Result<Response>> ResumingBody<F> {
         Self { reopen, response: Some(first), size, delivered: 0, repeated: 0, retry, renewed_at: 0 }
     }
 
-    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> Result<usize> {
+    fn read_with_retries(&mut self, buffer: &mut [u8]) -> Result<usize> {
         if buffer.is_empty() {
             return Ok(0);
         }
@@ -82,6 +84,13 @@ impl<F: FnMut(Option<String>) -> Result<Response>> ResumingBody<F> {
         self.repeated =
             self.delivered - start.ok_or_else(|| response.bad("it sent another range than we asked for"))?;
         Ok(response)
+    }
+}
+
+/// Its errors hold an [`Error`].
+impl<F: FnMut(Option<String>) -> Result<Response>> Read for ResumingBody<F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read_with_retries(buffer).map_err(io::Error::other)
     }
 }
 

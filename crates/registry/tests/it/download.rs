@@ -1,5 +1,6 @@
 //! Downloading URLs.
 
+use std::io::Read;
 use std::time::{Duration, UNIX_EPOCH};
 
 use overply_image::Digest;
@@ -68,4 +69,29 @@ fn a_password_in_the_url_reaches_only_its_host_and_no_message() {
     assert!(error.contains("404") && !error.contains("secret"), "{error}");
     assert_eq!(server.requests("")[0].header("authorization"), Some(BASIC));
     assert_eq!(other.requests("")[0].header("authorization"), None);
+}
+
+#[test]
+fn gzip_as_an_encoding_is_undone_also_across_a_break() {
+    let mut encoded = Vec::new();
+    flate2::read::GzEncoder::new(&content(0)[..], Default::default()).read_to_end(&mut encoded).unwrap();
+    let as_sent = encoded.clone();
+    let server = HttpServer::start(move |request| match (request.path(), request.header("range")) {
+        ("/file.gz", _) => HttpReply::new(200, encoded.clone()),
+        ("/false", _) => HttpReply::new(200, "plain text").header("Content-Encoding", "gzip"),
+        (_, None) => HttpReply::new(200, encoded.clone()).header("Content-Encoding", "gzip").cut_after(99),
+        _ => ranged(request, &encoded).header("Content-Encoding", "GZIP"),
+    });
+    let checksum = Digest::of(&content(0)).to_string();
+    assert!(download(&server.url("/file"), None, Some(&checksum)).unwrap().unwrap().1 == content(0));
+    assert!(download(&server.url("/file.gz"), None, None).unwrap().unwrap().1 == as_sent);
+    assert_fails(download(&server.url("/false"), None, None), "Content-Encoding is gzip");
+}
+
+#[test]
+fn an_empty_port_is_the_default_one() {
+    let proxy = HttpServer::start(|_| HttpReply::new(200, ""));
+    let client = client(&[("http_proxy", proxy.address())]);
+    client.download("http://files.test:/a", None, None, &mut Vec::new()).unwrap();
+    assert_eq!(proxy.requests("")[0].target, "http://files.test/a");
 }

@@ -1,6 +1,7 @@
 //! Registries that stall, truncate, throttle or send wrong bytes.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use overply_image::Digest;
 use overply_testkit::{HttpReply, HttpRequest, HttpServer};
@@ -128,4 +129,35 @@ fn a_refused_mount_becomes_an_upload() {
     client.note_origin(&name(registry.address(), "private"), sample().layers());
     client.push(&name(registry.address(), "app"), &sample()).unwrap();
     assert_eq!(registry.requests(&format!("digest=sha256%3A{}", layer_id())).len(), 1);
+}
+
+#[test]
+fn the_errors_of_a_content_network_are_retried() {
+    for status in 520..=524 {
+        let registry = faulty("manifests", 1, move |_| HttpReply::new(status, "").header("Retry-After", "0"));
+        assert_eq!(pull_from(&registry).err(), None);
+    }
+}
+
+#[test]
+fn the_answer_to_a_finished_upload_may_take_longer_than_the_timeout() {
+    let upload = format!("digest=sha256%3A{}", layer_id());
+    let registry = faulty(&upload, 9, |_| {
+        std::thread::sleep(Duration::from_secs(4));
+        HttpReply::new(201, "")
+    });
+    client(&[("OVERPLY_TIMEOUT", "2")]).push(&name(registry.address(), "app"), &sample()).unwrap();
+    assert_eq!(registry.requests(&upload).len(), 1);
+}
+
+#[test]
+fn the_detail_of_each_error_is_shown() {
+    let body = r#"{"errors": [{"message": "manifest invalid", "detail": "unknown media type"},
+        {"code": "DENIED", "detail": {"quota": 5}}, {"message": "that is all", "detail": {}}]}"#;
+    for status in [400, 403, 404] {
+        let registry = faulty("manifests", 9, move |_| HttpReply::new(status, body));
+        let expected = r#": manifest invalid: unknown media type; DENIED: {"quota":5}; that is all"#;
+        assert_fails(pull_from(&registry), expected);
+        assert_fails(client(&[]).push(&name(registry.address(), "app"), &sample()), expected);
+    }
 }

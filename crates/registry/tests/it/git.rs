@@ -1,11 +1,12 @@
 //! Checking out repositories from a real git server.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
 
-use overply_registry::{GitSource, Result};
-use overply_testkit::{GitServer, Need, require, stdout_of};
+use overply_registry::{GitSecret, GitSource, Result};
+use overply_testkit::{GitServer, HttpReply, HttpServer, Need, require, stdout_of};
 use tempfile::TempDir;
 
 use crate::fixture::{BASIC, assert_fails};
@@ -110,4 +111,57 @@ fn text_never_becomes_an_option_or_a_local_path() {
         checkout(GitSource { remote: local.to_str().unwrap(), ..GitSource::default() }),
         "not allowed",
     );
+}
+
+fn checkout_with(remote: &str, secrets: &[(&str, &str)]) -> Result<(String, TempDir)> {
+    let secrets: BTreeMap<String, Vec<u8>> =
+        secrets.iter().map(|&(id, value)| (id.into(), value.into())).collect();
+    checkout(GitSource { remote, secret: GitSecret::choose(remote, &secrets), ..GitSource::default() })
+}
+
+#[test]
+fn secrets_are_chosen_in_buildkits_order() {
+    if !require(&[Need::Program("git")]) {
+        return;
+    }
+    let server = HttpServer::start(|_| HttpReply::new(404, ""));
+    let [header, token] = ["HEADER", "TOKEN"].map(|kind| format!("GIT_AUTH_{kind}.{}", server.address()));
+    let secrets = [
+        (header.as_str(), "Bearer 1"),
+        (token.as_str(), "2\n"),
+        ("GIT_AUTH_HEADER", "Bearer 3"),
+        ("GIT_AUTH_TOKEN", "4"),
+        ("GIT_AUTH_TOKEN.other.test", "5"),
+    ];
+    let sent =
+        ["Bearer 1", "basic eC1hY2Nlc3MtdG9rZW46Mg==", "Bearer 3", "basic eC1hY2Nlc3MtdG9rZW46NA==", ""];
+    for (first, sent) in sent.into_iter().enumerate() {
+        assert_fails(checkout_with(&server.url("/app.git"), &secrets[first..]), "not found");
+        assert_eq!(server.requests("").pop().unwrap().header("authorization").unwrap_or_default(), sent);
+    }
+    assert_fails(checkout_with(&server.url("/app.git"), &[("GIT_AUTH_HEADER", "a\nb")]), "one line");
+}
+
+#[test]
+fn a_secret_opens_a_repository_and_follows_no_redirect_to_another_host() {
+    if !require(&[Need::Program("git")]) {
+        return;
+    }
+    let server = GitServer::start_with(Some(BASIC));
+    let commit = server.commit("app", &[("file", "")]);
+    let secrets = [("GIT_AUTH_HEADER", BASIC)];
+    assert_eq!(checkout_with(&server.url("app"), &secrets).unwrap().0, commit);
+
+    let moved = |to: String| {
+        HttpServer::start(move |_| {
+            HttpReply::new(301, "").header("Location", &format!("{to}/info/refs?service=git-upload-pack"))
+        })
+    };
+    assert_fails(
+        checkout_with(&moved(server.url("app")).url("/old.git"), &secrets),
+        "could not read Username",
+    );
+    let public = GitServer::start();
+    let commit = public.commit("app", &[("file", "")]);
+    assert_eq!(checkout_with(&moved(public.url("app")).url("/old.git"), &secrets).unwrap().0, commit);
 }

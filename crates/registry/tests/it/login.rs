@@ -3,9 +3,13 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use overply_registry::{Error, SavedIn};
-use overply_testkit::{Need, Registry, RegistryOptions, require, stdout_of};
+use overply_testkit::{
+    HttpReply, HttpRequest, HttpServer, Need, Registry, RegistryOptions, require, stdout_of,
+};
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -74,4 +78,46 @@ fn a_helper_keeps_the_password_out_of_the_file() {
 
     assert!(client.logout(address).unwrap());
     assert_fails(pull(&client, &reference), "denied");
+}
+
+#[test]
+fn a_helper_is_asked_again_when_its_credentials_expire() {
+    for (uses_tokens, refusal) in [(false, 401), (false, 403), (true, 401)] {
+        let expired = Arc::new(AtomicBool::new(false));
+        let has_expired = expired.clone();
+        // The password is `me:secret` at first, and then `a:b`.
+        let is_current = move |request: &HttpRequest| {
+            request.header("authorization")
+                == Some(if has_expired.load(SeqCst) { "Basic YTpi" } else { BASIC })
+        };
+        let knows = is_current.clone();
+        let tokens = HttpServer::start(move |request| {
+            HttpReply::new(if knows(request) { 200 } else { 401 }, r#"{"token": "good"}"#)
+        });
+        let challenge =
+            if uses_tokens { format!("Bearer realm={}", tokens.url("/")) } else { "Basic".into() };
+        let registry = scripted(move |request| match request.header("authorization") {
+            Some(header) if header == "Bearer good" || is_current(request) => None,
+            Some(_) => Some(HttpReply::new(refusal, "")),
+            None => Some(HttpReply::new(401, "").header("WWW-Authenticate", &challenge)),
+        });
+        let dir = tempfile::tempdir().unwrap();
+        let home = dir.path().to_str().unwrap();
+        fs::write(dir.path().join("config.json"), r#"{"credsStore": "test"}"#).unwrap();
+        fs::write(dir.path().join("script"), "#!/bin/sh\ncat \"$0.vault\"").unwrap();
+        stdout_of(Command::new("install").args(["script", "docker-credential-test"]).current_dir(home));
+        let issue = |user: &str, secret: &str| {
+            let answer = json!({"Username": user, "Secret": secret}).to_string();
+            fs::write(dir.path().join("docker-credential-test.vault"), answer).unwrap();
+        };
+        let client = client(&[("DOCKER_CONFIG", home), ("PATH", &format!("{home}:/usr/bin:/bin"))]);
+        let reference = name(registry.address(), "app");
+
+        issue("me", "secret");
+        assert_pulls(&client, &reference);
+        expired.store(true, SeqCst);
+        assert_fails(client.push(&reference, &sample()), "denied");
+        issue("a", "b");
+        client.push(&reference, &sample()).unwrap();
+    }
 }

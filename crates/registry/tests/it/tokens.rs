@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use overply_testkit::{HttpReply, HttpRequest, HttpServer};
+use serde_json::json;
 
 use crate::fixture::*;
 
@@ -105,12 +106,33 @@ fn credentials_stay_behind_when_a_download_or_an_upload_moves_to_another_host() 
 }
 
 #[test]
-fn a_challenge_from_another_host_is_not_answered() {
-    let (tokens, stranger) = servers(good_token);
-    let elsewhere = stranger.url("/v2/");
-    let registry = scripted(move |_| Some(HttpReply::new(307, "").header("Location", &elsewhere)));
-    assert_fails(pull(&client_with_password(registry.address()), &name(registry.address(), "app")), "401");
-    assert!(tokens.requests("").is_empty());
+fn the_target_of_a_redirect_is_answered_with_its_own_credentials() {
+    let tokens = HttpServer::start(good_token);
+    let wanted = format!(r#"Bearer realm="{}",scope="repository:far/app:pull,push""#, tokens.url("/token"));
+    let target = scripted(move |request| {
+        let admitted = request.header("authorization") == Some("Bearer good");
+        (!admitted).then(|| HttpReply::new(401, "").header("WWW-Authenticate", &wanted))
+    });
+    let elsewhere = target.url("");
+    let front = HttpServer::start(move |request| match request.header("authorization") {
+        Some(BASIC) => HttpReply::new(307, "").header("Location", &format!("{elsewhere}{}", request.target)),
+        _ => HttpReply::new(401, "").header("WWW-Authenticate", "Basic realm=\"test\""),
+    });
+    let reference = name(front.address(), "app");
+    let sent = |server: &HttpServer| -> Vec<_> {
+        server.requests("").iter().map(|request| request.header("authorization").map(str::to_owned)).collect()
+    };
+
+    assert_pulls(&client_with_password(front.address()), &reference);
+    assert_eq!(tokens.requests("")[0].target, "/token?scope=repository%3Afar%2Fapp%3Apull%2Cpush");
+    assert_eq!(sent(&tokens), [None]);
+
+    let both =
+        json!({"auths": {front.address(): {"auth": "bWU6c2VjcmV0"}, target.address(): {"auth": "YTpi"}}});
+    client(&[("DOCKER_AUTH_CONFIG", &both.to_string())]).push(&reference, &sample()).unwrap();
+    assert!(sent(&tokens)[1..].iter().all(|header| header.as_deref() == Some("Basic YTpi")));
+    assert_eq!(target.requests(&format!("digest=sha256%3A{}", layer_id())).len(), 1);
+    assert!(!sent(&target).contains(&Some(BASIC.into())));
 }
 
 #[test]

@@ -48,7 +48,8 @@ impl Input {
                     return Err(Failure::new(message).hint("a Dockerfile is named with -f"));
                 }
                 Err(error) => {
-                    return Err(Failure::new(format!("cannot open the context {}: {error}", path.display())));
+                    let name = overply_text::redact_urls(&path.to_string_lossy());
+                    return Err(Failure::new(format!("cannot open the context {name}: {error}")));
                 }
             },
         };

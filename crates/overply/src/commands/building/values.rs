@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use overply_builder::{CacheExport, CacheLocation, ContextLocation, NamedContext};
-use overply_image::{Compression, Reference};
+use overply_image::{Compression, MediaTypes, Reference};
 use overply_plan::GitUrl;
 
 use crate::failure::Failure;
@@ -194,16 +194,20 @@ pub fn cache_to(value: &str) -> Parsed<CacheExport> {
     let mut fields = cache_fields(value)?;
     let location = cache_location(&mut fields, "dest")?;
     let all_stages = match fields.take("mode").as_deref() {
-        None | Some("max") => true,
-        Some("min") => false,
+        None | Some("min") => false,
+        Some("max") => true,
         Some(_) => return Err("mode must be min or max".into()),
     };
-    // The cache has one format, which is what these two ask for.
+    // The cache has one format, which is what this asks for.
     fields.fixed("image-manifest", true)?;
-    fields.fixed("oci-mediatypes", true)?;
     let (compression, ignore_error) =
         (fields.compression()?, fields.switch("ignore-error")?.unwrap_or_default());
-    fields.finish(CacheExport { location, all_stages, compression, ignore_error })
+    let media_types = match (fields.switch("oci-mediatypes")?, compression) {
+        (Some(false), Compression::Zstd) => return Err("Docker's media types have no zstd".into()),
+        (Some(false), _) => MediaTypes::Docker,
+        _ => MediaTypes::Oci,
+    };
+    fields.finish(CacheExport { location, all_stages, compression, media_types, ignore_error })
 }
 
 /// A bare name is in a registry.

@@ -3,6 +3,7 @@
 mod cache;
 mod contexts;
 mod copy;
+mod credentials;
 mod docker_settings;
 mod errors;
 mod layers;

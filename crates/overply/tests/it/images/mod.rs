@@ -8,5 +8,6 @@ mod names;
 mod one_thing;
 mod registry;
 mod registry_faults;
+mod registry_quirks;
 mod shared_cache;
 mod terminal;

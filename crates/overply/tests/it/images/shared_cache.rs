@@ -1,7 +1,8 @@
 //! `--cache-to` and `--cache-from`. Every build here starts with an empty store, as in a CI fleet.
 
-use overply_image::Digest;
+use overply_image::{BlobLock, Descriptor, Digest, Layout, LayoutWriter, Manifest, MemoryBlobs, annotation};
 use overply_testkit::{BaseImage, Need, Registry, Unpacked, require};
+use serde_json::{Value, json};
 
 use super::fixture::open_sandbox;
 use crate::sandbox::{Outcome, Sandbox, can_build};
@@ -41,8 +42,9 @@ impl Fleet {
         self.registry.as_ref().map_or(rest.into(), |registry| format!("{}/{rest}", registry.address()))
     }
 
-    fn directory(&self) -> String {
-        self.shared.path("cache").display().to_string()
+    /// The values of `--cache-from` and `--cache-to` for the shared directory.
+    fn flags(&self) -> (String, String) {
+        ["src", "dest"].map(|key| format!("type=local,{key}={}", self.shared.path("cache").display())).into()
     }
 
     fn build(&self, source: &str, args: &[&str]) -> (Sandbox, Outcome) {
@@ -119,8 +121,8 @@ fn a_local_cache_gives_the_same_files_and_can_be_written_again() {
         return;
     }
     let fleet = Fleet::local();
-    let from = format!("type=local,src={}", fleet.directory());
-    let to = format!("type=local,dest={},mode=max", fleet.directory());
+    let (from, to) = fleet.flags();
+    let to = format!("{to},mode=max");
     let both = ["--cache-from", &from, "--cache-to", &to];
     let (first, steps) = fleet.unpacked("one", &both);
     assert_eq!(steps.len(), 6);
@@ -151,36 +153,151 @@ fn a_cache_that_cannot_be_read_is_a_warning_and_one_that_cannot_be_written_an_er
 }
 
 #[test]
-fn a_damaged_cached_layer_is_a_warning_and_its_steps_run_again() {
+fn a_damaged_layer_is_a_miss_and_the_next_export_mends_it() {
     if !can_build() {
         return;
     }
     let fleet = Fleet::local();
-    let from = format!("type=local,src={}", fleet.directory());
-    let to = format!("type=local,dest={}", fleet.directory());
-    fleet.build("one", &["--cache-to", &to]).1.succeeds();
-    fleet
-        .shared
-        .shell("for blob in ../cache/blobs/sha256/*; do if gzip -t $blob; then printf xx 1<>$blob; fi; done");
-    // An edit makes a step read the layers. Without one, only the output does.
-    for source in ["two", "one"] {
-        let (sandbox, outcome) = fleet.build(source, &["--cache-from", &from, "-t", "app"]);
-        assert!(outcome.succeeds().stderr.contains("building without --cache-from"));
-        assert_eq!(sandbox.run(&["run", "--rm", "app", "cat", "/source"]).succeeds().stdout, source);
+    let (from, to) = fleet.flags();
+    let damage = |which: &str| {
+        let find = format!("gzip -dc $blob | grep -qa {which}");
+        fleet.shared.shell(&format!(
+            "for blob in ../cache/blobs/sha256/*; do if {find}; then printf xx 1<>$blob; fi; done"
+        ));
+    };
+    let (first, _) = fleet.build("one", &["--cache-to", &to]);
+    damage("last");
+    // Only the output reads the layer, and a stream cannot start again.
+    let (_, streamed) = fleet.build("one", &["--cache-from", &from, "-o", "type=oci,dest=-"]);
+    assert_eq!(streamed.stdout.matches("imageLayoutVersion").count(), 1);
+    assert_eq!(steps_run(&streamed.succeeds()), ["RUN"]);
+
+    // A store that has the layer mends the cache without reading it.
+    first.build(&STAGES.replace("$BASE", "base"), &["--cache-to", &to]).succeeds();
+    assert_eq!(fleet.unpacked("one", &["--cache-from", &from]).1.len(), 0);
+
+    // Only the export reads the layer, and then only a step.
+    for (source, output, which) in [("one", "type=cacheonly", "last"), ("two", "type=image", "moved")] {
+        damage(which);
+        let (_, outcome) = fleet.build(source, &["--cache-from", &from, "--cache-to", &to, "-o", output]);
+        assert!(outcome.succeeds().stderr.contains("building without it"));
+        let (image, steps) = fleet.unpacked(source, &["--cache-from", &from]);
+        assert_eq!((image.read("source").as_str(), steps.len()), (source, 0));
     }
-    fleet.build("two", &["--cache-from", &from, "-o", "-"]).1.fails_with(&["of the cache", "delete it"]);
 }
 
 #[test]
-fn the_smaller_mode_leaves_out_earlier_stages() {
+fn by_default_a_cache_spares_other_stages_and_holds_none_of_their_files() {
+    if !can_build() {
+        return;
+    }
+    const DOCKERFILE: &str = "FROM base AS tools
+RUN head -c 16 /dev/urandom | md5sum >/tool
+FROM tools AS library
+RUN cp /tool /library
+FROM tools AS program
+COPY private /
+RUN wc -c </private | tee /size >/again
+FROM base
+COPY --from=library /library /
+COPY --from=program /size /
+COPY public /
+RUN --mount=from=program,target=/program cp /program/again /
+";
+    let fleet = Fleet::local();
+    let (from, to) = fleet.flags();
+    let build = |private: &str, public: &str, args: &[&str]| {
+        let sandbox = open_sandbox();
+        sandbox.write("private", private);
+        sandbox.write("public", public);
+        let common = ["--cache-from", &from, "--cache-to", &to, "--progress", "rawjson", "-o", "../out"];
+        let outcome = sandbox.build(DOCKERFILE, &[&common, args].concat()).succeeds();
+        (steps_run(&outcome).len(), sandbox.shell("cd ../out; cat size again public"))
+    };
+    assert_eq!(build("classified", "a", &[]), (8, "10\n10\na".into()));
+    assert_eq!(build("classified", "a", &[]), (0, "10\n10\na".into()));
+    // The last step needs the files of `program`, and so of `tools`. Nothing needs `library`.
+    assert_eq!(build("classified", "b", &[]), (5, "10\n10\nb".into()));
+    assert_eq!(build("classified", "b", &[]).0, 0);
+    assert_eq!(build("classified too", "b", &[]), (6, "14\n14\nb".into()));
+    assert_eq!(build("classified too", "b", &[]).0, 0);
+    assert_eq!(build("classified too", "b", &["--no-cache-filter", "tools"]).0, 8);
+    assert_eq!(
+        fleet.shared.shell("gzip -dcf ../cache/blobs/sha256/* | grep -acE 'classified|private|tool' || true"),
+        "0\n"
+    );
+    let all = format!("{to},mode=max");
+    assert!(build("classified too", "b", &["--cache-to", &all]).0 >= 4, "every stage runs");
+    fleet.shared.shell("gzip -dcf ../cache/blobs/sha256/* | grep -qa classified");
+}
+
+#[test]
+fn builds_that_write_one_directory_keep_each_others_steps() {
     if !can_build() {
         return;
     }
     let fleet = Fleet::local();
-    let to = format!("type=local,dest={},mode=min,compression=zstd", fleet.directory());
-    fleet.build("one", &["--cache-to", &to]).1.succeeds();
-    let (_, outcome) =
-        fleet.build("one", &["--cache-from", &format!("type=local,src={}", fleet.directory())]);
-    // `tools` runs again and gives another mark, so the steps from its COPY on do too.
-    assert_eq!(steps_run(&outcome.succeeds()), ["RUN", "COPY", "COPY", "RUN"]);
+    let (from, to) = fleet.flags();
+    // Each has its own execution of the steps that they have in common.
+    let dockerfile =
+        |name: &str| format!("FROM base\nRUN head -c 9 /dev/urandom >/common\nRUN touch /{name}\n");
+    let names = ["one", "two", "three"];
+    std::thread::scope(|scope| {
+        for name in names {
+            let (dockerfile, to) = (dockerfile(name), &to);
+            scope.spawn(move || open_sandbox().build(&dockerfile, &["--cache-to", to]).succeeds());
+        }
+    });
+    for name in names {
+        let args = ["--cache-from", &from, "--progress", "rawjson"];
+        assert_eq!(steps_run(&open_sandbox().build(&dockerfile(name), &args).succeeds()).len(), 0);
+    }
+}
+
+#[test]
+fn a_directory_loses_the_blobs_that_nothing_names_unless_it_is_in_use() {
+    if !can_build() {
+        return;
+    }
+    let sandbox = open_sandbox();
+    let export = |source: &str, args: &[&str]| {
+        sandbox.write("source", source);
+        let cache = ["--cache-from", "type=local,src=../cache", "--cache-to", "type=local,dest=../cache"];
+        sandbox.build("FROM scratch\nCOPY source /\n", &[&cache, args].concat()).succeeds();
+        sandbox.shell("ls ../cache/blobs/sha256").lines().count()
+    };
+    assert_eq!(export("one", &[]), 3, "a manifest, a configuration and a layer");
+    assert_eq!(export("two", &[]), 3);
+    let reader = BlobLock::share(&sandbox.path("cache")).unwrap();
+    assert_eq!(export("three", &[]), 6);
+    drop(reader);
+    assert_eq!(export("image", &["-t", "app:kept", "-o", "type=oci,tar=false,dest=../cache"]), 5);
+    sandbox.write("../cache/blobs/sha256/notes", "");
+    assert_eq!(export("four", &[]), 3 + 3 + 1);
+    sandbox.shell("umoci unpack --image ../cache:kept ../bundle; grep image ../bundle/rootfs/source");
+}
+
+#[test]
+fn a_cache_with_the_first_releases_configuration_is_read() {
+    if !can_build() {
+        return;
+    }
+    let fleet = Fleet::local();
+    let (from, to) = fleet.flags();
+    fleet.build("one", &["--cache-to", &format!("{to},mode=max")]).1.succeeds();
+    let path = fleet.shared.path("cache");
+    let (layout, writer) = (Layout::open_directory(&path).unwrap(), LayoutWriter::create(&path).unwrap());
+    let read = |blob: &Descriptor| std::fs::read(path.join("blobs/sha256").join(blob.digest.hex())).unwrap();
+    let manifest = Manifest::parse(&read(&layout.index().manifests[0])).unwrap();
+    let catalogue =
+        serde_json::from_slice::<Value>(&read(&manifest.config)).unwrap()["overply.cache.v1"].take();
+    let (mut blobs, bare) =
+        (MemoryBlobs::default(), json!({"steps": catalogue["steps"], "images": catalogue["images"]}));
+    let config = blobs.insert("application/vnd.overply.cache.v1+json", bare.to_string().into_bytes());
+    let mut entry =
+        blobs.insert(&manifest.media_type, Manifest::new(config.clone(), manifest.layers).to_bytes());
+    entry.annotations.insert(annotation::REF_NAME.into(), "latest".into());
+    [&config, &entry].into_iter().for_each(|blob| writer.add_blob(&blobs, blob).unwrap());
+    writer.publish(vec![entry]).unwrap();
+    assert_eq!(fleet.unpacked("one", &["--cache-from", &from]).1.len(), 0);
 }

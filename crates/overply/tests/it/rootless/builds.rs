@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use overply_testkit::{Need, Unpacked, require};
+use overply_testkit::{HttpReply, HttpServer, Need, Unpacked, require};
 
 use super::account::{Account, Host, USUAL};
 
@@ -135,4 +135,27 @@ fn commit_pauses_the_processes_of_every_user() {
             read -r _; overply commit busy moment >/dev/null || :; overply rm -f busy >/dev/null; }
         overply run --rm moment sh -c 'echo $(($(stat -c %s /tmp/a) - $(stat -c %s /tmp/b)))'";
     assert!(matches!(&*account.output(script), "0" | "1"));
+}
+
+#[test]
+fn ssh_and_credential_helpers_run_as_the_user() {
+    if !require(&[Need::Program("git")]) {
+        return;
+    }
+    let registry = HttpServer::start(|_| HttpReply::new(401, "").header("WWW-Authenticate", "Basic"));
+    for host in [USUAL, Host { subordinate_ids: false, ..USUAL }] {
+        let Some(account) = Account::ordinary(host) else { return };
+        account.output(&format!(
+            r#"mkdir bin .docker repository; echo '{{"credsStore": "test"}}' >.docker/config.json
+               cd repository; printf 'FROM scratch\nCOPY . /\n' >Dockerfile; git init -q; git add .
+               git -c user.name=test -c user.email=test@example.invalid commit -qm One; cd ..
+               printf '#!/bin/sh\nid -un >~/ssh-user; exec git upload-pack ~/repository' >bin/ssh
+               printf '#!/bin/sh\nid -un >~/helper-user; echo {{}}' >bin/docker-credential-test
+               chmod +x bin/*; PATH=$HOME/bin:$PATH
+               overply build -o out ssh://git.test/repository; test -f out/Dockerfile
+               overply pull {}/app || true"#,
+            registry.address()
+        ));
+        assert_eq!(account.output("cat ssh-user helper-user"), "tester\ntester");
+    }
 }

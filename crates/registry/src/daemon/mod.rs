@@ -1,18 +1,20 @@
 //! The little that we ask of a running Docker.
 
+mod address;
+
 use std::cell::Cell;
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::Agent;
 
+use self::address::Address;
 use crate::error::{Error, Result, quote_foreign};
-use crate::http::{Body, Request, Response, Trust, tcp_agent, unix_agent};
+use crate::http::{Body, Request, Response, tcp_agent, unix_agent};
 use crate::url::Url;
 
-const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
 
 /// A Docker daemon. Making one opens no connection. There is no timeout: Docker is silent while it works.
@@ -23,31 +25,26 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// The daemon that DOCKER_HOST names, or the default one.
+    /// The daemon that DOCKER_HOST or Docker's current context names, or the default one.
     pub fn from_env() -> Result<Self> {
         Self::from_variables(|name| std::env::var(name).ok())
     }
 
-    /// Reads DOCKER_HOST, DOCKER_TLS_VERIFY and DOCKER_CERT_PATH from `lookup`.
+    /// Reads Docker's variables from `lookup`.
     pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let get = |name: &str| lookup(name).filter(|value| !value.is_empty());
-        let address = get("DOCKER_HOST").unwrap_or_else(|| DEFAULT_HOST.into());
-        let (agent, root) = match address.split_once("://").unwrap_or(("tcp", &address)) {
-            ("unix", socket) => (unix_agent(Path::new(socket)), "http://docker".into()),
-            ("tcp", host) if get("DOCKER_TLS_VERIFY").is_some() => {
-                let default = || PathBuf::from(get("HOME").unwrap_or_default()).join(".docker");
-                let dir =
-                    get("DOCKER_CERT_PATH").or(get("DOCKER_CONFIG")).map_or_else(default, PathBuf::from);
-                let identity =
-                    Some((dir.join("cert.pem"), dir.join("key.pem"))).filter(|pair| pair.0.exists());
-                let trust =
-                    Trust { authorities: vec![dir.join("ca.pem")], identity, skip_verification: false };
+        let Address { host: address, tls, setting } =
+            Address::find(|name| lookup(name).filter(|value| !value.is_empty()))?;
+        let (agent, root) = match (address.split_once("://").unwrap_or(("tcp", &address)), tls) {
+            (("unix", socket), _) => (unix_agent(Path::new(socket)), "http://docker".into()),
+            (("tcp", host), Some(trust)) => {
                 (tcp_agent(Some(&trust), None, None)?, format!("https://{}", with_port(host, 2376)))
             }
-            ("tcp", host) => (tcp_agent(None, None, None)?, format!("http://{}", with_port(host, 2375))),
+            (("tcp", host), None) => {
+                (tcp_agent(None, None, None)?, format!("http://{}", with_port(host, 2375)))
+            }
             _ => {
                 let problem = format!("{address:?} is not supported; use unix://PATH or tcp://HOST:PORT");
-                return Err(Error::Setting { name: "DOCKER_HOST".into(), problem });
+                return Err(Error::Setting { name: setting, problem });
             }
         };
         Ok(Self { root: Url::parse(&root)?, agent, address })
@@ -62,7 +59,8 @@ impl Daemon {
     pub fn load(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send) -> Result<Vec<String>> {
         let (reader, mut writer) = io::pipe().map_err(Error::Source)?;
         std::thread::scope(|scope| {
-            let producer = scope.spawn(move || write(&mut writer));
+            let producer = std::thread::Builder::new().spawn_scoped(scope, move || write(&mut writer));
+            let producer = producer.map_err(Error::Source)?;
             let reader = Cell::new(Some(reader));
             let open = || -> Result<Box<dyn Read>> {
                 Ok(Box::new(reader.take().ok_or_else(|| self.failure("the archive was read twice"))?))
@@ -100,7 +98,9 @@ impl Daemon {
 
     fn send(&self, request: &Request) -> Result<Response> {
         request.run(&self.agent, None).and_then(Response::success).map_err(|error| match error {
-            Error::Unreachable { cause, .. } => self.failure(&format!("cannot connect: {cause}")),
+            Error::Unreachable { cause, .. } | Error::UnknownHost { cause, .. } => {
+                self.failure(&format!("cannot connect: {cause}"))
+            }
             Error::Interrupted { cause, .. } | Error::Tls { cause, .. } => self.failure(&cause),
             Error::Status { message, .. } => self.failure(&message),
             other => other,
@@ -113,7 +113,11 @@ impl Daemon {
         let mut messages = Vec::new();
         for event in serde_json::Deserializer::from_slice(&body).into_iter::<Value>() {
             let event = event.map_err(|_| self.failure("its answer is not JSON"))?;
-            if let Some(error) = event["errorDetail"]["message"].as_str().or(event["error"].as_str()) {
+            // With containerd's store, this is a message like any other, after "Loaded image".
+            let unpacking = event["stream"].as_str().filter(|text| text.contains("Error unpacking image"));
+            if let Some(error) =
+                event["errorDetail"]["message"].as_str().or(event["error"].as_str()).or(unpacking)
+            {
                 return Err(self.failure(error));
             }
             messages.extend(event["stream"].as_str().map(quote_foreign));
