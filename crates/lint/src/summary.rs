@@ -1,5 +1,7 @@
 //! What a context holds, and why a path is in it or not.
 
+use std::collections::HashSet;
+
 use overply_context::{Context, preload};
 use overply_dockerfile::{Ignore, Verdict};
 use overply_tree::{Node, TreeError, TreePath};
@@ -40,9 +42,12 @@ pub fn summarize(context: &Context, top: usize) -> Result<Summary, TreeError> {
 
 fn measure(path: String, node: &Node) -> Result<Part, TreeError> {
     let (mut part, mut pending) = (Part { path, files: 0, bytes: 0 }, vec![node]);
+    let mut links = HashSet::new();
     while let Some(node) = pending.pop() {
         part.files += u64::from(!node.entry.is_directory());
-        part.bytes = part.bytes.saturating_add(node.entry.size());
+        if node.entry.link.is_none_or(|link| links.insert(link)) {
+            part.bytes = part.bytes.saturating_add(node.entry.size());
+        }
         pending.extend(node.contents.children()?.iter().map(|child| &**child));
     }
     Ok(part)

@@ -23,13 +23,12 @@ fn sizes_count_a_hard_link_once_and_holes_as_nothing() {
             [1, 1],
             "{engine}"
         );
-        let usage = sandbox.run(&["df", "--json"]).succeeds();
-        let numbers =
-            usage.stdout.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
-        assert!(
-            numbers.max().is_some_and(|most: u64| (2_000_000..10_000_000).contains(&most)),
-            "{}",
-            usage.stdout
+        let cache = sandbox.run(&["df", "--json"]).succeeds().json()["cache"]["bytes"].as_u64().unwrap();
+        assert!((2_000_000..10_000_000).contains(&cache), "{engine}: {cache}");
+        // Docker sends a context's holes as zeros, so they count there.
+        assert_eq!(
+            sandbox.run(&["context", "--json", "."]).succeeds().json()["bytes"],
+            1_000_000 + (100 << 20)
         );
     }
 }
