@@ -19,10 +19,7 @@ pub(crate) fn perform(job: &Job<'_>, path: &str, user: &str) -> Result<Arc<StepR
     let before = job.parent()?;
     let owner = || (!user.is_empty()).then(|| owner::resolve(job, user, before.tree())).transpose();
     let written = create(job, &before, path, owner)?;
-    let costs = Costs {
-        added: copy::added_by(&written.changes, before.tree(), &Reader::new(job.build.services))?,
-        ..Costs::default()
-    };
+    let costs = Costs { added: copy::added_by(&written, before.tree())?, ..Costs::default() };
     cache.save(&keys, &before, &written.snapshot, costs)
 }
 

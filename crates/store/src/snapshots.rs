@@ -11,7 +11,7 @@ use overply_tree::{
 
 use crate::content::{INDEX, PACK};
 use crate::data::PendingSnapshot;
-use crate::format::{plain_bytes, write_pack, write_plain};
+use crate::format::{BYTES_PER_ENTRY, write_pack, write_plain};
 use crate::handle::Handle;
 use crate::mount::mounter;
 use crate::row::SnapshotRow;
@@ -26,6 +26,8 @@ pub struct Written {
     pub changes: Vec<Change>,
     /// For each change, the hash of the bytes that were copied, where it is known.
     pub hashes: Vec<Option<ContentId>>,
+    /// Of the files in `changes`, with a hard link once and holes as nothing.
+    pub file_bytes: u64,
 }
 
 #[derive(Clone)]
@@ -76,24 +78,17 @@ impl Snapshots {
         hash_all: bool,
     ) -> Result<Written> {
         if changes.is_empty() {
-            return Ok(Written { snapshot: base.clone(), changes, hashes: Vec::new() });
+            return Ok(Written { snapshot: base.clone(), changes, hashes: Vec::new(), file_bytes: 0 });
         }
         let (pending, format, data) = (self.0.pending_snapshot()?, self.new_format(), self.0.data()?);
         let ancestors =
             self.rows_from(base.id(), |row| row.parent)?.iter().map(|row| row.id.layer()).collect();
         let is_inherited = |file: &FileData| lies_within(file, &ancestors);
-        let bytes = match format {
-            Format::Packed => {
-                let (entries, mut sizes) = (changes.iter().filter_map(Change::entry), Sizes::default());
-                entries
-                    .filter(|entry| !entry.file().is_some_and(is_inherited))
-                    .map(|entry| sizes.count(entry, reader))
-                    .sum()
-            }
-            _ => plain_bytes(&changes, reader),
-        };
-        let is_large = bytes >= LARGE_BYTES;
-        let _writing = is_large.then(|| data.write_behind());
+        let is_copied = |entry: &&Entry| format != Format::Packed || !entry.file().is_some_and(is_inherited);
+        let overhead = if format == Format::Packed { 0 } else { changes.len() as u64 * BYTES_PER_ENTRY };
+        let copied = changes.iter().filter_map(Change::entry).filter(is_copied);
+        let is_large = overhead + copied.map(Entry::size).sum::<u64>() >= LARGE_BYTES;
+        let _writing = is_large.then(|| data.clone().write_behind());
         let (offsets, hashes) = match format {
             Format::Packed => {
                 write_pack(&pending.files().join(PACK), &changes, &is_inherited, reader, hash_all)?
@@ -114,8 +109,22 @@ impl Snapshots {
             }
             change
         });
-        let row = SnapshotRow::new(pending.id, base.id(), format, bytes);
-        Ok(Written { snapshot: self.finish(pending, row, base.tree(), as_stored)?, changes, hashes })
+        // The copies are measured, because only they show which zeros became holes.
+        let (mut row, mut sizes) =
+            (SnapshotRow::new(pending.id, base.id(), format, overhead), Sizes::default());
+        let mut file_bytes = 0;
+        for change in as_stored.clone() {
+            let Some(entry) = change.entry() else { continue };
+            let bytes = sizes.count(entry, &*data.layers);
+            file_bytes += bytes;
+            row.bytes += if is_copied(&entry) { bytes } else { 0 };
+        }
+        Ok(Written {
+            snapshot: self.finish(pending, row, base.tree(), as_stored)?,
+            changes,
+            hashes,
+            file_bytes,
+        })
     }
 
     /// What the engine can mount as it is. A host that can mount nothing can still copy files and write images.

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use overply_disk::Sizes;
 use overply_store::{Snapshot, Written};
-use overply_tree::{Change, ContentReader, Entry, LinkId, Totals, Tree};
+use overply_tree::{Change, Entry, LinkId, Totals, Tree};
 
 use super::select::Item;
 use super::selection::Selection;
@@ -58,7 +57,7 @@ pub(crate) fn write(
     drop(target);
     let written = store.snapshots().write_changes(before, changes, reader, true)?;
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
-    let added = added_by(&written.changes, before.tree(), reader)?;
+    let added = added_by(&written, before.tree())?;
     copied(written, whole, added, false)
 }
 
@@ -80,13 +79,11 @@ fn keeps_links(edits: &[Change], before: &Tree, target: &Tree) -> Result<bool> {
 }
 
 /// Leaves out the directories that `before` has already.
-pub(crate) fn added_by(changes: &[Change], before: &Tree, reader: &dyn ContentReader) -> Result<Totals> {
-    let (mut added, mut sizes) = (Totals::default(), Sizes::default());
-    for change in changes {
+pub(crate) fn added_by(written: &Written, before: &Tree) -> Result<Totals> {
+    let mut added = Totals { bytes: written.file_bytes, ..Totals::default() };
+    for change in &written.changes {
         let Some(entry) = change.entry() else { continue };
-        if !entry.is_directory() || before.get(change.path())?.is_none() {
-            added += Totals { entries: 1, bytes: sizes.count(entry, reader), longest_path: 0 };
-        }
+        added.entries += u64::from(!entry.is_directory() || before.get(change.path())?.is_none());
     }
     Ok(added)
 }
