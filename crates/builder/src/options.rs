@@ -35,7 +35,8 @@ pub struct BuildOptions {
     pub unset_secrets: BTreeMap<String, String>,
     /// The socket of each SSH agent.
     pub agents: BTreeMap<String, PathBuf>,
-    pub extra_hosts: Vec<(String, IpAddr)>,
+    /// `None` is the host's own address.
+    pub extra_hosts: Vec<(String, Option<IpAddr>)>,
     pub debug_shell: bool,
     pub layering: Layering,
     pub outputs: Vec<Output>,

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::os::fd::OwnedFd;
 
+use overply_runtime::MTAB;
 use overply_store::{Format, Writable};
-use overply_tree::{Cause, Effect, Extent, FileData, LayerId, Node, Placement, Tree, TreePath};
+use overply_tree::{Cause, Effect, Extent, FileData, Kind, LayerId, Node, Placement, Tree, TreePath};
 
 use crate::{Container, Containers, Result};
 
@@ -54,8 +55,12 @@ pub(crate) fn changes(container: &Container, layer: &Writable) -> Result<(Tree, 
     let (mut tree, mut effects) = layer.changes()?;
     if container.state.finished().is_none() {
         let targets = container.mounts.iter().map(|mount| mount.target.as_str());
-        for target in overply_runtime::own_mount_points().chain(targets) {
-            let mut next = tree.resolve(&TreePath::new(target)).ok();
+        let resolved = overply_runtime::own_mount_points()
+            .chain(targets)
+            .map(|target| tree.resolve(&TreePath::new(target)).ok());
+        let (mtab, usual) = (TreePath::new(MTAB.0), Kind::Symlink(MTAB.1.as_bytes().into()));
+        let mtab = tree.get(&mtab)?.is_some_and(|node| node.entry.kind == usual).then_some(mtab);
+        for mut next in resolved.chain([mtab]).collect::<Vec<_>>() {
             while let Some(path) = next {
                 let is_empty = |node: &Node| node.entry.size() == 0 && node.contents.totals().entries == 0;
                 if layer.parent().tree().get(&path)?.is_some()

@@ -151,7 +151,7 @@ impl Containers<'_> {
             cwd: container.working_dir.clone().into(),
             user: container.user.clone(),
             hostname: container.hostname.clone(),
-            hostname_file: true,
+            like_docker_run: true,
             network: container.network,
             mounts: mounts.collect(),
             read_only: container.read_only,

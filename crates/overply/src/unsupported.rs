@@ -79,14 +79,14 @@ const GAPS: &[Gap] = &[
     Gap {
         commands: &["run"],
         flags: "--expose -p --publish -P --publish-all",
-        reason: "a container uses the host's network, so its ports are the host's already",
-        hint: Some("leave the flag out, and connect to the port that the program opens"),
+        reason: "the ports of a container's own network cannot be published",
+        hint: Some("use --network host, and connect to the port that the program opens"),
     },
     Gap {
         commands: &["run"],
         flags: "--add-host --dns --dns-opt --dns-option --dns-search --ip --ip6 --link --link-local-ip \
                 --mac-address --net-alias --network-alias",
-        reason: "a container has the host's network and names, or none",
+        reason: "a container's addresses and name servers are not configurable",
         hint: Some("for other names, mount a file on /etc/hosts or /etc/resolv.conf with -v"),
     },
     Gap {

@@ -12,6 +12,7 @@ const PROXIES: [&str; 5] = ["HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "NO_PROXY"
 const EPOCH: &str = "SOURCE_DATE_EPOCH";
 const SYNTAX: &str = "BUILDKIT_SYNTAX";
 pub(crate) const CHECK: &str = "BUILDKIT_DOCKERFILE_CHECK";
+pub(crate) const HOSTNAME: &str = "BUILDKIT_SANDBOX_HOSTNAME";
 pub(crate) const CACHE_NAMESPACE: &str = "BUILDKIT_CACHE_MOUNT_NS";
 
 /// The predefined arguments, and those declared before the first FROM.
@@ -135,7 +136,13 @@ pub(crate) fn warnings(
     let mut declared: BTreeSet<&str> =
         instructions.chain(&dockerfile.global_args).flat_map(declared_by).collect();
     declared.extend(from_triggers.iter().map(String::as_str));
-    declared.extend(globals.pairs().map(|(name, _)| name).chain([EPOCH, SYNTAX, CHECK, CACHE_NAMESPACE]));
+    declared.extend(globals.pairs().map(|(name, _)| name).chain([
+        EPOCH,
+        SYNTAX,
+        CHECK,
+        HOSTNAME,
+        CACHE_NAMESPACE,
+    ]));
     let unused =
         options.build_args.keys().filter(|name| !declared.contains(name.as_str()) && !is_proxy(name));
     unused

@@ -67,6 +67,8 @@ pub struct RunOp {
     /// Clean and absolute.
     pub cwd: String,
     pub network: Network,
+    /// From the build argument `BUILDKIT_SANDBOX_HOSTNAME`.
+    pub hostname: Option<String>,
     pub mounts: Vec<Mount>,
     pub script: Option<Script>,
 }

@@ -2,7 +2,7 @@
 
 use overply_dockerfile::{CommandLine, Error, Instruction, Variables};
 
-use crate::args::CACHE_NAMESPACE;
+use crate::args::{CACHE_NAMESPACE, HOSTNAME};
 use crate::lower::Lowering;
 use crate::mount::{self, Surroundings};
 use crate::{Input, Mount, Network, RunOp, Script, copy};
@@ -45,7 +45,8 @@ impl Lowering<'_> {
         let texts = [&env, &proxy_env, &history].into_iter().flatten().chain([&user, &cwd]);
         self.shared.expansion.charge(instruction.span, texts)?;
         let network = network(instruction, self.shared.options.network)?;
-        let run = RunOp { argv, env, proxy_env, user, cwd, network, mounts, script };
+        let hostname = self.shared.options.build_args.get(HOSTNAME).filter(|name| !name.is_empty()).cloned();
+        let run = RunOp { argv, env, proxy_env, user, cwd, network, hostname, mounts, script };
         Ok((run, format!("RUN {} # buildkit", history.join(" "))))
     }
 

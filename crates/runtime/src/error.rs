@@ -28,6 +28,10 @@ pub enum Error {
          (add ranges to /etc/subuid and /etc/subgid, and install newuidmap)"
     )]
     UnmappedUser { uid: u32, gid: u32 },
+    #[error(
+        "cannot give the container a network of its own: {0}; --network host shares the host's, and --network none needs nothing"
+    )]
+    NoNetwork(String),
     #[error("cannot {action}: {cause}")]
     Setup { action: String, cause: String },
     /// Unlike the errors above, this one leaves open whether the command ran.

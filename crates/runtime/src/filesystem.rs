@@ -7,12 +7,14 @@ use libcontainer::rootfs::RootFS;
 use libcontainer::rootfs::utils::default_devices;
 use libcontainer::syscall::Syscall;
 use libcontainer::syscall::linux::LinuxSyscall;
-use rustix::fs::{AtFlags, CWD, OFlags, StatVfsMountFlags, StatxAttributes, StatxFlags};
-use rustix::mount::MountFlags;
+use rustix::fs::{AtFlags, CWD, FileType, OFlags, StatVfsMountFlags, StatxAttributes, StatxFlags};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
 
+use crate::cgroup_view::CgroupView;
 use crate::error::{Context, Error, Result, root_cause};
 use crate::in_root::Root;
-use crate::spec::{Mount, Network, Spec};
+use crate::spec::{Mount, Spec};
 
 pub(crate) const SYSTEM_DIRECTORIES: [&str; 3] = ["/dev", "/proc", "/sys"];
 
@@ -31,6 +33,26 @@ const MASKED_PATHS: [&str; 12] = [
     "/sys/devices/virtual/powercap",
     "/sys/firmware",
 ];
+
+/// Splits the generated files of `/etc` into ordinary mounts, and those that must cover a link itself, because
+/// it leads where no file can be mounted. Where the image has a directory of that name, it stays.
+pub(crate) fn sort_out_links(root: &Root, mut files: Vec<Mount>) -> (Vec<Mount>, Vec<Mount>) {
+    let is_directory = |path: &Path, flags| root.at(path, OFlags::PATH | OFlags::DIRECTORY | flags);
+    files.retain(|file| is_directory(file.target(), OFlags::NOFOLLOW).is_err());
+    let mut taken = SYSTEM_DIRECTORIES.map(PathBuf::from).to_vec();
+    files.into_iter().partition(|file| {
+        let is_link = root
+            .at(file.target(), OFlags::PATH | OFlags::NOFOLLOW)
+            .and_then(rustix::fs::fstat)
+            .is_ok_and(|found| FileType::from_raw_mode(found.st_mode).is_symlink());
+        let Ok(end) = root.resolve(file.target()) else { return !is_link };
+        let is_free = !taken.iter().any(|other| end.starts_with(other))
+            && is_directory(&end, OFlags::empty()).is_err()
+            && !matches!(root.at(&end, OFlags::PATH), Err(Errno::NOTDIR));
+        taken.push(end);
+        is_free || !is_link
+    })
+}
 
 /// Checks the mounts, frees their targets of the image's links, and puts parents first.
 pub(crate) fn settle_mounts(root: &Root, mounts: &mut [Mount]) -> Result<()> {
@@ -65,11 +87,19 @@ fn inherit_tmpfs_modes(root: &Root, mounts: &mut [Mount]) {
     }
 }
 
+/// What decides the container's mounts, beside its `Spec`.
+pub(crate) struct Extras<'a> {
+    pub devices_filtered: bool,
+    pub shares_network: bool,
+    pub link_covers: &'a [Mount],
+    pub cgroups: &'a CgroupView,
+}
+
 /// Mounts everything and makes the root filesystem this process's root.
-pub(crate) fn enter(spec: &Spec, devices_filtered: bool) -> Result<()> {
+pub(crate) fn enter(spec: &Spec, extras: &Extras<'_>) -> Result<()> {
     let in_user_namespace = libcontainer::utils::is_in_new_userns().cannot("read /proc/self/uid_map")?;
     // Without the cgroup, only `nodev` keeps a node that the command creates from opening the host's disks.
-    let nodev = !devices_filtered && !in_user_namespace;
+    let nodev = !extras.devices_filtered && !in_user_namespace;
     let preparer = RootFS::new();
     // What the host mounts later beneath a bound directory stays out, as under Docker.
     let mut linux = oci::Linux::default();
@@ -80,10 +110,12 @@ pub(crate) fn enter(spec: &Spec, devices_filtered: bool) -> Result<()> {
         bundle
     };
     // Devices and their links are made before any of the caller's mounts can stand in their way.
-    let system = with_mounts(system_mounts(spec.network, in_user_namespace));
+    let system = with_mounts(system_mounts(extras.shares_network, in_user_namespace));
     preparer
         .prepare_rootfs(&system, &spec.rootfs, in_user_namespace, false)
         .cannot("mount /proc, /dev and /sys")?;
+    extras.cgroups.mount(&spec.rootfs).cannot("mount /sys/fs/cgroup")?;
+    extras.link_covers.iter().try_for_each(|cover| cover_link(&spec.rootfs, cover))?;
     let own = with_mounts(spec.mounts.iter().map(|mount| own_mount(mount, nodev)).collect());
     preparer.mount_to_rootfs(&linux, &own, &spec.rootfs, false).map_err(|error| blame(spec, &error))?;
     LinuxSyscall.pivot_rootfs(&spec.rootfs).cannot("enter the root filesystem")?;
@@ -100,6 +132,16 @@ pub(crate) fn enter(spec: &Spec, devices_filtered: bool) -> Result<()> {
         restrict("/", MountFlags::RDONLY).cannot("make the root filesystem read-only")?;
     }
     Ok(())
+}
+
+fn cover_link(rootfs: &Path, cover: &Mount) -> Result<()> {
+    let Mount::Bind { source, target, .. } = cover else { return Ok(()) };
+    let action = format!("mount on {target:?}");
+    let link = Root::open(rootfs)?.at(target, OFlags::PATH | OFlags::NOFOLLOW).cannot(&action)?;
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    rustix::mount::open_tree(CWD, source, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)
+        .and_then(|file| rustix::mount::move_mount(file, "", link, "", flags))
+        .cannot(action)
 }
 
 /// libcontainer does not say which mount failed: it is the first whose target is not a mount point.
@@ -119,11 +161,11 @@ fn blame(spec: &Spec, error: &dyn std::error::Error) -> Error {
     Error::setup(action, root_cause(error))
 }
 
-fn system_mounts(network: Network, in_user_namespace: bool) -> Vec<oci::Mount> {
+fn system_mounts(shares_network: bool, in_user_namespace: bool) -> Vec<oci::Mount> {
     let new = |kind: &str, target: &str, options: &str| oci_mount(kind, kind, target, options.split(','));
     // A user namespace may not map the group tty, nor mount sysfs for a network that it does not own.
     let tty_group = if in_user_namespace { "" } else { ",gid=5" };
-    let sys = if in_user_namespace && network == Network::Host {
+    let sys = if in_user_namespace && shares_network {
         oci_mount("bind", "/sys", "/sys", ["rbind", "rro", "rnosuid", "rnoexec", "rnodev"])
     } else {
         new("sysfs", "/sys", "nosuid,noexec,nodev,ro")

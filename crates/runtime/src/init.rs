@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -11,12 +11,16 @@ use libcontainer::syscall::Syscall;
 use libcontainer::syscall::linux::LinuxSyscall;
 use nix::unistd::{Gid, Uid};
 use overply_sys::process;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::cgroup_view::CgroupView;
 use crate::error::{Context, Error, Result};
-use crate::protocol::Request;
-use crate::spec::Network;
+use crate::filesystem::{self, Extras};
+use crate::network::{self, Uplink};
+use crate::protocol::{self, Request};
+use crate::spec::Mount;
 use crate::user::User;
-use crate::{exec, filesystem, seccomp, terminal};
+use crate::{exec, seccomp, terminal};
 
 /// Docker's default set.
 const CAPABILITIES: [Capability; 14] = [
@@ -39,30 +43,52 @@ const CAPABILITIES: [Capability; 14] = [
 pub(crate) struct Init {
     pub request: Request,
     pub user: User,
-    /// Whether a cgroup keeps the container from the host's devices.
-    pub devices_filtered: bool,
+    pub uplink: Uplink,
+    /// Files to mount on links themselves.
+    pub link_covers: Vec<Mount>,
+    pub cgroups: CgroupView,
 }
 
 impl Init {
-    pub(crate) fn become_command(&self, socket: &UnixStream, stdin: Option<OwnedFd>) -> Result<Infallible> {
+    /// `devices_filtered` says whether a cgroup keeps the container from the host's devices.
+    pub(crate) fn become_command(
+        &self,
+        socket: &UnixStream,
+        mut supervisor: &UnixStream,
+        stdin: Option<OwnedFd>,
+        devices_filtered: bool,
+    ) -> Result<Infallible> {
         let spec = &self.request.spec;
-        let isolated = spec.network == Network::None;
+        let shares_network = self.uplink.is_shared();
         rustix::process::setsid().cannot("start a session")?;
-        process::unshare_container_namespaces(isolated).cannot("create namespaces")?;
+        process::unshare_container_namespaces(!shares_network).cannot("create namespaces")?;
+        if !shares_network {
+            // This comes first, so that pasta starts while the rest is set up.
+            network::prepare_namespace()?;
+            File::open("/proc/self/ns/net")
+                .and_then(|namespace| protocol::send(supervisor, &[0], Some(namespace.as_fd())))
+                .cannot("hand over the network namespace")?;
+        }
         LinuxSyscall
             .set_hostname(&spec.hostname)
             .cannot(format_args!("set the host name {:?}", spec.hostname))?;
-        if isolated {
-            process::raise_loopback().cannot("bring up the loopback interface")?;
-            // As under Docker, any user may open any port there. An outer container may forbid the setting.
-            let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-        }
         let may_set_groups =
             !std::fs::read_to_string("/proc/self/setgroups").is_ok_and(|s| s.trim() == "deny");
-        filesystem::enter(spec, self.devices_filtered)?;
+        let extras = Extras {
+            devices_filtered,
+            shares_network,
+            link_covers: &self.link_covers,
+            cgroups: &self.cgroups,
+        };
+        filesystem::enter(spec, &extras)?;
         self.connect_stdio(socket, stdin)?;
-        self.drop_privileges(may_set_groups)?;
-        process::reset_signal_actions();
+        self.drop_privileges(supervisor, may_set_groups)?;
+        supervisor.read_exact(&mut [0]).cannot("wait for the network")?;
+        if let current @ Some(_) = self.request.open_files {
+            setrlimit(Resource::Nofile, Rlimit { current, ..getrlimit(Resource::Nofile) })
+                .cannot("restore the limit on open files")?;
+        }
+        process::reset_signals();
         Err(exec::execute(spec, &self.user, self.request.terminal.is_some()))
     }
 
@@ -84,7 +110,7 @@ impl Init {
         Ok(())
     }
 
-    fn drop_privileges(&self, may_set_groups: bool) -> Result<()> {
+    fn drop_privileges(&self, supervisor: &UnixStream, may_set_groups: bool) -> Result<()> {
         let User { uid, gid, ref groups, .. } = self.user;
         let unmapped = Error::UnmappedUser { uid, gid };
         if may_set_groups {
@@ -92,7 +118,9 @@ impl Init {
             LinuxSyscall.set_groups(&groups).map_err(|_| unmapped.clone())?;
         }
         LinuxSyscall.set_id(Uid::from_raw(uid), Gid::from_raw(gid)).map_err(|_| unmapped)?;
-        process::install_seccomp_filter(&seccomp::filter()).cannot("install the seccomp filter")?;
+        overply_sys::seccomp::install(&seccomp::filter())
+            .and_then(|listener| protocol::send(supervisor, &[0], listener.as_ref().map(AsFd::as_fd)))
+            .cannot("install the seccomp filter")?;
 
         // An outer container may itself lack some of them.
         let held = rustix::thread::capabilities(None).cannot("read capabilities")?.permitted;

@@ -4,6 +4,7 @@
 //! caller          `run`: moves input, output and signals
 //! └ helper        our binary again, single-threaded: makes and removes mount points and the cgroup
 //!   └ supervisor  first process of an outer PID namespace: when it ends, the kernel kills all below it
+//!     ├ pasta     carries the container's traffic, if it has a network of its own
 //!     └ init      first process of the container: mounts, drops privileges, becomes the command
 //! ```
 //!
@@ -11,7 +12,14 @@
 //! libcontainer prepares the root, the terminal and the credentials. Its `ContainerBuilder` is not used:
 //! that always joins every cgroup hierarchy, which is slow, needs root and leaves directories after a kill.
 
+// The seccomp filter and the layouts of kernel structures are written for these.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64", target_arch = "riscv64")))]
+compile_error!("Overply supports only x86-64, 64-bit ARM and 64-bit RISC-V");
+#[cfg(not(all(target_os = "linux", target_endian = "little", target_pointer_width = "64")))]
+compile_error!("Overply needs 64-bit, little-endian Linux");
+
 mod cancel;
+mod cgroup_view;
 mod devices;
 mod error;
 mod exec;
@@ -19,19 +27,25 @@ mod filesystem;
 mod helper;
 mod in_root;
 mod init;
+mod network;
 mod network_files;
 mod protocol;
+mod relay;
 mod run;
 mod seccomp;
+mod socketcall;
 mod spec;
 mod stubs;
+mod supervisor;
 mod terminal;
 mod user;
 
 pub use cancel::Cancel;
 pub use error::{Error, Result};
 pub use helper::{enter_if_helper, wait_until_ended};
-pub use run::{Runtime, Stdio, Stream};
+pub use network::Uplink;
+pub use relay::{Stdio, Stream};
+pub use run::Runtime;
 pub use spec::{Exit, Mount, Network, Spec};
-pub use stubs::own_mount_points;
+pub use stubs::{MTAB, own_mount_points};
 pub use user::{User, resolve_owner, resolve_user};

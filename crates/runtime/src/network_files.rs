@@ -3,30 +3,27 @@
 use std::fs;
 
 use crate::error::{Context, Error, Result};
-use crate::spec::{Mount, Network, Spec};
+use crate::network::{Uplink, read_host_file};
+use crate::spec::{Mount, Spec};
 
 const LOOPBACK_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
 
 /// Writes the files into the scratch directory and gives their mounts.
-pub(crate) fn generate(spec: &Spec) -> Result<Vec<Mount>> {
-    let from_host = |path| {
-        let bytes = (spec.network == Network::Host).then(|| fs::read(path).ok())??;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    };
+pub(crate) fn generate(spec: &Spec, uplink: &Uplink) -> Result<Vec<Mount>> {
+    let shared = uplink.is_shared().then(|| read_host_file("/etc/hosts")).filter(|hosts| !hosts.is_empty());
     let is_overridden =
         |name: &str| spec.extra_hosts.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
-    let mut hosts =
-        without_names(from_host("/etc/hosts").as_deref().unwrap_or(LOOPBACK_HOSTS), is_overridden);
-    let own = (spec.hostname.clone(), [127, 0, 0, 1].into());
+    let mut hosts = without_names(shared.as_deref().unwrap_or(LOOPBACK_HOSTS), is_overridden);
+    let own = (spec.hostname.clone(), Some([127, 0, 0, 1].into()));
     for (name, address) in spec.extra_hosts.iter().chain([&own]) {
         if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '#') {
             return Err(Error::setup(format_args!("add {name:?} to /etc/hosts"), "it is not a host name"));
         }
+        let address = address.unwrap_or_else(|| uplink.host_address());
         hosts.push_str(&format!("{address}\t{name}\n"));
     }
-    let mut files =
-        vec![("hosts", hosts), ("resolv.conf", from_host("/etc/resolv.conf").unwrap_or_default())];
-    if spec.hostname_file {
+    let mut files = vec![("hosts", hosts), ("resolv.conf", uplink.resolv_conf())];
+    if spec.like_docker_run {
         files.push(("hostname", format!("{}\n", spec.hostname)));
     }
     let write = |(name, text)| {

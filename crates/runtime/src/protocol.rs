@@ -25,6 +25,8 @@ pub(crate) struct Request {
     pub spec: Spec,
     /// Rows and columns of the terminal to allocate.
     pub terminal: Option<(u16, u16)>,
+    /// The soft limit on open files that the caller started with.
+    pub open_files: Option<u64>,
 }
 
 pub(crate) type Report = Result<Exit>;
@@ -35,13 +37,7 @@ pub(crate) fn send_request(
     stdin: Option<BorrowedFd<'_>>,
 ) -> io::Result<()> {
     let body = serde_json::to_vec(request)?;
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut ancillary = SendAncillaryBuffer::new(&mut space);
-    if stdin.is_some() {
-        ancillary.push(SendAncillaryMessage::ScmRights(stdin.as_slice()));
-    }
-    let length = body.len().to_ne_bytes();
-    rustix::net::sendmsg(socket, &[IoSlice::new(&length)], &mut ancillary, SendFlags::NOSIGNAL)?;
+    send(socket, &body.len().to_ne_bytes(), stdin)?;
     socket.write_all(&body)
 }
 
@@ -51,6 +47,17 @@ pub(crate) fn receive_request(mut socket: &UnixStream) -> io::Result<(Request, O
     let mut body = vec![0; usize::from_ne_bytes(length)];
     socket.read_exact(&mut body)?;
     Ok((serde_json::from_slice(&body)?, stdin))
+}
+
+/// Sends a few bytes, and a descriptor with them.
+pub(crate) fn send(socket: &UnixStream, bytes: &[u8], descriptor: Option<BorrowedFd<'_>>) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
+    if descriptor.is_some() {
+        ancillary.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    }
+    rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut ancillary, SendFlags::NOSIGNAL)?;
+    Ok(())
 }
 
 /// Reads bytes, and the descriptor that came with them.

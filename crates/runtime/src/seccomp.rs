@@ -20,6 +20,10 @@ const REFUSED: &str = "\
 const NEWEST_CALL: u32 = 466;
 /// Linux, 32-bit Linux, their variants that report kernel 2.6, and the query.
 const PERSONALITIES: [u32; 5] = [0, 8, 0x2_0000, 0x2_0008, u32::MAX];
+/// The kernel's cryptography, and the way to a hypervisor.
+pub(crate) const REFUSED_FAMILIES: [i32; 2] = [libc::AF_ALG, libc::AF_VSOCK];
+/// `SYS_SOCKET`, as the first argument of `socketcall`.
+const SOCKETCALL_SOCKET: u32 = 1;
 const NEW_NAMESPACES: i32 = libc::CLONE_NEWCGROUP
     | libc::CLONE_NEWIPC
     | libc::CLONE_NEWNET
@@ -76,8 +80,11 @@ fn rules(architecture: &Architecture) -> Vec<sock_filter> {
     let on = |name, body: &[sock_filter]| {
         (architecture.number_of)(name).map(|number| when(BPF_JEQ, number, body)).unwrap_or_default()
     };
-    let refuse_when =
-        |test, value| [vec![load(FIRST_ARGUMENT)], when(test, value, &[refuse]), vec![allow]].concat();
+    let by_argument = |test, values: &[u32], action| {
+        let cases = values.iter().flat_map(|value| when(test, *value, &[action]));
+        [load(FIRST_ARGUMENT)].into_iter().chain(cases).chain([allow]).collect::<Vec<_>>()
+    };
+    let hand_over = statement(BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
     let personalities = PERSONALITIES.map(|value| when(BPF_JEQ, value, &[allow])).concat();
 
     let mut rules = vec![load(NUMBER)];
@@ -85,8 +92,9 @@ fn rules(architecture: &Architecture) -> Vec<sock_filter> {
     rules.extend(when(BPF_JGT, NEWEST_CALL, &[fail(libc::ENOSYS)]));
     // A filter cannot read the flags of clone3; C libraries then fall back to clone.
     rules.extend(on("clone3", &[fail(libc::ENOSYS)]));
-    rules.extend(on("clone", &refuse_when(BPF_JSET, NEW_NAMESPACES as u32)));
-    rules.extend(on("socket", &refuse_when(BPF_JEQ, libc::AF_VSOCK as u32)));
+    rules.extend(on("clone", &by_argument(BPF_JSET, &[NEW_NAMESPACES as u32], refuse)));
+    rules.extend(on("socket", &by_argument(BPF_JEQ, &REFUSED_FAMILIES.map(|family| family as u32), refuse)));
+    rules.extend(on("socketcall", &by_argument(BPF_JEQ, &[SOCKETCALL_SOCKET], hand_over)));
     rules.extend(on("personality", &[vec![load(FIRST_ARGUMENT)], personalities, vec![refuse]].concat()));
     rules.extend(REFUSED.split(' ').flat_map(|name| on(name, &[refuse])));
     rules.push(allow);

@@ -20,17 +20,18 @@ pub struct Spec {
     /// Docker's `user[:group]`; empty means root.
     pub user: String,
     pub hostname: String,
-    /// Whether `/etc/hostname` shows `hostname`, as under `docker run` but not in a build.
-    pub hostname_file: bool,
+    /// Whether it gets `/etc/hostname` and `/etc/mtab`, as under `docker run` but not in a build.
+    pub like_docker_run: bool,
     pub network: Network,
-    pub extra_hosts: Vec<(String, IpAddr)>,
+    /// `None` is the host's own address.
+    pub extra_hosts: Vec<(String, Option<IpAddr>)>,
     /// In any order: parents are mounted first.
     pub mounts: Vec<Mount>,
     pub read_only: bool,
 }
 
 impl Spec {
-    /// Runs `argv` as root in `/`, on the host's network.
+    /// Runs `argv` as root in `/`, on a network of its own.
     pub fn new(rootfs: impl Into<PathBuf>, scratch: impl Into<PathBuf>, argv: Vec<String>) -> Self {
         Self {
             rootfs: rootfs.into(),
@@ -40,8 +41,8 @@ impl Spec {
             cwd: "/".into(),
             user: String::new(),
             hostname: "overply".into(),
-            hostname_file: false,
-            network: Network::Host,
+            like_docker_run: false,
+            network: Network::Private,
             extra_hosts: Vec::new(),
             mounts: Vec::new(),
             read_only: false,
@@ -52,7 +53,10 @@ impl Spec {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Network {
+    /// One of its own, with a way out: see `Uplink`.
     #[default]
+    #[serde(rename = "default")]
+    Private,
     Host,
     /// Only a private loopback interface.
     None,

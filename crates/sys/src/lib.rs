@@ -3,6 +3,7 @@
 
 pub mod byte_lock;
 pub mod extents;
+pub mod interfaces;
 pub mod isolation;
 pub mod loop_device;
 pub mod mapping;
@@ -10,6 +11,7 @@ pub mod memory;
 pub mod outside;
 pub mod own_mount;
 pub mod process;
+pub mod seccomp;
 pub mod user_namespace;
 pub mod writers;
 pub mod xattr;

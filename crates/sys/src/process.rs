@@ -4,10 +4,10 @@ use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use linux_raw_sys::general::{CLONE_INTO_CGROUP, clone_args};
+use linux_raw_sys::general::{CLONE_INTO_CGROUP, clone_args, kernel_sigaction};
 use rustix::process::Pid;
 
-fn check(result: libc::c_long) -> io::Result<libc::c_long> {
+pub(crate) fn check(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
@@ -34,10 +34,10 @@ pub fn fork_into_pid_namespace(cgroup: Option<BorrowedFd<'_>>) -> io::Result<Opt
     Ok(Pid::from_raw(check(pid)? as i32))
 }
 
-/// Gives this process mount, IPC and UTS namespaces of its own, and a network namespace if asked.
+/// Gives this process mount, cgroup, IPC and UTS namespaces of its own, and a network namespace if asked.
 pub fn unshare_container_namespaces(network: bool) -> io::Result<()> {
     let network = if network { libc::CLONE_NEWNET } else { 0 };
-    let flags = libc::CLONE_NEWNS | libc::CLONE_NEWIPC | libc::CLONE_NEWUTS | network;
+    let flags = libc::CLONE_NEWNS | libc::CLONE_NEWCGROUP | libc::CLONE_NEWIPC | libc::CLONE_NEWUTS | network;
     // SAFETY: none of these flags touches memory or the descriptor table.
     check(unsafe { libc::unshare(flags) }.into()).map(drop)
 }
@@ -58,11 +58,28 @@ pub fn close_inherited_descriptors() -> io::Result<()> {
     Ok(())
 }
 
-/// Undoes ignored signals, which would otherwise survive `execute`.
-pub fn reset_signal_actions() {
-    for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: the default action runs none of our code. Numbers that cannot be set just fail.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+/// Undoes ignored and blocked signals, which would otherwise survive `execute`.
+pub fn reset_signals() {
+    (1..=libc::SIGRTMAX()).for_each(reset_signal);
+    let none = 0u64;
+    // SAFETY: the kernel reads a set of that size, and is given nowhere to write.
+    unsafe {
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            libc::SIG_SETMASK,
+            &raw const none,
+            0usize,
+            size_of_val(&none),
+        )
+    };
+}
+
+/// Gives a signal its default action. The C library would refuse that for 32 and 33, which its `posix_spawn` ignores.
+pub fn reset_signal(signal: i32) {
+    // SAFETY: all zeros is the default action, which runs none of our code. Numbers that cannot be set just fail.
+    unsafe {
+        let default: kernel_sigaction = std::mem::zeroed();
+        libc::syscall(libc::SYS_rt_sigaction, signal, &raw const default, 0usize, size_of::<u64>());
     }
 }
 
@@ -75,23 +92,6 @@ pub fn execute(program: &CStr, arguments: &[CString], environment: &[CString]) -
     // SAFETY: both arrays end in null and point at strings that outlive the call.
     unsafe { libc::execve(program.as_ptr(), arguments.as_ptr(), environment.as_ptr()) };
     io::Error::last_os_error()
-}
-
-/// Installs a seccomp filter. It needs CAP_SYS_ADMIN because it leaves `no_new_privs` unset, so that
-/// set-uid programs keep working.
-pub fn install_seccomp_filter(filter: &[libc::sock_filter]) -> io::Result<()> {
-    let len = u16::try_from(filter.len()).map_err(io::Error::other)?;
-    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut() };
-    // SAFETY: the kernel only reads `len` instructions from the pointer.
-    let result = unsafe {
-        libc::syscall(
-            libc::SYS_seccomp,
-            libc::SECCOMP_SET_MODE_FILTER,
-            libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-            &raw const program,
-        )
-    };
-    check(result).map(drop)
 }
 
 /// One eBPF instruction.
@@ -134,18 +134,4 @@ pub fn attach_device_filter(cgroup: BorrowedFd<'_>, program: &[BpfInstruction]) 
     // SAFETY: `attach` is a prefix of union bpf_attr without pointers.
     check(unsafe { libc::syscall(libc::SYS_bpf, PROG_ATTACH, attach.as_ptr(), size_of_val(&attach)) })
         .map(drop)
-}
-
-/// Brings up the loopback interface of this process's network namespace.
-pub fn raise_loopback() -> io::Result<()> {
-    use rustix::net::{AddressFamily, SocketType};
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
-    // SAFETY: all zeros is a valid ifreq, and the call only reads it.
-    let result = unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request)
-    };
-    check(result.into()).map(drop)
 }

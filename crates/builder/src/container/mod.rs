@@ -15,9 +15,6 @@ use overply_tree::Effect;
 use self::mounts::Mounts;
 use crate::{BuildError, Console, Executor, Process, Result};
 
-/// BuildKit's, because some programs write the name into what they build.
-const HOSTNAME: &str = "buildkitsandbox";
-
 /// Mounts with the store's engine, so the process must be in a mount namespace of its own.
 #[derive(Default)]
 pub struct ContainerExecutor(pub Runtime);
@@ -45,10 +42,11 @@ impl Executor for ContainerExecutor {
             env: process.env.clone(),
             cwd: process.cwd.into(),
             user: process.user.into(),
-            hostname: HOSTNAME.into(),
+            hostname: process.hostname.into(),
             network: match process.network {
                 Network::None => overply_runtime::Network::None,
-                Network::Default | Network::Host => overply_runtime::Network::Host,
+                Network::Default => overply_runtime::Network::Private,
+                Network::Host => overply_runtime::Network::Host,
             },
             extra_hosts: process.extra_hosts.to_vec(),
             mounts: mounts.list.clone(),

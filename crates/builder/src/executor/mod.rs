@@ -42,7 +42,8 @@ pub struct Process<'a> {
     /// As USER gave it; empty for root.
     pub user: &'a str,
     pub network: Network,
-    pub extra_hosts: &'a [(String, IpAddr)],
+    pub hostname: &'a str,
+    pub extra_hosts: &'a [(String, Option<IpAddr>)],
     pub mounts: Vec<Mount<'a>>,
 }
 

@@ -48,7 +48,7 @@ pub(crate) fn define_bind(project: &str, source: &TreePath) -> Value {
     json!({"bind": [project, source.to_string()]})
 }
 
-fn run(RunOp { argv, env, proxy_env: _, user, cwd, network, mounts, script }: &RunOp) -> Value {
+fn run(RunOp { argv, env, proxy_env: _, user, cwd, network, hostname, mounts, script }: &RunOp) -> Value {
     let network = match network {
         Network::Default => "default",
         Network::None => "none",
@@ -56,7 +56,11 @@ fn run(RunOp { argv, env, proxy_env: _, user, cwd, network, mounts, script }: &R
     };
     let mounts: Value = mounts.iter().map(mount).collect();
     let script = script.as_ref().map(|Script { path, content }| json!({"path": path, "content": content}));
-    json!({"argv": argv, "env": env, "user": user, "cwd": cwd, "network": network, "mounts": mounts, "script": script})
+    let mut run = json!({"argv": argv, "env": env, "user": user, "cwd": cwd, "network": network, "mounts": mounts, "script": script});
+    if let Some(hostname) = hostname {
+        run["hostname"] = json!(hostname);
+    }
+    run
 }
 
 fn mount(mount: &Mount) -> Value {

@@ -10,6 +10,9 @@ use crate::job::Job;
 use crate::key::CacheKey;
 use crate::{BuildError, Mount, MountSource, Process, Result};
 
+/// BuildKit's, because some programs write the name into what they build.
+const HOSTNAME: &str = "buildkitsandbox";
+
 /// `shown` has the files of each mount that has an origin. The caches must stay open while the process runs.
 pub(super) fn prepare<'a>(
     job: &Job<'a>,
@@ -65,9 +68,19 @@ pub(super) fn prepare<'a>(
         let owner = MountOwner { uid: 0, gid: 0, mode: 0o755 };
         add(Some(MountSource::File { content: script.content.as_bytes(), owner }), &script.path, true);
     }
-    let RunOp { argv, cwd, user, network, .. } = op;
+    let RunOp { argv, cwd, user, network, hostname, .. } = op;
+    let hostname = hostname.as_deref().unwrap_or(HOSTNAME);
     Ok((
-        Process { argv, env, cwd, user, network: *network, extra_hosts: &options.extra_hosts, mounts },
+        Process {
+            argv,
+            env,
+            cwd,
+            user,
+            network: *network,
+            hostname,
+            extra_hosts: &options.extra_hosts,
+            mounts,
+        },
         caches,
     ))
 }

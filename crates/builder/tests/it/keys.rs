@@ -48,7 +48,7 @@ fn records_of(target: &str, engine: Option<&'static str>, hosts: &[&str]) -> Str
         project: PROJECT.into(),
         platforms: vec!["linux/amd64".parse().unwrap()],
         secrets: [("sh".into(), Vec::new())].into(),
-        extra_hosts: hosts.iter().map(|&name| (name.into(), [10, 0, 0, 9].into())).collect(),
+        extra_hosts: hosts.iter().map(|&name| (name.into(), Some([10, 0, 0, 9].into()))).collect(),
         outputs: Vec::new(),
         ..fixture.options(include_str!("keys.Dockerfile"), target)
     };

@@ -57,14 +57,11 @@ fn says_why_a_command_cannot_start() {
 }
 
 #[test]
-fn cancelling_ends_every_process_and_the_cgroup() {
+fn cancelling_ends_every_process() {
     let Some(mut fixture) = Fixture::new() else { return };
-    fixture.spec.argv =
-        ["sh", "-c", "sleep 1000 & grep ^0:: /proc/self/cgroup; wait"].map(String::from).into();
+    fixture.spec.argv = ["sh", "-c", "sleep 1000 & echo; wait"].map(String::from).into();
     let cancel = Cancel::default();
-    let mut cgroup = String::new();
-    let mut on_output = |_, bytes: &[u8]| {
-        cgroup.push_str(&String::from_utf8_lossy(bytes));
+    let mut on_output = |_, _: &[u8]| {
         std::thread::scope(|scope| drop(scope.spawn(|| cancel.cancel())));
     };
     // `run` returns only when no process holds the output pipes.
@@ -72,11 +69,6 @@ fn cancelling_ends_every_process_and_the_cgroup() {
         fixture.runtime.run(&fixture.spec, Stdio::Capture(&mut on_output), &cancel),
         Err(Error::Cancelled)
     );
-    if cgroup.contains("overply-") {
-        for mount in ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"] {
-            assert!(!std::fs::exists(format!("{mount}{}", cgroup[3..].trim())).unwrap());
-        }
-    }
     assert_eq!(
         fixture.runtime.run(&fixture.spec, Stdio::Capture(&mut |_, _| ()), &cancel),
         Err(Error::Cancelled)

@@ -11,7 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use overply_runtime::{Cancel, Exit, Result, Runtime, Spec, Stdio};
+use overply_runtime::{Cancel, Exit, Network, Result, Runtime, Spec, Stdio};
 use overply_testkit::{BaseImage, Need, require, stdout_of};
 use tempfile::TempDir;
 
@@ -31,7 +31,7 @@ impl Fixture {
         let dir = tempfile::tempdir().unwrap();
         let rootfs = dir.path().join("rootfs");
         stdout_of(Command::new("cp").arg("-a").arg(BaseImage::busybox().rootfs()).arg(&rootfs));
-        let spec = Spec::new(rootfs, dir.path(), Vec::new());
+        let spec = Spec { network: Network::None, ..Spec::new(rootfs, dir.path(), Vec::new()) };
         Some(Self { dir, spec, runtime: Runtime::with_helper(HELPER) })
     }
 

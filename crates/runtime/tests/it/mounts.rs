@@ -100,3 +100,25 @@ fn bad_mounts_are_named() {
     }
     Listing::of(&fixture.spec.rootfs).assert_same(&listing);
 }
+
+#[test]
+fn the_files_of_etc_may_be_links_to_anywhere() {
+    let Some(mut fixture) = Fixture::new() else { return };
+    fixture.spec.like_docker_run = true;
+    for target in [
+        "/proc/sys/kernel/hostname",
+        "/dev/null",
+        "/sys/a",
+        "hostname",
+        "/bin",
+        "/bin/busybox/a",
+        "hosts",
+        "/a/b",
+    ] {
+        symlink(target, fixture.path("etc/hostname")).unwrap();
+        let listing = Listing::of(&fixture.spec.rootfs);
+        assert_eq!(fixture.sh("cat /etc/hostname; grep -c ^::1 /etc/hosts"), "overply\n1\n", "{target}");
+        Listing::of(&fixture.spec.rootfs).assert_same(&listing);
+        fs::remove_file(fixture.path("etc/hostname")).unwrap();
+    }
+}

@@ -51,12 +51,12 @@ pub struct Build {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pull: Option<bool>,
 
-    /// The network of RUN steps; the default is the host's
+    /// The network of RUN steps: by default each has its own; host shares this machine's
     #[arg(long, value_enum, default_value_t, help_heading = "RUN steps")]
     network: NetworkFlag,
     /// An entry for /etc/hosts
     #[arg(long, value_name = "HOST:IP", value_parser = values::host, help_heading = "RUN steps")]
-    add_host: Vec<(String, IpAddr)>,
+    add_host: Vec<(String, Option<IpAddr>)>,
     /// A secret for --mount=type=secret: id=NAME[,src=FILE|,env=VARIABLE]
     #[arg(long, value_parser = values::secret, help_heading = "RUN steps")]
     pub secret: Vec<SecretFlag>,

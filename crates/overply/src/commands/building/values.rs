@@ -115,14 +115,16 @@ pub fn named_context(value: &str) -> Parsed<(String, NamedContext)> {
     Ok((name.to_owned(), context))
 }
 
-pub fn host(value: &str) -> Parsed<(String, IpAddr)> {
+pub fn host(value: &str) -> Parsed<(String, Option<IpAddr>)> {
     let (name, address) = value.split_once('=').or(value.split_once(':')).ok_or("expected HOST:IP")?;
     if name.is_empty() || name.contains(|character: char| !character.is_ascii_graphic() || character == '#') {
         return Err(format!("{name:?} is not a host name"));
     }
-    // Steps share the host's network.
-    let address = if address == "host-gateway" { "127.0.0.1" } else { address.trim_matches(['[', ']']) };
-    Ok((name.to_owned(), address.parse().map_err(|_| format!("{address:?} is not an IP address"))?))
+    if address == "host-gateway" {
+        return Ok((name.to_owned(), None));
+    }
+    let address = address.trim_matches(['[', ']']);
+    Ok((name.to_owned(), Some(address.parse().map_err(|_| format!("{address:?} is not an IP address"))?)))
 }
 
 #[derive(Clone)]

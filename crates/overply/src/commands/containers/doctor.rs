@@ -3,17 +3,18 @@
 use std::process::ExitCode;
 
 use overply_containers::Checkup;
+use overply_runtime::{Network, Uplink};
 use overply_store::Engine;
 use overply_sys::user_namespace::{self, Ids, SINGLE_ID_LIMITS};
 use overply_text::Printable;
 use serde_json::json;
 
-use super::measure;
+use super::{apparmor, measure};
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
 
-/// Say which engine, filesystem and ids this user gets on this host, why, and how to get better ones
+/// Say which engine, filesystem, ids and network this user gets on this host, why, and how to get better ones
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overply doctor --measure --size 1")]
 pub struct Doctor {
@@ -24,6 +25,10 @@ pub struct Doctor {
     /// The size of the large files, in gigabytes, or with a unit as in 512MiB
     #[arg(long, requires = "measure", value_parser = measure::parse_size, default_value = "128MiB")]
     size: u64,
+
+    /// Only print the AppArmor profile that lets the binary at this path work without root, as Ubuntu 24.04 requires
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["measure", "json"])]
+    apparmor_profile: Option<String>,
 
     /// Print JSON
     #[arg(long)]
@@ -41,9 +46,13 @@ struct Finding {
 
 impl Doctor {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
+        if let Some(program) = &self.apparmor_profile {
+            output::line(format_args!("{}", apparmor::profile(program)))?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let store = app.store()?;
         let checkup = Checkup::of(store)?;
-        let findings = [engine(&checkup), filesystem(&checkup), ids(&checkup)];
+        let findings = [engine(&checkup), filesystem(&checkup), ids(&checkup), network()];
         let mut report = json!({ "store": store.root().to_string_lossy() });
         if !self.json {
             output::line(format_args!("{:12}{}", "store", Printable(&store.root().to_string_lossy())))?;
@@ -135,7 +144,7 @@ fn filesystem(checkup: &Checkup) -> Finding {
 fn ids(checkup: &Checkup) -> Finding {
     let finding = |value, why, fixes| Finding { topic: "ids", value, why, fixes };
     if let Some(reason) = &checkup.mount_refusal {
-        return finding("none", vec![reason.to_owned()], Vec::new());
+        return finding("none", vec![reason.to_owned()], apparmor::fix().into_iter().collect());
     }
     match user_namespace::current() {
         ids @ Ids::Host => finding("host", vec![format!("{ids}, as this is root")], Vec::new()),
@@ -145,4 +154,34 @@ fn ids(checkup: &Checkup) -> Finding {
             finding("single", vec![ids.to_string(), SINGLE_ID_LIMITS.into()], vec![fix.into()])
         }
     }
+}
+
+fn network() -> Finding {
+    let (value, why, fix) = match Uplink::choose(Network::Private) {
+        Ok(Uplink::Pasta(pasta)) => (
+            "pasta",
+            format!("each step and container has a network of its own, through {}", pasta.program.display()),
+            None,
+        ),
+        Ok(Uplink::OuterContainer { obstacle }) => (
+            "shared",
+            format!(
+                "steps and containers share the network of the container that Overply runs in: {obstacle}"
+            ),
+            Some(
+                "for networks of their own, give that container /dev/net/tun, CAP_NET_ADMIN and the package passt",
+            ),
+        ),
+        Ok(_) => (
+            "loopback",
+            "this host has no route out, so steps and containers get only a loopback interface".into(),
+            None,
+        ),
+        Err(error) => (
+            "none",
+            error.to_string(),
+            Some("install the package passt, and let this user read and write /dev/net/tun"),
+        ),
+    };
+    Finding { topic: "network", value, why: vec![why], fixes: fix.map(String::from).into_iter().collect() }
 }

@@ -1,5 +1,6 @@
 //! Containers, volumes, and the space and abilities of the store.
 
+mod apparmor;
 mod commit;
 mod df;
 mod diff;

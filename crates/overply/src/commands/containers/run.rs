@@ -64,8 +64,8 @@ pub struct Run {
     #[arg(long)]
     read_only: bool,
 
-    /// host shares this machine's network; none leaves only a private loopback
-    #[arg(long, alias = "net", value_name = "host|none", default_value = "host")]
+    /// default is a network of its own; host shares this machine's network; none leaves only a private loopback
+    #[arg(long, alias = "net", value_name = "default|host|none", default_value = "default")]
     network: String,
 
     /// Mount a named volume, a host path (starting with / or .) or a new anonymous volume
@@ -114,11 +114,12 @@ impl Run {
             return Err(Failure::new("the input device is not a TTY").hint("leave out -t"));
         }
         let network = match self.network.to_ascii_lowercase().as_str() {
-            "host" | "default" => Network::Host,
+            "default" | "bridge" => Network::Private,
+            "host" => Network::Host,
             "none" => Network::None,
             _ => {
                 let message = format!("the network {:?} is not supported", self.network);
-                return Err(Failure::new(message).hint("the networks are host and none"));
+                return Err(Failure::new(message).hint("the networks are default, host and none"));
             }
         };
         let mut env = Vec::new();

@@ -198,3 +198,14 @@ fn a_step_that_runs_sees_the_present_times_of_a_bind_mount() {
         );
     }
 }
+
+#[test]
+fn the_host_name_can_be_given_and_is_part_of_the_key() {
+    if !can_build() {
+        return;
+    }
+    let (sandbox, dockerfile) = (Sandbox::new(), "FROM base\nRUN hostname\n");
+    assert_eq!(sandbox.build_events(dockerfile, &[]).printed(), ["buildkitsandbox"]);
+    let events = sandbox.build_events(dockerfile, &["--build-arg", "BUILDKIT_SANDBOX_HOSTNAME=box"]);
+    assert_eq!((events.printed(), events.named("warning").count()), (vec!["box"], 0));
+}

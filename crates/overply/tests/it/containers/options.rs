@@ -58,10 +58,13 @@ fn read_only_leaves_only_mounts_writable() {
 }
 
 #[test]
-fn the_network_is_the_hosts_or_only_a_loopback() {
+fn the_network_may_be_the_hosts_or_only_a_loopback() {
     let Some(sandbox) = loaded(Sandbox::new()) else { return };
     let ours = std::fs::read_link("/proc/self/ns/net").unwrap();
-    assert_eq!(stdout(&sandbox, "run --rm base readlink /proc/self/ns/net").trim(), ours.to_str().unwrap());
+    assert_eq!(
+        stdout(&sandbox, "run --rm --network host base readlink /proc/self/ns/net").trim(),
+        ours.to_str().unwrap()
+    );
     let text = "readlink /proc/self/ns/net; ip -o link show up | cut -d' ' -f2";
     let printed = sh(&sandbox, "--rm --network NONE base", text);
     assert!(!printed.contains(ours.to_str().unwrap()) && printed.ends_with("]\nlo:\n"), "{printed}");
@@ -96,4 +99,14 @@ fn carriage_returns_end_the_lines_of_an_env_file_or_are_refused() {
     assert_eq!(sh(&sandbox, "--rm --env-file vars base", "echo $A/$B"), "1/2\n");
     sandbox.write("vars", "A=1\n# note\rB=2\n");
     overply(&sandbox, "run --rm --env-file vars base true").fails_with(&["vars:2", "carriage return"]);
+}
+
+#[test]
+fn mtab_is_there_while_it_runs_and_is_no_change() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    assert_eq!(sh(&sandbox, "--name done base", "readlink /etc/mtab"), "/proc/mounts\n");
+    let _running = Background::start(&mut script(&sandbox, "--name live base", IDLE));
+    for name in ["done", "live"] {
+        assert_eq!(json(&sandbox, &format!("diff --json {name}")), Value::Array(Vec::new()));
+    }
 }

@@ -73,10 +73,43 @@ fn a_failure_after_the_start_loses_nothing_that_was_written() {
 #[test]
 fn a_reader_that_leaves_ends_the_command() {
     let Some(sandbox) = loaded(Sandbox::new()) else { return };
-    let mut child =
-        command(&sandbox, "run --rm base yes").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    child.stdout.take().unwrap().read_exact(&mut [0; 2]).unwrap();
-    assert!(child.wait().unwrap().code().is_some());
+    for flags in ["--rm base", "--rm -t base"] {
+        // As the first process, the shell dies of neither SIGPIPE nor SIGTERM.
+        let mut endless = script(&sandbox, flags, "while :; do echo y || sleep 0.1; done");
+        let mut child = endless.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0; 2]).unwrap();
+        eventually("the end of run", || child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().code(), Some(1));
+    }
+    let full = File::create("/dev/full").unwrap();
+    Outcome::of(command(&sandbox, "run --rm base echo lost").stdout(full)).fails_with(&["No space left"]);
+}
+
+#[test]
+fn a_reader_that_stalls_delays_neither_sigterm_nor_rm() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    for name in ["signalled", "removed"] {
+        let mut running =
+            Background::start(&mut script(&sandbox, &format!("--name {name} base"), "echo ready; exec yes"));
+        eventually("a full pipe", || rustix::io::ioctl_fionread(running.stdout.get_ref()).unwrap() > 32_000);
+        match name {
+            "signalled" => running.signal(Signal::TERM),
+            _ => drop(stdout(&sandbox, "rm -f removed")),
+        }
+        eventually("the end of run", || running.child.try_wait().unwrap().is_some());
+    }
+}
+
+#[test]
+fn the_command_inherits_no_ignored_or_blocked_signal_and_no_raised_limit() {
+    let Some(sandbox) = loaded(Sandbox::new()) else { return };
+    let printed = sandbox.shell(&format!(
+        "ulimit -Sn 1000; env --ignore-signal=HUP,CHLD --block-signal=USR1 {} --store ../store \
+         run --rm base grep -hE 'Sig(Ign|Blk)|open files' /proc/self/status /proc/self/limits",
+        env!("CARGO_BIN_EXE_overply")
+    ));
+    let words: Vec<&str> = printed.split_whitespace().take(8).collect();
+    assert_eq!(words.join(" "), "SigBlk: 0000000000000000 SigIgn: 0000000000000000 Max open files 1000");
 }
 
 struct Terminal {

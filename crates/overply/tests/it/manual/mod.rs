@@ -68,7 +68,8 @@ fn the_package_works_outside_the_checkout() {
     // Compressing a debug build would take most of the test's time.
     let package = Outcome::of(script.env("DPKG_DEB_COMPRESSOR_TYPE", "none")).succeeds().stdout;
     let package = package.trim();
-    assert!(sandbox.shell(&format!("dpkg-deb --field '{package}' Depends")).contains("libc6"));
+    let depends = sandbox.shell(&format!("dpkg-deb --field '{package}' Depends"));
+    assert!(depends.contains("libc6") && depends.contains("passt"), "{depends}");
     sandbox.shell(&format!("dpkg-deb --extract '{package}' root"));
     for path in [
         "bash-completion/completions/overply",
@@ -82,6 +83,11 @@ fn the_package_works_outside_the_checkout() {
             "{path}"
         );
     }
+    let profile = sandbox.shell("cat root/usr/share/overply/apparmor-profile");
+    assert!(
+        profile.contains("profile overply \"/usr/bin/overply\" flags=(unconfined) {\n  userns,"),
+        "{profile}"
+    );
     sandbox.write("Dockerfile", "FROM scratch\nCOPY Dockerfile /\n");
     sandbox.shell("root/usr/bin/overply --store ../store build -o type=local,dest=../out . && cmp Dockerfile ../out/Dockerfile");
 }

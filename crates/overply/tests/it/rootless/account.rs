@@ -28,7 +28,13 @@ pub struct Account {
 
 impl Account {
     pub fn root() -> Option<Self> {
-        let needs = [Need::Root, Need::BaseImage, Need::Path("/dev/fuse"), Need::Path("/etc/subuid")];
+        let needs = [
+            Need::Root,
+            Need::BaseImage,
+            Need::Path("/dev/fuse"),
+            Need::Path("/dev/net/tun"),
+            Need::Path("/etc/subuid"),
+        ];
         let programs = ["newuidmap", "fusermount3", "setpriv"].map(Need::Program);
         (require(&needs) && require(&programs)).then(|| {
             overply_sys::isolation::enter_mount_namespace().unwrap();
@@ -53,8 +59,8 @@ impl Account {
         let mode = if host.fuse { 666 } else { 600 };
         account.sandbox.shell(&format!(
             "cd ../host; cp /etc/passwd .; echo tester:x:{ID}:{ID}::{}:/bin/sh >>passwd
-             echo {range} | tee subuid >subgid; mknod -m {mode} fuse c 10 229
-             for file in /etc/passwd /etc/subuid /etc/subgid /dev/fuse; do mount --bind ${{file##*/}} $file; done",
+             echo {range} | tee subuid >subgid; mknod -m {mode} fuse c 10 229; mknod -m 666 tun c 10 200
+             for file in /etc/passwd /etc/subuid /etc/subgid /dev/fuse /dev/net/tun; do mount --bind ${{file##*/}} $file; done",
             home.display()
         ));
         account.then(&format!("setpriv --reuid {ID} --regid {ID} --clear-groups"));

@@ -85,6 +85,16 @@ fn without_user_namespaces_only_running_is_refused() {
     let refusal = ["does not give ordinary users a user namespace", "user.max_user_namespaces"];
     account.build("FROM base\nRUN true", "").fails_with(&refusal);
     account.run("overply run --rm base true").fails_with(&refusal);
+
+    assert!(!account.run("overply doctor").stdout.contains("--apparmor-profile"));
+    // A stand-in for Ubuntu's setting, in this test's own mount namespace.
+    account.sandbox.shell(
+        "mkdir ../host/kernel; cd ../host/kernel; echo 1 >apparmor_restrict_unprivileged_userns
+         mkdir random; cat /proc/sys/kernel/random/boot_id >random/boot_id; mount --bind . /proc/sys/kernel",
+    );
+    let report = account.run("overply doctor").stdout;
+    assert!(report.contains("/host/overply' | sudo tee /etc/apparmor.d/overply"), "{report}");
+    assert!(account.output("overply doctor --apparmor-profile '/my [bin]'").contains(r#" "/my \[bin\]" "#));
 }
 
 /// Calls `disturb` in the middle of a step, checks that the step is not kept, and gives the rest of the log.

@@ -3,3 +3,4 @@
 mod account;
 mod builds;
 mod mount;
+mod network;
