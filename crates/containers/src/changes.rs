@@ -11,10 +11,6 @@ const ALLOWED: &str = "CMD ENTRYPOINT ENV EXPOSE HEALTHCHECK LABEL ONBUILD STOPS
 struct Base<'a>(&'a ImageConfig);
 
 impl Resolver for Base<'_> {
-    fn context(&mut self, _: &str, _: &Platform) -> std::result::Result<Option<Resolved>, ResolveError> {
-        Ok(None)
-    }
-
     fn image(&mut self, _: &Reference, _: &Platform) -> std::result::Result<Resolved, ResolveError> {
         Ok(Resolved { id: SourceId(0), config: Some(self.0.clone()) })
     }

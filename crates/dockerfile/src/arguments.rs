@@ -87,7 +87,6 @@ impl Arguments<'_> {
 
     pub fn copy(self, heredocs: &[Heredoc]) -> Result<CopyArgs, Error> {
         let json = json_words(self.line, self.start)?;
-        let is_json = json.is_some();
         let mut sources = Vec::new();
         for word in json.unwrap_or_else(|| plain_words(self.line, self.start)) {
             match heredocs.iter().find(|heredoc| heredoc.marker.range().contains(&word.span.start)) {
@@ -99,7 +98,7 @@ impl Arguments<'_> {
             }
         }
         match sources.pop() {
-            Some(CopySource::Word(dest)) if !sources.is_empty() => Ok(CopyArgs { sources, dest, is_json }),
+            Some(CopySource::Word(dest)) if !sources.is_empty() => Ok(CopyArgs { sources, dest }),
             Some(CopySource::Heredoc(_)) => Err(self.error("needs a destination after its heredoc")),
             _ => Err(self.error("needs at least one source and a destination")),
         }

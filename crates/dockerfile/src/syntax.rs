@@ -122,8 +122,6 @@ pub enum CommandLine {
 pub struct CopyArgs {
     pub sources: Vec<CopySource>,
     pub dest: Word,
-    /// Written as a JSON array.
-    pub is_json: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -56,7 +56,9 @@ pub type ResolveError = Box<dyn std::error::Error + Send + Sync>;
 /// Finds what FROM and `--from` name. It is asked only about what the target needs.
 pub trait Resolver {
     /// The named build context called exactly `name`, if there is one. It replaces a stage or an image.
-    fn context(&mut self, name: &str, platform: &Platform) -> Result<Option<Resolved>, ResolveError>;
+    fn context(&mut self, _name: &str, _: &Platform) -> Result<Option<Resolved>, ResolveError> {
+        Ok(None)
+    }
 
     fn image(&mut self, reference: &Reference, platform: &Platform) -> Result<Resolved, ResolveError>;
 
@@ -70,10 +72,6 @@ pub trait Resolver {
 pub struct EmptyImages;
 
 impl Resolver for EmptyImages {
-    fn context(&mut self, _: &str, _: &Platform) -> Result<Option<Resolved>, ResolveError> {
-        Ok(None)
-    }
-
     fn image(&mut self, _: &Reference, _: &Platform) -> Result<Resolved, ResolveError> {
         Ok(Resolved { id: SourceId(0), config: None })
     }
