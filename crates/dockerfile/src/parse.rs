@@ -1,5 +1,7 @@
 //! From logical lines to instructions and stages.
 
+use strum::VariantNames;
+
 use crate::arguments::Arguments;
 use crate::limits::MAX_INSTRUCTIONS;
 use crate::lines::{Line, Reader, check_size};
@@ -56,7 +58,7 @@ pub fn parse_trigger(trigger: &str) -> Result<Instruction, Error> {
 fn instruction(line: Line, reader: &mut Reader<'_>, is_trigger: bool) -> Result<Instruction, Error> {
     let first = plain_word(&line, 0);
     let (written, keyword_span) = (line.slice(first.clone()), line.span(first.clone()));
-    let keyword = Keyword::from_name(written).ok_or_else(|| unknown_instruction(written, keyword_span))?;
+    let keyword = written.parse::<Keyword>().map_err(|_| unknown_instruction(written, keyword_span))?;
     if is_trigger && matches!(keyword, Keyword::Onbuild | Keyword::From | Keyword::Maintainer) {
         return Err(Error::new(keyword_span, format!("{keyword} cannot be an ONBUILD trigger")));
     }
@@ -103,5 +105,5 @@ fn unknown_instruction(written: &str, span: Span) -> Error {
     if written.starts_with(['&', '|', '-']) {
         return error.with_hint("the line before may lack its continuation character");
     }
-    error.suggesting(written, Keyword::ALL.map(|(_, name)| name))
+    error.suggesting(written, Keyword::VARIANTS.iter().copied())
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use strum_macros::{Display, EnumString, VariantNames};
+
 use crate::lines::Line;
 use crate::{Span, Word};
 
@@ -169,7 +171,8 @@ impl Heredoc {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
 pub enum Keyword {
     Add,
     Arg,
@@ -189,41 +192,4 @@ pub enum Keyword {
     User,
     Volume,
     Workdir,
-}
-
-impl Keyword {
-    pub const ALL: [(Self, &str); 18] = [
-        (Self::Add, "ADD"),
-        (Self::Arg, "ARG"),
-        (Self::Cmd, "CMD"),
-        (Self::Copy, "COPY"),
-        (Self::Entrypoint, "ENTRYPOINT"),
-        (Self::Env, "ENV"),
-        (Self::Expose, "EXPOSE"),
-        (Self::From, "FROM"),
-        (Self::Healthcheck, "HEALTHCHECK"),
-        (Self::Label, "LABEL"),
-        (Self::Maintainer, "MAINTAINER"),
-        (Self::Onbuild, "ONBUILD"),
-        (Self::Run, "RUN"),
-        (Self::Shell, "SHELL"),
-        (Self::StopSignal, "STOPSIGNAL"),
-        (Self::User, "USER"),
-        (Self::Volume, "VOLUME"),
-        (Self::Workdir, "WORKDIR"),
-    ];
-
-    pub(crate) fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().find(|(_, known)| known.eq_ignore_ascii_case(name)).map(|(keyword, _)| *keyword)
-    }
-
-    pub fn name(self) -> &'static str {
-        Self::ALL.iter().find(|(keyword, _)| *keyword == self).map_or("", |(_, name)| name)
-    }
-}
-
-impl std::fmt::Display for Keyword {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.name())
-    }
 }

@@ -1,11 +1,9 @@
 //! OCI and Docker media types, and the compression that they name.
 
-use std::fmt;
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
+use strum_macros::{Display, EnumString};
 
-use crate::{Error, Result};
+use crate::Error;
 
 pub const OCI_INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
@@ -73,7 +71,8 @@ impl MediaTypes {
 }
 
 /// How a layer's tar is stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive, parse_err_ty = Error, parse_err_fn = unknown)]
 pub enum Compression {
     Uncompressed,
     #[default]
@@ -111,31 +110,10 @@ impl Compression {
             _ => Self::Uncompressed,
         }
     }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Uncompressed => "uncompressed",
-            Self::Gzip => "gzip",
-            Self::Zstd => "zstd",
-        }
-    }
 }
 
-impl FromStr for Compression {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        [Self::Uncompressed, Self::Gzip, Self::Zstd]
-            .into_iter()
-            .find(|compression| compression.name().eq_ignore_ascii_case(text))
-            .ok_or_else(|| Error::InvalidCompression(text.to_owned()))
-    }
-}
-
-impl fmt::Display for Compression {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
+fn unknown(name: &str) -> Error {
+    Error::InvalidCompression(name.to_owned())
 }
 
 crate::as_string::as_string!(Compression);
