@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use overply_image::Compression;
 use overply_store::{Layer, LayerForm};
-use overply_tree::{Change, Entry, PRUNE_THRESHOLD_BYTES, Pruner, Tree};
+use overply_tree::{Change, ContentReader, Entry, FOLD_THRESHOLD_BYTES, Folder};
 use rayon::prelude::*;
 
 use crate::build::Build;
@@ -39,66 +39,56 @@ impl OwnLayers {
         }
 
         overply_sys::memory::release_freed();
-        let trees = |position| {
-            let (before, after) = state.around(position, services)?;
-            Ok((before.tree().clone(), after.tree().clone()))
-        };
-        let steps = (0..state.steps.len()).map(trees).collect::<Result<Vec<_>>>()?;
-        let (changes, weights) = arrange(&steps, layering)?;
-        let mut own = Self { key, layers: Vec::new(), bytes: 0, saved_bytes: 0 };
-        own.bytes = changes.iter().map(|layer| weigh(layer).1).sum();
-        own.saved_bytes = weights.iter().map(|(_, bytes)| bytes).sum::<u64>().saturating_sub(own.bytes);
-
         let reader = build.originals.reader(Reader::new(services));
-        let is_one_per_step = changes.len() == state.steps.len();
-        let build_layer = |(position, changes): (usize, Vec<Change>)| -> Result<Layer> {
-            let is_as_cached = is_one_per_step && epoch.is_none() && weigh(&changes) == weights[position];
-            if let Some(layer) =
-                state.steps[position].shared.clone().filter(|layer| is_as_cached && suits(layer))
-            {
+        let (arranged, step_bytes) = arrange(build, state, &reader, epoch)?;
+        let bytes = arranged.iter().map(|(changes, _)| file_bytes(changes)).sum();
+        let mut own = Self { key, layers: Vec::new(), bytes, saved_bytes: step_bytes.saturating_sub(bytes) };
+        let build_layer = |(position, (changes, is_altered)): (usize, Arranged)| -> Result<Layer> {
+            let cached = state.steps[position].shared.clone().filter(|_| !is_altered && epoch.is_none());
+            if let Some(layer) = cached.filter(suits) {
                 services.store.layers().fetch(&layer)?;
                 return Ok(layer);
             }
             services.check_cancelled()?;
             services.warn_of_holes(&changes)?;
-            let step = if is_one_per_step {
-                state.around(position, services)?.1
-            } else {
-                state.snapshot(services)?
-            };
-            Ok(services.store.layers().build(&changes, &step, &reader, epoch, compression)?)
+            let holder =
+                if is_altered { state.snapshot(services)? } else { state.around(position, services)?.1 };
+            Ok(services.store.layers().build(&changes, &holder, &reader, epoch, compression)?)
         };
-        own.layers = changes.into_par_iter().enumerate().map(build_layer).collect::<Result<_>>()?;
+        own.layers = arranged.into_par_iter().enumerate().map(build_layer).collect::<Result<_>>()?;
         services.store.records().put_later(&key.to_string(), &own)?;
         Ok(own)
     }
 }
 
-/// The layers to write, and the weight of each step's own.
-fn arrange(steps: &[(Tree, Tree)], layering: Layering) -> Result<(Vec<Vec<Change>>, Vec<Weight>)> {
-    let pruner =
-        (layering == Layering::Prune).then(|| Pruner::new(steps, PRUNE_THRESHOLD_BYTES)).transpose()?;
-    let (mut layers, mut weights) = (Vec::new(), Vec::new());
-    for (position, (before, after)) in steps.iter().enumerate() {
-        let layer = overply_tree::diff(before, after)?;
-        weights.push(weigh(&layer));
-        layers.push(match &pruner {
-            Some(pruner) => pruner.prune(position, layer)?,
-            None => layer,
-        });
+/// A layer's changes, and whether they are other than those of its step.
+type Arranged = (Vec<Change>, bool);
+
+/// The layers to write, and the bytes of the files that the steps wrote.
+fn arrange(
+    build: &Build<'_>,
+    state: &State,
+    reader: &dyn ContentReader,
+    epoch: Option<i64>,
+) -> Result<(Vec<Arranged>, u64)> {
+    let layering = build.options.layering;
+    let threshold = if layering == Layering::Prune { FOLD_THRESHOLD_BYTES } else { u64::MAX };
+    let (mut folder, mut step_bytes) = (Folder::new(reader, threshold, epoch), 0);
+    for position in 0..state.steps.len() {
+        let (before, after) = state.around(position, build.services)?;
+        folder.add(before.tree(), after.tree(), |changes| step_bytes += file_bytes(changes))?;
     }
-    if let (Layering::Squash, Some((base, _))) = (layering, steps.first()) {
-        layers = vec![overply_tree::squash(base, layers)?];
+    let mut layers = folder.finish();
+    if layering == Layering::Squash && layers.len() > 1 {
+        let (base, all) =
+            (state.around(0, build.services)?.0, layers.into_iter().map(|(changes, _)| changes));
+        layers = vec![(overply_tree::squash(base.tree(), all.collect())?, true)];
     }
-    Ok((layers, weights))
+    Ok((layers, step_bytes))
 }
 
-/// The entries that a layer writes, and the bytes of its files.
-type Weight = (usize, u64);
-
-fn weigh(layer: &[Change]) -> Weight {
-    let (entries, mut links) = (layer.iter().filter_map(Change::entry), HashSet::new());
-    let with_data = entries.clone().filter(|entry| entry.link.is_none_or(|link| links.insert(link)));
-    let bytes = with_data.map(Entry::size).sum();
-    (entries.count(), bytes)
+fn file_bytes(layer: &[Change]) -> u64 {
+    let mut links = HashSet::new();
+    let entries = layer.iter().filter_map(Change::entry);
+    entries.filter(|entry| entry.link.is_none_or(|link| links.insert(link))).map(Entry::size).sum()
 }

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use overply_store::{Durability, Engine, Snapshot};
 use overply_testkit::{Listing, Random, seeds, stdout_of};
-use overply_tree::{Pruner, diff, squash};
+use overply_tree::{Folder, diff, squash};
 
 use crate::history::History;
 use crate::home::{ENGINES, Home};
@@ -77,13 +77,16 @@ fn compare(home: &Home, engines: &[Engine], seed: u64) {
     // The first layer stands for a base image.
     let base = history.layers[0].clone();
     let after = history.below[2..].iter().chain([history.top.tree()]);
-    let steps: Vec<_> = history.below[1..].iter().cloned().zip(after.cloned()).collect();
-    let pruner = Pruner::new(&steps, 0).unwrap();
-    let own = history.layers[1..].iter().enumerate();
-    let own = own.map(|(position, layer)| pruner.prune(position, layer.clone()).unwrap());
-    let pruned: Vec<_> = [base.clone()].into_iter().chain(own).collect();
+    let content = history.store.snapshots().content().unwrap();
+    let mut folder = Folder::new(&*content, 0, None);
+    history.below[1..]
+        .iter()
+        .zip(after)
+        .for_each(|(before, after)| folder.add(before, after, |_| {}).unwrap());
+    let own = folder.finish().into_iter().map(|(layer, _)| layer);
+    let folded: Vec<_> = [base.clone()].into_iter().chain(own).collect();
     let squashed = vec![base, squash(&history.below[1], history.layers[1..].to_vec()).unwrap()];
-    for (form, layers) in [("the pruned image", pruned), ("the squashed image", squashed)] {
+    for (form, layers) in [("the folded image", folded), ("the squashed image", squashed)] {
         let found = View::of(&history.unpack(&layers).rootfs());
         trial.assert_same(form, &found, &kept);
         assert_eq!(found.links, kept.links, "{form}, after {}", trial.log);

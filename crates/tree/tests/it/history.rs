@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use overply_testkit::Random;
 use overply_tree::{
-    Entry, FileData, Kind, LayerId, LinkId, Location, Meta, Node, Placement, Tree, TreeError, TreePath,
+    ContentReader, Directory, Entry, FileData, Kind, LayerId, LinkId, Location, Meta, Node, Placement, Tree,
+    TreeError, TreePath,
 };
 
 pub fn file(id: u64, size: u64) -> Entry {
@@ -23,7 +24,7 @@ pub fn edit(tree: &mut Tree, random: &mut Random) {
 fn edit_once(tree: &mut Tree, random: &mut Random) -> Result<(), TreeError> {
     let (path, other) = (TreePath::new(random.path()), TreePath::new(random.path()));
     let id = random.below(1 << 30);
-    match (random.below(8), tree.get(&path)?.cloned()) {
+    match (random.below(10), tree.get(&path)?.cloned()) {
         (0, _) => tree.remove(&path).map(drop),
         (1, _) => tree.put(&path, Entry::directory(Meta::with_mode(0o700 + id as u32 % 8))),
         (2, _) => tree.put(&path, Entry::new(Meta::with_mode(0o777), Kind::Symlink(other.as_bytes().into()))),
@@ -37,7 +38,31 @@ fn edit_once(tree: &mut Tree, random: &mut Random) -> Result<(), TreeError> {
             let parent = tree.make_directories(&other.parent().unwrap(), &Meta::with_mode(0o755))?;
             parent.contents.insert(Arc::new(Node { name: other.name().into(), ..Node::clone(&node) }))
         }
+        (5, Some(node)) => tree
+            .make_directories(&path.parent().unwrap(), &Meta::default())?
+            .contents
+            .insert(owned_by(&node, id as u32)),
         _ => tree.put(&path, file(id, id % 3000)),
+    }
+}
+
+/// As after `chown -R`.
+pub fn owned_by(node: &Node, uid: u32) -> Arc<Node> {
+    let children = node.contents.children().unwrap().iter().map(|child| owned_by(child, uid));
+    let mut node = Node { contents: Directory::new(children.collect()), ..node.clone() };
+    node.entry.meta.uid = uid;
+    Arc::new(node)
+}
+
+/// A file's bytes repeat the number that [`file`] was given, whatever lies above its lowest 32 bits.
+pub struct Numbered;
+
+impl ContentReader for Numbered {
+    fn read_at(&self, file: &FileData, _: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+        let Placement::Whole(location) = &file.placement else { panic!("not from `file`") };
+        let number = (location.layer.0 as u32).to_le_bytes();
+        buffer.iter_mut().zip(number.iter().cycle()).for_each(|(byte, value)| *byte = *value);
+        Ok(())
     }
 }
 

@@ -101,7 +101,7 @@ pub struct Build {
     /// Load the image into a running Docker
     #[arg(long, help_heading = "Output")]
     pub load: bool,
-    /// prune leaves out of each layer what a later one hides; keep gives Docker's layers
+    /// prune ships each byte once, in the layer that made it; keep gives Docker's layers
     #[arg(long, value_enum, default_value_t, help_heading = "Output")]
     layers: LayersFlag,
     /// Join this build's layers into one

@@ -40,6 +40,24 @@ fn each_byte_is_shipped_once_unless_layers_are_kept() {
 }
 
 #[test]
+fn a_source_edit_leaves_the_large_layer_alone_on_every_engine() {
+    let dockerfile =
+        "FROM base\nCOPY tree /app/lib\nCOPY main /app/\nRUN mv /app /srv && chown -R 5:6 /srv\n";
+    for engine in ENGINES.into_iter().filter(|_| can_build()) {
+        let mut sandbox = sandbox_with_tree().with_env("OVERPLY_ENGINE", engine);
+        sandbox.base = || BaseImage::with_programs(&["mv"]);
+        let [first, second] = ["one", "two"].map(|source| {
+            sandbox.write("main", source);
+            sandbox.build_and_unpack(dockerfile, &[])
+        });
+        assert_eq!(first.manifest["layers"][1], second.manifest["layers"][1], "{engine}");
+        let later: u64 = second.layers()[2..].iter().map(|blob| blob.metadata().unwrap().len()).sum();
+        assert!(later < 2000, "{engine}: {later} bytes");
+        second.listing().assert_same(&sandbox.build_and_unpack(dockerfile, &["--layers", "keep"]).listing());
+    }
+}
+
+#[test]
 fn a_layer_with_little_dead_weight_stays_as_it_is() {
     if !can_build() {
         return;

@@ -1,0 +1,189 @@
+//! Arranging the layers of a build so that each byte ships once, in the layer of the step that made it.
+//!
+//! A tar cannot say "moved" or "new owner", so such a step's layer would repeat the bytes, and send them
+//! again after every edit that reruns it. Folding writes them into the earlier layer instead, under their
+//! later path and metadata, and leaves out what a later step deletes or replaces. After each step, the
+//! layers so far unpack to that step's tree.
+
+mod layer;
+mod origins;
+mod worth;
+
+use std::collections::HashMap;
+
+use self::layer::Layer;
+use self::origins::{Origins, Taken};
+use crate::diff::diff_over_existing;
+use crate::{
+    Change, ContentId, ContentReader, Entry, FileData, Kind, LinkId, Tree, TreeError, TreePath, diff,
+};
+
+/// A smaller change stays in its own layer, so that a few bytes never alter a large one.
+pub const FOLD_THRESHOLD_BYTES: u64 = 1 << 20;
+
+pub struct Folder<'a> {
+    reader: &'a dyn ContentReader,
+    threshold: u64,
+    clamp_mtime: i64,
+    layers: Vec<Layer>,
+    /// The last layer that deletes a path, or changes whether it is a directory. That would hide or break
+    /// anything that a layer up to it put there or beneath.
+    barriers: HashMap<TreePath, usize>,
+    /// The tree beneath each layer.
+    below: Vec<Tree>,
+}
+
+impl<'a> Folder<'a> {
+    /// `threshold` is normally [`FOLD_THRESHOLD_BYTES`]. `clamp_mtime` is the one that the tars will get.
+    pub fn new(reader: &'a dyn ContentReader, threshold: u64, clamp_mtime: Option<i64>) -> Self {
+        let (layers, barriers, below) = Default::default();
+        Self { reader, threshold, clamp_mtime: clamp_mtime.unwrap_or(i64::MAX), layers, barriers, below }
+    }
+
+    /// Adds the layer of the next step. `look` sees it as the step made it.
+    pub fn add(
+        &mut self,
+        before: &Tree,
+        after: &Tree,
+        look: impl FnOnce(&[Change]),
+    ) -> Result<(), TreeError> {
+        let taken = self.take_hidden(before, after)?;
+        let mut layer = Layer { changes: diff(before, after)?, is_folded: false };
+        look(&layer.changes);
+        if !taken.is_empty() {
+            self.fold(&mut layer, taken)?;
+        }
+        self.layers.push(layer);
+        self.below.push(before.clone());
+        Ok(())
+    }
+
+    /// Each step's layer, and whether it differs from what the step did.
+    pub fn finish(self) -> Vec<(Vec<Change>, bool)> {
+        self.layers.into_iter().map(|layer| (layer.changes, layer.is_folded)).collect()
+    }
+
+    fn time(&self, entry: &Entry) -> i64 {
+        entry.meta.mtime.seconds.min(self.clamp_mtime)
+    }
+
+    /// Takes what the step hides out of the earlier layers, where that pays, and gives the files among it.
+    fn take_hidden(&mut self, before: &Tree, after: &Tree) -> Result<Vec<Taken>, TreeError> {
+        let changes = diff_over_existing(before, after)?;
+        self.note_barriers(before, &changes)?;
+        let mut taken = Vec::new();
+        for position in 0..self.layers.len() {
+            let (layer, mut hidden) = (&self.layers[position], Vec::new());
+            for change in &changes {
+                let is_directory = change.entry().is_some_and(Entry::is_directory);
+                for found in layer.subtree(change.path()).take(if is_directory { 1 } else { usize::MAX }) {
+                    if layer.changes[found].entry().is_some_and(|entry| !entry.is_directory()) {
+                        hidden.resize(layer.changes.len(), false);
+                        hidden[found] = true;
+                    }
+                }
+            }
+            if !hidden.is_empty() {
+                let dropped = worth::worth_dropping(&layer.changes, &hidden, self.threshold);
+                self.drop_from(position, &dropped, &mut taken)?;
+            }
+        }
+        Ok(taken)
+    }
+
+    fn note_barriers(&mut self, before: &Tree, changes: &[Change]) -> Result<(), TreeError> {
+        for change in changes {
+            let was_directory = before.get(change.path())?.map(|node| node.entry.is_directory());
+            if was_directory.is_some() && was_directory != change.entry().map(Entry::is_directory) {
+                self.barriers.insert(change.path().clone(), self.layers.len());
+            }
+        }
+        Ok(())
+    }
+
+    fn drop_from(
+        &mut self,
+        position: usize,
+        dropped: &[bool],
+        taken: &mut Vec<Taken>,
+    ) -> Result<(), TreeError> {
+        let (mut changes, mut flags) = (std::mem::take(&mut self.layers[position].changes), dropped.iter());
+        let mut deletions = Vec::new();
+        for change in changes.extract_if(.., |_| flags.next() == Some(&true)) {
+            let Change::Put { path, entry } = change else { continue };
+            // The entry hid a directory, which a later directory must not merge with.
+            if self.barriers.contains_key(&path)
+                && self.below[position].get(&path)?.is_some_and(|old| old.entry.is_directory())
+            {
+                deletions.push(Change::Delete { path: path.clone() });
+            }
+            let time = self.time(&entry);
+            if let Kind::File(file @ FileData { size: 1.., .. }) = entry.kind {
+                taken.push(Taken { layer: position, path, file, time });
+            }
+        }
+        changes.shrink_to_fit();
+        let layer = &mut self.layers[position];
+        (layer.changes, layer.is_folded) = (changes, layer.is_folded || dropped.contains(&true));
+        if !deletions.is_empty() {
+            layer.changes.append(&mut deletions);
+            layer.sort();
+        }
+        Ok(())
+    }
+
+    /// Moves the files of `layer` that have the bytes of one of `taken` to the layer that it came from.
+    fn fold(&mut self, layer: &mut Layer, taken: Vec<Taken>) -> Result<(), TreeError> {
+        let mut origins = Origins::new(&taken, self.reader);
+        let mut targets = Vec::with_capacity(layer.changes.len());
+        // The names of one inode go together or not at all, and are known by the first.
+        let mut groups: HashMap<LinkId, (Option<usize>, LinkId)> = HashMap::new();
+        for change in &layer.changes {
+            let mut target = None;
+            if let Change::Put { path, entry: entry @ Entry { kind: Kind::File(file), .. } } = change {
+                let origin = origins.of(path, file, self.time(entry));
+                let origin = origin.map_err(|source| TreeError::Unreadable(source.into()))?;
+                target = origin.map(|origin| origin.layer).filter(|&target| self.would_show(path, target));
+                if let Some(link) = entry.link {
+                    let group = groups.entry(link).or_insert_with(|| (target, self.link_id(path)));
+                    group.0 = group.0.filter(|_| group.0 == target);
+                }
+            }
+            targets.push(target);
+        }
+        drop(origins);
+        drop(taken);
+
+        for (change, target) in layer.changes.iter_mut().zip(&mut targets) {
+            if let Change::Put { entry, .. } = change
+                && let Some(&(of_group, id)) = entry.link.and_then(|link| groups.get(&link))
+            {
+                (*target, entry.link) = (of_group, of_group.map(|_| id).or(entry.link));
+            }
+        }
+        let mut moved: Vec<Vec<Change>> = vec![Vec::new(); self.layers.len()];
+        let mut remaining = targets.iter();
+        let leaving = layer.changes.extract_if(.., |_| remaining.next().is_some_and(Option::is_some));
+        leaving.zip(targets.iter().flatten()).for_each(|(change, &target)| moved[target].push(change));
+        layer.changes.shrink_to_fit();
+        for (earlier, files) in self.layers.iter_mut().zip(moved).filter(|(_, files)| !files.is_empty()) {
+            earlier.add(files);
+            layer.is_folded = true;
+        }
+        Ok(())
+    }
+
+    /// Whether a file at `path` in the layer `target` is still there after all the layers above it.
+    fn would_show(&self, path: &TreePath, target: usize) -> bool {
+        let mut way = std::iter::successors(Some(path.clone()), TreePath::parent);
+        !way.any(|part| self.barriers.get(&part).is_some_and(|&last| last >= target))
+            && self.layers[target + 1..].iter().all(|later| later.find(path).is_none())
+    }
+
+    /// The same in every build, and apart from the groups that the earlier layer has.
+    fn link_id(&self, first_name: &TreePath) -> LinkId {
+        let hash = ContentId::of(first_name.as_bytes()).0;
+        LinkId(u64::from_le_bytes(hash.first_chunk().copied().unwrap_or_default()))
+            .within(self.layers.len() as u64)
+    }
+}
