@@ -34,7 +34,8 @@ pub use digest::{Digest, DigestError, Hasher, chain_id, chain_ids};
 pub use error::{Error, Result};
 pub use image::Image;
 pub use layout::{
-    BlobLock, Export, Layout, LayoutWriter, save_archive, sweep_layout, write_archive, write_layout,
+    BlobLock, Export, Layout, LayoutWriter, save_archive, sweep_layout, write_archive, write_archive_without,
+    write_layout,
 };
 pub use manifest::{Descriptor, Document, Index, Manifest, annotation};
 pub use media_type::{Compression, MediaTypes};

@@ -1,5 +1,6 @@
 //! Sending the result where the user wants it.
 
+mod docker;
 mod files;
 
 use std::io;
@@ -102,8 +103,7 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
                 Target::Layout(path) => write_layout(path, &encoded()?)?,
                 Target::Registry => stored.push_export(&services.registry, &encoded()?[0], &images)?,
                 Target::Docker => {
-                    let encoded = encoded()?;
-                    Daemon::from_env()?.load(|out| Ok(write_archive(out, &encoded)?))?;
+                    docker::load(&encoded()?)?;
                     stored.supersede(&images, &output.names)?;
                 }
                 Target::Files(path) => files::write_directory(services, finished, path)?,

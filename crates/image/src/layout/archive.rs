@@ -10,25 +10,36 @@ use super::format::{BLOBS, DOCKER_FILE, INDEX_FILE, MARKER, MARKER_FILE, blob_na
 use crate::blob::stream_blob;
 use crate::error::AtPath;
 use crate::tar::{self, Header, Type};
-use crate::{AtomicFile, BlobSource, Descriptor, Index, Platform, Result, copy_blob, json};
+use crate::{AtomicFile, BlobSource, Descriptor, Digest, Index, Platform, Result, copy_blob, json};
 
 /// Writes an archive that appears at `path` only when it is complete.
 pub fn save_archive(path: &Path, exports: &[Export]) -> Result<()> {
     let output = AtomicFile::create(path)?;
     let mut file = output.file();
-    write_members(&mut file, exports, |file, source, blob| copy_blob(source, blob, file)).at(path)?;
+    write_members(&mut file, exports, HashSet::new(), |file, source, blob| copy_blob(source, blob, file))
+        .at(path)?;
     output.commit()
 }
 
 /// Writes an archive to a stream.
-pub fn write_archive(mut out: impl Write, exports: &[Export]) -> Result<()> {
-    write_members(&mut out, exports, |out, source, blob| stream_blob(source, blob, out))?;
+pub fn write_archive(out: impl Write, exports: &[Export]) -> Result<()> {
+    write_archive_without(out, exports, HashSet::new())
+}
+
+/// For a reader that has the blobs in `left_out` already.
+pub fn write_archive_without(
+    mut out: impl Write,
+    exports: &[Export],
+    left_out: HashSet<Digest>,
+) -> Result<()> {
+    write_members(&mut out, exports, left_out, |out, source, blob| stream_blob(source, blob, out))?;
     Ok(out.flush()?)
 }
 
 fn write_members<W: Write>(
     out: &mut W,
     exports: &[Export],
+    mut written: HashSet<Digest>,
     copy: impl Fn(&mut W, &dyn BlobSource, &Descriptor) -> Result<()>,
 ) -> Result<()> {
     let index = Index::new(exports.iter().flat_map(Export::entries).collect());
@@ -43,7 +54,7 @@ fn write_members<W: Write>(
     }
     start.extend([header("blobs/", 0)?, header(BLOBS, 0)?].concat());
     out.write_all(&start)?;
-    let mut written = HashSet::new();
+
     for (blob, source) in exports.iter().flat_map(Export::blobs) {
         if written.insert(blob.digest) {
             out.write_all(&header(&blob_name(blob.digest), blob.size)?)?;

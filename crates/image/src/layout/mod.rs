@@ -16,7 +16,7 @@ mod read;
 mod sweep;
 mod write;
 
-pub use archive::{save_archive, write_archive};
+pub use archive::{save_archive, write_archive, write_archive_without};
 pub use export::Export;
 pub use read::Layout;
 pub use sweep::{BlobLock, sweep_layout};
