@@ -137,6 +137,8 @@ pub struct CacheExport {
     pub location: CacheLocation,
     /// Otherwise only the steps whose layers are in the image.
     pub all_stages: bool,
+    /// With the directories of `RUN --mount=type=cache`.
+    pub mounts: bool,
     pub compression: Compression,
     pub media_types: MediaTypes,
     /// A failure is only a warning.

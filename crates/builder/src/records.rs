@@ -1,7 +1,7 @@
 //! What the cache keeps of steps and exports. The JSON of these types is part of the store's format.
 
 use overply_image::Digest;
-use overply_store::{Held, Layer, Record, SnapshotId, Store};
+use overply_store::{Held, Layer, Record, SnapshotId, StepLayer, Store};
 use overply_tree::{Costs, Totals};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub(crate) struct StepResult {
     /// Every key that leads to it.
     pub keys: Vec<CacheKey>,
     /// Its layer in a shared cache, if it came from one.
-    pub shared: Option<Layer>,
+    pub shared: Option<StepLayer>,
     /// Empty only while `shared` has not been unpacked.
     pub snapshots: Mutex<Option<Snapshots>>,
 }
@@ -110,5 +110,27 @@ impl Record for OwnLayers {
 
     fn holds(&self) -> Vec<Held> {
         self.layers.iter().flat_map(Layer::holds).collect()
+    }
+}
+
+/// Holds a writable layer that is never mounted: its own directory is the cache.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CacheMountRecord {
+    pub layer: SnapshotId,
+}
+
+impl Record for CacheMountRecord {
+    const KIND: &'static str = "cache-mount";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        vec![Held::Snapshot(self.layer)]
+    }
+}
+
+impl CacheMountRecord {
+    /// A private mount has a directory for each step that uses it at once. The others have only number 0.
+    pub fn key(name: CacheKey, number: usize) -> String {
+        format!("{name} {number}")
     }
 }

@@ -4,12 +4,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use overply_image::{Compression, Digest, ImageConfig};
-use overply_store::{Layer, Snapshot};
+use overply_image::{Digest, ImageConfig};
+use overply_store::Snapshot;
 
 use crate::base_image::BaseImage;
 use crate::key::CacheKey;
-use crate::reader::Reader;
+
 use crate::records::{Snapshots, StepRecord, StepResult};
 use crate::services::Services;
 use crate::{BuildError, Result};
@@ -75,23 +75,6 @@ impl State {
         Ok((services.store.snapshots().open(before)?, after))
     }
 
-    /// The layer of the step at `position` as it is, with nothing left out and no time changed.
-    pub fn layer(&self, position: usize, compression: Compression, services: &Services) -> Result<Layer> {
-        if let Some(layer) = &self.steps[position].shared {
-            return Ok(layer.clone());
-        }
-        let (before, after) = self.around(position, services)?;
-        let changes = overply_tree::diff(before.tree(), after.tree())?;
-        services.warn_of_holes(&changes)?;
-        Ok(services.store.layers().build(
-            &changes,
-            &after,
-            &Reader::new(services),
-            None,
-            Some(compression),
-        )?)
-    }
-
     fn snapshot_after(&self, count: usize, services: &Services) -> Result<Snapshot> {
         let (store, steps) = (&services.store, &self.steps[..count]);
         let at_hand =
@@ -103,10 +86,10 @@ impl State {
         };
         for step in &steps[done..] {
             let mut slot = step.snapshots.lock();
-            if let (None, Some(layer)) = (*slot, &step.shared) {
+            if let (None, Some(cached)) = (*slot, &step.shared) {
                 services.check_cancelled()?;
-                let text = format!("fetch cached layer {}", layer.diff_id.short());
-                let unpack = || store.unpacker().unpack(&snapshot, layer).map_err(BuildError::CachedLayer);
+                let text = format!("fetch cached layer {}", cached.layer.diff_id.short());
+                let unpack = || store.unpacker().unpack(&snapshot, cached).map_err(BuildError::CachedLayer);
                 let after = services.reporter.task(&text, unpack)?;
                 let snapshots = *slot.insert(Snapshots { before: snapshot.id(), after: after.id() });
                 StepRecord { execution: step.execution.clone(), snapshots }.save(store, &step.keys)?;

@@ -130,6 +130,13 @@ impl Archive {
         Ok(self.members.iter().try_for_each(|(path, _)| root.join(path.as_bytes()).check_limits())?)
     }
 
+    pub(crate) fn entries_mut(&mut self) -> impl Iterator<Item = (&TreePath, &mut Entry)> {
+        self.members.iter_mut().filter_map(|(path, member)| match member {
+            Member::Entry(entry) => Some((&*path, entry)),
+            _ => None,
+        })
+    }
+
     fn apply_at_root(&self, tree: &mut Tree, owner: Option<(u32, u32)>, implied: &Meta) -> Result<()> {
         // Deletions concern the layers below, wherever they stand in the stream.
         for (path, member) in &self.members {

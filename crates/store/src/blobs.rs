@@ -77,7 +77,7 @@ impl Blobs {
         Ok(digest)
     }
 
-    pub(crate) fn add_in_parts(&self, parts: impl Iterator<Item = Vec<u8>>) -> Result<Digest> {
+    pub fn add_in_parts(&self, parts: impl Iterator<Item = Vec<u8>>) -> Result<Digest> {
         let (mut writer, mut hasher) = (self.writer()?, Hasher::new());
         for part in parts {
             hasher.update(&part);

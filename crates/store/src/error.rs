@@ -55,6 +55,8 @@ pub enum StoreError {
     BadHardLink { path: TreePath, target: TreePath },
     #[error("{path} has {} GB of holes, which a layer would hold as zeros; the limit is {} GB", bytes / GB, HOLE_BYTES / GB)]
     HugeHoles { path: TreePath, bytes: u64 },
+    #[error("{0} has its bytes in another layer, which does not hold them")]
+    MissingLender(TreePath),
     #[error("cannot write a layer: {0}")]
     WriteLayer(io::Error),
 }

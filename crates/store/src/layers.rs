@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use overply_disk::OrDiskError;
 use overply_image::layer::{self, Plain, WriteOptions};
-use overply_image::{BlobSource, Compression, Descriptor, Digest, VerifyingReader, limits};
+use overply_image::{BlobSource, Compression, Descriptor, Digest, Hasher, VerifyingReader, limits};
 use overply_tree::{Change, ContentReader, TreePath};
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,14 @@ impl Layer {
             LayerForm::Blob(blob) => blob.size,
             LayerForm::Deferred { size, .. } => *size,
         }
+    }
+
+    /// Whether it was built here from `changes`, with their own times.
+    pub fn has_exactly(&self, changes: &[Change]) -> bool {
+        let LayerForm::Deferred { changes: listing, clamp_mtime: None, .. } = self.form else { return false };
+        let mut hasher = Hasher::new();
+        overply_tree::encode_changes(changes).for_each(|part| hasher.update(&part));
+        hasher.finish() == listing
     }
 
     pub fn holds(&self) -> Vec<Held> {
@@ -130,6 +138,20 @@ impl Layers {
             }));
         }
         Ok(blob)
+    }
+
+    /// Lets a layer that is built here with the same tar use the blob of `layer`, which the store has.
+    pub(crate) fn adopt(&self, layer: &Layer) -> Result<()> {
+        let LayerForm::Blob(blob) = &layer.form else { return Ok(()) };
+        let Some(compression) = Compression::from_media_type(&blob.media_type) else { return Ok(()) };
+        let key = Encoding::key(layer.diff_id, compression);
+        if self.records.peek::<Encoding>(&key)?.is_some() {
+            return Ok(());
+        }
+        self.records.put_later(
+            &key,
+            &Encoding::whole(Descriptor::new(compression.media_type(), blob.digest, blob.size)),
+        )
     }
 
     /// Copies the layer's blob into the store, if it is elsewhere.

@@ -19,6 +19,7 @@
 
 mod archive;
 mod blobs;
+mod borrow;
 mod check;
 mod collect;
 mod content;
@@ -51,6 +52,7 @@ mod writable;
 
 pub use crate::archive::Archive;
 pub use crate::blobs::{BlobWriter, Blobs};
+pub use crate::borrow::{Shipped, StepLayer};
 pub use crate::check::{Checker, Findings, Problem};
 pub use crate::collect::{Collected, Collector, Retention, Usage, disk_usage};
 pub use crate::data::Filesystem;

@@ -24,6 +24,11 @@ impl Encoding {
         format!("{diff_id} {compression} {ENCODING_VERSION}")
     }
 
+    /// One that was compressed elsewhere, so that its pieces are not known.
+    pub fn whole(blob: Descriptor) -> Self {
+        Self { blob, pieces: Vec::new() }
+    }
+
     pub fn new(written: &Written) -> Self {
         let stored = |piece: &Piece| (hex::encode(piece.key), piece.offset, piece.len, piece.checksum);
         // A long hole is the same piece many thousand times.

@@ -5,15 +5,17 @@ use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc;
 
+use overply_disk::OrDiskError;
 use overply_image::layer::Dialect;
 use overply_image::{BlobSource, Compression, Digest, VerifyingReader, chain_ids};
-use overply_tree::{Meta, TreePath};
+use overply_tree::{Meta, Tree, TreePath};
 use serde::{Deserialize, Serialize};
 
+use crate::borrow::redeem;
 use crate::exported::as_exported;
 use crate::{
     Archive, BlobWriter, Edits, Held, Layer, LayerForm, Layers, Record, Result, Snapshot, SnapshotId,
-    StagingFile, StoreError,
+    StagingFile, StepLayer, StoreError,
 };
 
 /// The snapshot of the layers with some chain ID.
@@ -103,7 +105,11 @@ impl Unpacker {
         };
         std::thread::scope(|scope| {
             let (sender, results) = mpsc::channel();
-            std::iter::repeat_n(sender, workers).for_each(|sender| drop(scope.spawn(|| work(sender))));
+            for sender in std::iter::repeat_n(sender, workers) {
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, || work(sender))
+                    .or_cannot("start", "a thread")?;
+            }
             let (mut early, mut wanted) = (HashMap::new(), 0);
             let outcome = results.into_iter().try_for_each(|(position, result)| {
                 early.insert(position, result?);
@@ -118,10 +124,22 @@ impl Unpacker {
         })
     }
 
-    /// `base` with one more layer, whose blob is fetched into the store if it is not there.
-    pub fn unpack(&self, base: &Snapshot, layer: &Layer) -> Result<Snapshot> {
-        let (staging, archive) = self.stage(layer, &AtomicBool::new(false))?;
-        stack(base, staging, &archive)
+    /// `base` after one more step. Blobs are fetched into the store if they are not there.
+    pub fn unpack(&self, base: &Snapshot, step: &StepLayer) -> Result<Snapshot> {
+        let (staging, mut archive) = self.stage(&step.layer, &AtomicBool::new(false))?;
+        if step.lenders.is_empty() {
+            return stack(base, staging, &archive);
+        }
+        let (mut staged, mut lenders) = (Vec::new(), Vec::new());
+        self.stage_all(&step.lenders, |staging, archive| {
+            staged.push(staging);
+            applied(&Tree::default(), archive).map(|tree| lenders.push(tree))
+        })?;
+        step.lenders.iter().try_for_each(|lender| self.layers.adopt(lender))?;
+        archive.entries_mut().try_for_each(|(path, entry)| redeem(path, entry, &lenders))?;
+        // With their ids, folding need not read the files to know them again.
+        let snapshots = &self.layers.snapshots;
+        Ok(snapshots.write(base, &applied(base.tree(), &archive)?, &*snapshots.content()?, true)?.snapshot)
     }
 
     fn stage(&self, layer: &Layer, abandoned: &AtomicBool) -> Result<(StagingFile, Archive)> {
@@ -158,9 +176,13 @@ pub(crate) fn chain_of(layers: &[Layer]) -> Vec<Digest> {
 }
 
 fn stack(base: &Snapshot, staging: StagingFile, archive: &Archive) -> Result<Snapshot> {
-    let mut tree = base.tree().clone();
+    staging.into_snapshot(base, &applied(base.tree(), archive)?)
+}
+
+fn applied(base: &Tree, archive: &Archive) -> Result<Tree> {
+    let mut tree = base.clone();
     archive.apply(&mut tree, &TreePath::root(), None, &Meta::with_mode(0o755))?;
-    staging.into_snapshot(base, &tree)
+    Ok(tree)
 }
 
 /// Keeps a download while it is being unpacked.

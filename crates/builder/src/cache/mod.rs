@@ -75,7 +75,7 @@ impl<'a> Cache<'a> {
         };
         let mut keys = keys.to_vec();
         keys.extend(Some(execution.key).filter(|content_key| content_key != key));
-        let shared = shared.map(|step| step.layer.clone());
+        let shared = shared.map(|step| step.changes.clone());
         let result = Arc::new(StepResult { execution, keys, shared, snapshots: snapshots.into() });
         Ok(Some(if snapshots.is_none() { self.remember(result) } else { result }))
     }

@@ -44,7 +44,11 @@ impl OwnLayers {
         let bytes = arranged.iter().map(|(changes, _)| file_bytes(changes)).sum();
         let mut own = Self { key, layers: Vec::new(), bytes, saved_bytes: step_bytes.saturating_sub(bytes) };
         let build_layer = |(position, (changes, is_altered)): (usize, Arranged)| -> Result<Layer> {
-            let cached = state.steps[position].shared.clone().filter(|_| !is_altered && epoch.is_none());
+            let shared = state.steps[position].shared.as_ref();
+            let borrows = shared.is_some_and(|shared| !shared.lenders.is_empty());
+            let cached = shared
+                .filter(|_| !borrows && !is_altered && epoch.is_none())
+                .map(|shared| shared.layer.clone());
             if let Some(layer) = cached.filter(suits) {
                 services.store.layers().fetch(&layer)?;
                 return Ok(layer);
@@ -53,6 +57,8 @@ impl OwnLayers {
             services.warn_of_holes(&changes)?;
             let holder =
                 if is_altered { state.snapshot(services)? } else { state.around(position, services)?.1 };
+            // The cache most likely had this very layer as a lender, so its digest comes first.
+            let compression = compression.filter(|_| !borrows);
             Ok(services.store.layers().build(&changes, &holder, &reader, epoch, compression)?)
         };
         own.layers = arranged.into_par_iter().enumerate().map(build_layer).collect::<Result<_>>()?;

@@ -5,31 +5,17 @@ use std::path::{Path, PathBuf};
 
 use overply_disk::WriteOptions;
 use overply_plan::{CacheMount, Sharing};
-use overply_store::{Engine, Held, NamedLock, Record, Snapshot, SnapshotId, Store, Writable};
-use overply_tree::{Directory, Entry, Meta, Node, Timestamp, Tree};
-use serde::{Deserialize, Serialize};
+use overply_store::{Engine, NamedLock, Snapshot, Store, Writable};
+use overply_tree::{Directory, Entry, Meta, Node, Timestamp, Tree, TreePath};
 
 use super::bind::Stored;
 use crate::job::Job;
 use crate::key::CacheKey;
+use crate::records::CacheMountRecord;
+use crate::shared_cache::note_restored;
 use crate::{BuildError, Result};
 
 const DIRECTORY: &str = "cache";
-
-/// Holds a writable layer that is never mounted: its own directory is the cache.
-#[derive(Serialize, Deserialize)]
-struct CacheMountRecord {
-    layer: SnapshotId,
-}
-
-impl Record for CacheMountRecord {
-    const KIND: &'static str = "cache-mount";
-    const KEPT: bool = false;
-
-    fn holds(&self) -> Vec<Held> {
-        vec![Held::Snapshot(self.layer)]
-    }
-}
 
 pub(super) struct OpenCache {
     layer: Writable,
@@ -40,8 +26,10 @@ impl OpenCache {
     pub fn open(job: &Job<'_>, name: CacheKey, mount: &CacheMount, seed: Option<&Stored>) -> Result<Self> {
         let store = &job.build.services.store;
         let (key, lock) = match mount.sharing {
-            Sharing::Shared => (format!("{name} 0"), None),
-            Sharing::Locked => (format!("{name} 0"), Some(store.lock(&format!("{name} 0"))?)),
+            Sharing::Shared => (CacheMountRecord::key(name, 0), None),
+            Sharing::Locked => {
+                (CacheMountRecord::key(name, 0), Some(store.lock(&CacheMountRecord::key(name, 0))?))
+            }
             Sharing::Private => first_free(store, name)?,
         };
         let _creating = store.lock(&format!("create {key}"))?;
@@ -51,7 +39,16 @@ impl OpenCache {
         }
         // The plainest format, which takes no engine that works here.
         let mut layer = store.writables().create_for(Engine::Classic, &Snapshot::default())?;
-        fill(job, mount, seed, &layer.files())?;
+        let restored = job
+            .key
+            .may_reuse
+            .then(|| job.build.cache.shared.unpack_mount(job.build.services, name, &mount.id))
+            .flatten();
+        let shared = restored
+            .as_ref()
+            .map(|(snapshot, _)| Stored { snapshot: snapshot.clone(), path: TreePath::new(DIRECTORY) });
+        fill(job, mount, shared.as_ref().or(seed), &layer.files())?;
+        restored.map_or(Ok(()), |(_, layers)| note_restored(store, &layer, layers))?;
         store.records().put(&key, &CacheMountRecord { layer: layer.keep(0) })?;
         Ok(Self { layer, _lock: lock })
     }
@@ -72,7 +69,7 @@ impl Drop for OpenCache {
 fn first_free(store: &Store, name: CacheKey) -> Result<(String, Option<NamedLock>)> {
     let mut number = 0;
     loop {
-        let key = format!("{name} {number}");
+        let key = CacheMountRecord::key(name, number);
         if let Some(lock) = store.try_lock(&key)? {
             return Ok((key, Some(lock)));
         }

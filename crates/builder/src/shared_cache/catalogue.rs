@@ -2,12 +2,12 @@
 //!
 //! They have the form of an image for no platform, because some registries accept nothing else.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use overply_image::{
     BlobSource, Descriptor, Digest, Manifest, MediaTypes, MemoryBlobs, limits, media_type, read_document,
 };
-use overply_store::{Layer, LayerForm};
+use overply_store::{Layer, LayerForm, StepLayer};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -25,18 +25,22 @@ pub(super) struct Catalogue {
     /// All that `mode=min` tells of other stages: see [`crate::deferred`].
     #[serde(default)]
     pub fingerprints: BTreeSet<Digest>,
+    /// The layers of each cache mount.
+    #[serde(default)]
+    pub mounts: BTreeMap<CacheKey, Vec<Layer>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SharedStep {
     pub(super) keys: Vec<CacheKey>,
     pub execution: Execution,
-    pub layer: Layer,
+    #[serde(flatten)]
+    pub changes: StepLayer,
 }
 
 #[derive(Deserialize)]
 struct Configuration {
-    #[serde(rename = "overply.cache.v1")]
+    #[serde(rename = "overply.cache.v2")]
     catalogue: Catalogue,
 }
 
@@ -60,7 +64,11 @@ impl Catalogue {
 
     pub fn layers(&mut self) -> impl Iterator<Item = &mut Layer> {
         let of_images = self.images.iter_mut().flat_map(|image| &mut image.layers);
-        self.steps.iter_mut().map(|step| &mut step.layer).chain(of_images)
+        let of_steps = self
+            .steps
+            .iter_mut()
+            .flat_map(|step| std::iter::once(&mut step.changes.layer).chain(&mut step.changes.lenders));
+        of_steps.chain(of_images).chain(self.mounts.values_mut().flatten())
     }
 
     /// Puts the configuration into `documents`. `layers` has each blob with its diff ID.
@@ -77,7 +85,7 @@ impl Catalogue {
             "config": {},
             "rootfs": {"type": "layers", "diff_ids": diff_ids},
             "history": vec![json!({"created_by": "overply cache"}); blobs.len()],
-            "overply.cache.v1": self,
+            "overply.cache.v2": self,
         });
         let configuration = documents.insert(media_type::OCI_CONFIG, configuration.to_string().into_bytes());
         Manifest::new(configuration, blobs).with_types(types)

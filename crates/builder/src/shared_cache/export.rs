@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use overply_image::{BlobSource, Compression, Descriptor, Digest, MediaTypes, MemoryBlobs, sweep_layout};
-use overply_store::{Layer, LayerForm, Snapshot};
+use overply_store::{Layer, LayerForm, Shipped, Snapshot, StepLayer};
 
 use super::catalogue::{Catalogue, SharedStep};
 use super::import::SharedCache;
+use super::mounts;
 use super::watched::Damage;
+use crate::key::CacheKey;
 use crate::reader::Reader;
-use crate::records::OwnLayers;
+use crate::records::{CacheMountRecord, OwnLayers};
 use crate::services::Services;
-use crate::state::Finished;
-use crate::{CacheExport, CacheLocation, Result};
+use crate::state::{Finished, State};
+use crate::{BuildError, CacheExport, CacheLocation, Result};
 
 impl SharedCache {
     pub fn export(
@@ -27,11 +29,12 @@ impl SharedCache {
         let written = services.reporter.task(&text, || {
             let fingerprints =
                 finished.iter().filter(|_| !to.all_stages).flat_map(|one| &one.fingerprints.all);
-            let (steps, images) = (steps(services, to, finished)?, images.to_vec());
+            let (steps, images) = (steps(services, to, finished, images)?, images.to_vec());
+            let mounts = if to.mounts { self.mounts(services, to) } else { BTreeMap::new() };
             self.write(
                 services,
                 to,
-                Catalogue { steps, images, fingerprints: fingerprints.copied().collect() },
+                Catalogue { steps, images, mounts, fingerprints: fingerprints.copied().collect() },
             )
         });
         match written {
@@ -57,6 +60,31 @@ impl SharedCache {
                     .warn(&format!("the cache {} keeps its old blobs: {error}", to.location), None);
             }
         }
+    }
+
+    /// A mount that no step here has used stays as it was read. One that cannot be written does too.
+    fn mounts(&self, services: &Services, to: &CacheExport) -> BTreeMap<CacheKey, Vec<Layer>> {
+        let (store, mut all) = (&services.store, BTreeMap::new());
+        for (&name, mount) in &self.own_mounts {
+            let written = || {
+                if mount.from.is_some() {
+                    return Err(BuildError::Refused("a mount with from= is not shared".into()));
+                }
+                let key = CacheMountRecord::key(name, 0);
+                let Some(record) = store.records().get::<CacheMountRecord>(&key)? else { return Ok(None) };
+                let _unused = store.lock(&key)?;
+                mounts::layers_of(store, &store.writables().open(record.layer)?, to.compression).map(Some)
+            };
+            let warn = |error| {
+                services.reporter.warn(&format!("cannot export the cache mount {}: {error}", mount.id), None)
+            };
+            let layers = written()
+                .map_err(warn)
+                .unwrap_or_default()
+                .or_else(|| self.mount(name).map(<[Layer]>::to_vec));
+            all.extend(layers.map(|layers| (name, layers)));
+        }
+        all
     }
 
     fn write(&self, services: &Services, to: &CacheExport, mut catalogue: Catalogue) -> Result<()> {
@@ -111,9 +139,15 @@ impl SharedCache {
     }
 }
 
-fn steps(services: &Services, to: &CacheExport, finished: &[Finished]) -> Result<Vec<SharedStep>> {
+fn steps(
+    services: &Services,
+    to: &CacheExport,
+    finished: &[Finished],
+    images: &[OwnLayers],
+) -> Result<Vec<SharedStep>> {
     let mut steps: BTreeMap<Digest, SharedStep> = BTreeMap::new();
-    for one in finished {
+    for (number, one) in finished.iter().enumerate() {
+        let mut image = Image { layers: images.get(number).map_or(&[], |own| &own.layers), shipped: None };
         let stages = if to.all_stages { &one.stages } else { std::slice::from_ref(&one.target) };
         for state in stages.iter().map(|stage| &stage.state) {
             for (position, step) in state.steps.iter().enumerate() {
@@ -121,8 +155,15 @@ fn steps(services: &Services, to: &CacheExport, finished: &[Finished]) -> Result
                 let mut shared = match steps.remove(&step.execution.id) {
                     Some(shared) => shared,
                     None => {
-                        let layer = state.layer(position, to.compression, services)?;
-                        SharedStep { keys: Vec::new(), execution: step.execution.clone(), layer }
+                        let in_image = one
+                            .target
+                            .state
+                            .steps
+                            .get(position)
+                            .is_some_and(|own| own.execution.id == step.execution.id);
+                        let changes =
+                            image.step_layer(services, state, position, in_image, to.compression)?;
+                        SharedStep { keys: Vec::new(), execution: step.execution.clone(), changes }
                     }
                 };
                 shared.keys.extend(step.keys.iter().chain(one.fingerprints.keys.get(&step.execution.id)));
@@ -133,4 +174,41 @@ fn steps(services: &Services, to: &CacheExport, finished: &[Finished]) -> Result
         }
     }
     Ok(steps.into_values().collect())
+}
+
+/// The layers that a build adds to one platform's image. The cache has them too.
+struct Image<'a> {
+    layers: &'a [Layer],
+    shipped: Option<Shipped<'a>>,
+}
+
+impl Image<'_> {
+    /// A step of the image whose layer was folded, squashed or clamped borrows the bytes that those ship.
+    fn step_layer(
+        &mut self,
+        services: &Services,
+        state: &State,
+        position: usize,
+        is_in_image: bool,
+        compression: Compression,
+    ) -> Result<StepLayer> {
+        if let Some(cached) = &state.steps[position].shared {
+            return Ok(cached.clone());
+        }
+        let ((before, after), layers, reader) =
+            (state.around(position, services)?, services.store.layers(), Reader::new(services));
+        let changes = overply_tree::diff(before.tree(), after.tree())?;
+        let own = self.layers.get(position).filter(|_| is_in_image);
+        if !is_in_image || own.is_some_and(|own| own.has_exactly(&changes)) {
+            return Ok(StepLayer {
+                layer: layers.build(&changes, &after, &reader, None, Some(compression))?,
+                lenders: Vec::new(),
+            });
+        }
+        let shipped = match &mut self.shipped {
+            Some(shipped) => shipped,
+            unknown => unknown.insert(layers.shipped(self.layers)?),
+        };
+        Ok(layers.build_borrowing(changes, &after, shipped, &reader, compression)?)
+    }
 }

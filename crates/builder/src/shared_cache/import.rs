@@ -1,11 +1,11 @@
 //! The caches that a build reads. Reading them fetches no layer.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use overply_image::{BlobLock, BlobSource, Digest, Layout};
-use overply_plan::Plan;
-use overply_store::{Layer, LayerForm};
+use overply_plan::{CacheMount, Mount, Op, Plan};
+use overply_store::{Layer, LayerForm, Snapshot};
 use parking_lot::Mutex;
 
 use super::catalogue::{Catalogue, SharedStep};
@@ -21,6 +21,9 @@ pub(crate) struct SharedCache {
     steps: HashMap<CacheKey, SharedStep>,
     images: HashMap<CacheKey, OwnLayers>,
     pub fingerprints: HashSet<Digest>,
+    mounts: HashMap<CacheKey, Vec<Layer>>,
+    /// The cache mounts of all steps, whether or not they run.
+    pub(super) own_mounts: BTreeMap<CacheKey, CacheMount>,
     sources: Vec<Arc<Watched>>,
     /// By blob. An entry with such a layer is a miss.
     pub(super) damage: Mutex<HashMap<Digest, Damage>>,
@@ -36,12 +39,14 @@ impl SharedCache {
         plans: &[Plan],
         started: jiff::Timestamp,
     ) -> Self {
-        let (steps, images, fingerprints, sources, damage, locks) = Default::default();
+        let (steps, images, fingerprints, mounts, sources, damage, locks) = Default::default();
         let mut cache = Self {
             author: Author::new(options, plans, started),
             steps,
             images,
             fingerprints,
+            mounts,
+            own_mounts: cache_mounts(plans),
             sources,
             damage,
             locks,
@@ -99,6 +104,9 @@ impl SharedCache {
         for image in catalogue.images {
             self.images.entry(image.key).or_insert(image);
         }
+        for (name, layers) in catalogue.mounts {
+            self.mounts.entry(name).or_insert(layers);
+        }
         self.fingerprints.extend(catalogue.fingerprints);
     }
 
@@ -114,14 +122,50 @@ impl SharedCache {
     }
 
     pub fn step(&self, key: &CacheKey) -> Option<&SharedStep> {
-        self.steps.get(key).filter(|step| self.is_sound(&step.layer))
+        let is_sound = |step: &&SharedStep| {
+            step.changes.lenders.iter().chain([&step.changes.layer]).all(|layer| self.is_sound(layer))
+        };
+        self.steps.get(key).filter(is_sound)
     }
 
     pub fn own_layers(&self, key: &CacheKey) -> Option<&OwnLayers> {
         self.images.get(key).filter(|image| image.layers.iter().all(|layer| self.is_sound(layer)))
     }
 
+    pub(super) fn mount(&self, name: CacheKey) -> Option<&[Layer]> {
+        self.mounts
+            .get(&name)
+            .filter(|layers| layers.iter().all(|layer| self.is_sound(layer)))
+            .map(Vec::as_slice)
+    }
+
+    /// The files of a cache mount, with their layers. A step can do without them, so a failure is a warning.
+    pub fn unpack_mount(
+        &self,
+        services: &Services,
+        name: CacheKey,
+        id: &str,
+    ) -> Option<(Snapshot, &[Layer])> {
+        let (layers, text) = (self.mount(name)?, format!("restore the cache mount {id}"));
+        let unpacked = services.reporter.task(&text, || services.store.unpacker().filesystem(layers, None));
+        let warn = |error| services.reporter.warn(&format!("cannot {text}: {error}"), None);
+        Some((unpacked.map_err(warn).ok()?, layers))
+    }
+
     fn is_sound(&self, layer: &Layer) -> bool {
         !matches!(&layer.form, LayerForm::Blob(blob) if self.damage.lock().contains_key(&blob.digest))
     }
+}
+
+fn cache_mounts(plans: &[Plan]) -> BTreeMap<CacheKey, CacheMount> {
+    let mut found = BTreeMap::new();
+    for step in plans.iter().flat_map(|plan| &plan.stages).flat_map(|stage| &stage.steps) {
+        let Op::Run(run) = &step.op else { continue };
+        for mount in &run.mounts {
+            if let Mount::Cache(cache) = mount {
+                found.insert(CacheKey::cache_mount(cache, None), cache.clone());
+            }
+        }
+    }
+    found
 }

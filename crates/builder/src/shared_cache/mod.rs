@@ -5,6 +5,8 @@ mod catalogue;
 mod directory;
 mod export;
 mod import;
+mod mounts;
 mod watched;
 
 pub(crate) use self::import::SharedCache;
+pub(crate) use self::mounts::note_restored;

@@ -132,7 +132,13 @@ impl Trial {
                 None,
                 None,
             );
-            return (store.unpacker().unpack(parent, &layer.unwrap()).unwrap(), times);
+            return (
+                store
+                    .unpacker()
+                    .unpack(parent, &overply_store::StepLayer { layer: layer.unwrap(), lenders: Vec::new() })
+                    .unwrap(),
+                times,
+            );
         }
         (sealed, times)
     }

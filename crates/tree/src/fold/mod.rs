@@ -6,16 +6,16 @@
 //! layers so far unpack to that step's tree.
 
 mod layer;
-mod origins;
 mod worth;
 
 use std::collections::HashMap;
 
 use self::layer::Layer;
-use self::origins::{Origins, Taken};
+
 use crate::diff::diff_over_existing;
 use crate::{
-    Change, ContentId, ContentReader, Entry, FileData, Kind, LinkId, Tree, TreeError, TreePath, diff,
+    Change, ContentId, ContentReader, Entry, FileData, Kind, KnownFile, LinkId, Origins, Tree, TreeError,
+    TreePath, diff,
 };
 
 /// A smaller change stays in its own layer, so that a few bytes never alter a large one.
@@ -68,7 +68,7 @@ impl<'a> Folder<'a> {
     }
 
     /// Takes what the step hides out of the earlier layers, where that pays, and gives the files among it.
-    fn take_hidden(&mut self, before: &Tree, after: &Tree) -> Result<Vec<Taken>, TreeError> {
+    fn take_hidden(&mut self, before: &Tree, after: &Tree) -> Result<Vec<KnownFile>, TreeError> {
         let changes = diff_over_existing(before, after)?;
         self.note_barriers(before, &changes)?;
         let mut taken = Vec::new();
@@ -105,7 +105,7 @@ impl<'a> Folder<'a> {
         &mut self,
         position: usize,
         dropped: &[bool],
-        taken: &mut Vec<Taken>,
+        taken: &mut Vec<KnownFile>,
     ) -> Result<(), TreeError> {
         let (mut changes, mut flags) = (std::mem::take(&mut self.layers[position].changes), dropped.iter());
         let mut deletions = Vec::new();
@@ -119,7 +119,7 @@ impl<'a> Folder<'a> {
             }
             let time = self.time(&entry);
             if let Kind::File(file @ FileData { size: 1.., .. }) = entry.kind {
-                taken.push(Taken { layer: position, path, file, time });
+                taken.push(KnownFile { layer: position, path, file, time });
             }
         }
         changes.shrink_to_fit();
@@ -133,7 +133,7 @@ impl<'a> Folder<'a> {
     }
 
     /// Moves the files of `layer` that have the bytes of one of `taken` to the layer that it came from.
-    fn fold(&mut self, layer: &mut Layer, taken: Vec<Taken>) -> Result<(), TreeError> {
+    fn fold(&mut self, layer: &mut Layer, taken: Vec<KnownFile>) -> Result<(), TreeError> {
         let mut origins = Origins::new(&taken, self.reader);
         let mut targets = Vec::with_capacity(layer.changes.len());
         // The names of one inode go together or not at all, and are known by the first.

@@ -209,7 +209,8 @@ pub fn cache_to(value: &str) -> Parsed<CacheExport> {
         (Some(false), _) => MediaTypes::Docker,
         _ => MediaTypes::Oci,
     };
-    fields.finish(CacheExport { location, all_stages, compression, media_types, ignore_error })
+    let mounts = fields.switch("mounts")?.unwrap_or_default();
+    fields.finish(CacheExport { location, all_stages, mounts, compression, media_types, ignore_error })
 }
 
 /// A bare name is in a registry.

@@ -11,3 +11,4 @@ mod registry_faults;
 mod registry_quirks;
 mod shared_cache;
 mod terminal;
+mod uploads;

@@ -290,7 +290,7 @@ fn a_cache_with_the_first_releases_configuration_is_read() {
     let read = |blob: &Descriptor| std::fs::read(path.join("blobs/sha256").join(blob.digest.hex())).unwrap();
     let manifest = Manifest::parse(&read(&layout.index().manifests[0])).unwrap();
     let catalogue =
-        serde_json::from_slice::<Value>(&read(&manifest.config)).unwrap()["overply.cache.v1"].take();
+        serde_json::from_slice::<Value>(&read(&manifest.config)).unwrap()["overply.cache.v2"].take();
     let (mut blobs, bare) =
         (MemoryBlobs::default(), json!({"steps": catalogue["steps"], "images": catalogue["images"]}));
     let config = blobs.insert("application/vnd.overply.cache.v1+json", bare.to_string().into_bytes());
