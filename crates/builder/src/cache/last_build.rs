@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use overply_image::Digest;
 use overply_store::{Held, Record, Store};
+use overply_text::redact_urls;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -67,7 +68,8 @@ impl LastBuild {
     /// Names variables, but not their values, which may be private.
     fn changed_definition(&self, last: &Self) -> String {
         if last.text != self.text {
-            return format!("the instruction changed; the last build had `{}` here", last.text);
+            // Records of the first release have whole URLs.
+            return format!("the instruction changed; the last build had `{}` here", redact_urls(&last.text));
         }
         let (old, new) = (variables(&last.definition), variables(&self.definition));
         let changed = new.iter().filter(|(name, value)| old.get(*name) != Some(value)).map(|(name, _)| {
