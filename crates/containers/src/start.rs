@@ -7,7 +7,7 @@ use std::path::Path;
 
 use overply_disk::OrDiskError;
 use overply_runtime::{Cancel, Runtime, Spec, Stdio};
-use overply_store::{Durability, NamedLock, Writable};
+use overply_store::{Durability, Format, NamedLock, Writable};
 use overply_tree::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
@@ -84,7 +84,8 @@ impl Containers<'_> {
         let pauses = self.listen_for_pauses(&container.id)?;
         let durability = if container.auto_remove { Durability::Volatile } else { Durability::Durable };
         let mounted = session.layer.mount(durability)?;
-        let spec = self.spec(container, mounted.root());
+        let root_misses_syncs = durability == Durability::Durable && session.layer.format() == Format::Packed;
+        let spec = Spec { root_misses_syncs, ..self.spec(container, mounted.root()) };
         let stdio = if container.terminal { Stdio::Terminal { stdin } } else { Stdio::Inherit { stdin } };
         let cancel = Cancel::default();
         let outcome = std::thread::scope(|scope| {

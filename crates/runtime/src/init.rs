@@ -118,9 +118,11 @@ impl Init {
             LinuxSyscall.set_groups(&groups).map_err(|_| unmapped.clone())?;
         }
         LinuxSyscall.set_id(Uid::from_raw(uid), Gid::from_raw(gid)).map_err(|_| unmapped)?;
-        overply_sys::seccomp::install(&seccomp::filter())
-            .and_then(|listener| protocol::send(supervisor, &[0], listener.as_ref().map(AsFd::as_fd)))
-            .cannot("install the seccomp filter")?;
+        overply_sys::seccomp::install(|has_listener| {
+            seccomp::filter(has_listener && self.request.spec.root_misses_syncs)
+        })
+        .and_then(|listener| protocol::send(supervisor, &[0], listener.as_ref().map(AsFd::as_fd)))
+        .cannot("install the seccomp filter")?;
 
         // An outer container may itself lack some of them.
         let held = rustix::thread::capabilities(None).cannot("read capabilities")?.permitted;

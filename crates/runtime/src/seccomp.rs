@@ -65,16 +65,23 @@ const ARCHITECTURES: &[Architecture] = &[
 #[cfg(target_arch = "riscv64")]
 const ARCHITECTURES: &[Architecture] = &[architecture!(0xc000_00f3, riscv64, [])];
 
-pub(crate) fn filter() -> Vec<sock_filter> {
+/// Whether a call that was handed over is the one called `name`.
+pub(crate) fn is_call(call: &libc::seccomp_data, name: &str) -> bool {
+    ARCHITECTURES
+        .iter()
+        .any(|known| known.audit_id == call.arch && (known.number_of)(name) == Some(call.nr as u32))
+}
+
+pub(crate) fn filter(hands_over_syncs: bool) -> Vec<sock_filter> {
     let mut filter = vec![load(ARCHITECTURE)];
     for architecture in ARCHITECTURES {
-        filter.extend(when(BPF_JEQ, architecture.audit_id, &rules(architecture)));
+        filter.extend(when(BPF_JEQ, architecture.audit_id, &rules(architecture, hands_over_syncs)));
     }
     filter.push(fail(libc::ENOSYS));
     filter
 }
 
-fn rules(architecture: &Architecture) -> Vec<sock_filter> {
+fn rules(architecture: &Architecture, hands_over_syncs: bool) -> Vec<sock_filter> {
     let allow = statement(BPF_RET, libc::SECCOMP_RET_ALLOW);
     let refuse = fail(libc::EPERM);
     let on = |name, body: &[sock_filter]| {
@@ -95,6 +102,9 @@ fn rules(architecture: &Architecture) -> Vec<sock_filter> {
     rules.extend(on("clone", &by_argument(BPF_JSET, &[NEW_NAMESPACES as u32], refuse)));
     rules.extend(on("socket", &by_argument(BPF_JEQ, &REFUSED_FAMILIES.map(|family| family as u32), refuse)));
     rules.extend(on("socketcall", &by_argument(BPF_JEQ, &[SOCKETCALL_SOCKET], hand_over)));
+    if hands_over_syncs {
+        rules.extend(["sync", "syncfs"].iter().flat_map(|name| on(name, &[hand_over])));
+    }
     rules.extend(on("personality", &[vec![load(FIRST_ARGUMENT)], personalities, vec![refuse]].concat()));
     rules.extend(REFUSED.split(' ').flat_map(|name| on(name, &[refuse])));
     rules.push(allow);

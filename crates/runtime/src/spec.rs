@@ -28,6 +28,8 @@ pub struct Spec {
     /// In any order: parents are mounted first.
     pub mounts: Vec<Mount>,
     pub read_only: bool,
+    /// For a root on FUSE, which never hears of `sync` and `syncfs`: they then `fsync` the root directory first.
+    pub root_misses_syncs: bool,
 }
 
 impl Spec {
@@ -46,6 +48,7 @@ impl Spec {
             extra_hosts: Vec::new(),
             mounts: Vec::new(),
             read_only: false,
+            root_misses_syncs: false,
         }
     }
 }

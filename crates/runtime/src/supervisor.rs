@@ -1,8 +1,10 @@
 //! The supervisor: the process that starts the container and stays beside it.
 
+use std::fs::File;
 use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::exit;
 
 use overply_sys::process::fork_into_pid_namespace;
@@ -15,6 +17,7 @@ use crate::devices::DeviceCgroup;
 use crate::error::{Context, Error, Result};
 use crate::init::Init;
 use crate::network::Uplink;
+use crate::seccomp::is_call;
 use crate::spec::Exit;
 use crate::{protocol, socketcall};
 
@@ -41,7 +44,7 @@ pub(crate) fn supervise(
     drop((stdin, to_supervisor));
     let reports = socket.try_clone().cannot("copy a socket")?;
     let assistant = move || {
-        if let Err(error) = assist(&to_init, &init.uplink) {
+        if let Err(error) = assist(&to_init, &init.uplink, &init.request.spec.rootfs) {
             protocol::send_report(&reports, &Err(error));
         }
     };
@@ -51,7 +54,7 @@ pub(crate) fn supervise(
 
 /// Does for the container what it may not do itself. Init sends its network namespace if it has one, and
 /// later its filter's listener. It starts the command only once it is sent a byte.
-fn assist(to_init: &UnixStream, uplink: &Uplink) -> Result<()> {
+fn assist(to_init: &UnixStream, uplink: &Uplink, root: &Path) -> Result<()> {
     // An init that fails sends nothing more, and says why itself.
     let receive = || protocol::receive(to_init, &mut [0]).ok()?.1;
     if !uplink.is_shared() {
@@ -67,8 +70,17 @@ fn assist(to_init: &UnixStream, uplink: &Uplink) -> Result<()> {
     while let Some(call) =
         listener.receive().cannot("serve the container's calls").map_err(Error::after_start)?
     {
-        let result = socketcall::socket(&listener, &call);
-        listener.answer(call, result.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO)));
+        let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
+        if is_call(&call.data, "socketcall") {
+            let result = socketcall::socket(&listener, &call);
+            listener.answer(call, result.map_err(errno));
+            continue;
+        }
+        match File::open(root).and_then(|root| root.sync_all()) {
+            Err(error) if is_call(&call.data, "syncfs") => listener.answer(call, Err(errno(error))),
+            // `sync` has no way to fail, and either call may be meant for a volume.
+            _ => listener.resume(call),
+        }
     }
     Ok(())
 }

@@ -10,18 +10,21 @@ use crate::process::check;
 
 /// Installs a filter. It needs CAP_SYS_ADMIN because it leaves `no_new_privs` unset, so that set-uid
 /// programs keep working. Gives the descriptor for a [`Listener`], unless an outer container's filter has
-/// one: the calls that would be handed over then fail with ENOSYS.
-pub fn install(filter: &[libc::sock_filter]) -> io::Result<Option<OwnedFd>> {
-    let len = u16::try_from(filter.len()).map_err(io::Error::other)?;
-    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut() };
+/// one: the calls that would be handed over then fail with ENOSYS. So `filter` is told whether there will be one.
+pub fn install(filter: impl Fn(bool) -> Vec<libc::sock_filter>) -> io::Result<Option<OwnedFd>> {
     let install = |flags: libc::c_ulong| {
+        let mut filter = filter(flags != 0);
+        let len = u16::try_from(filter.len()).map_err(io::Error::other)?;
+        let program = libc::sock_fprog { len, filter: filter.as_mut_ptr() };
         let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW | flags;
         // SAFETY: the kernel only reads `len` instructions from the pointer.
         check(unsafe {
             libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
         })
     };
-    match install(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER) {
+    // From Linux 5.19, a signal need not cut short a call that is being served.
+    let listen = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    match install(listen | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(listen)) {
         // SAFETY: with that flag, the result is a new descriptor.
         Ok(fd) => Ok(Some(unsafe { OwnedFd::from_raw_fd(fd as i32) })),
         Err(_) => install(0).map(|_| None),
@@ -67,7 +70,16 @@ impl Listener {
     /// Makes the call return `result`.
     pub fn answer(&self, call: Call, result: Result<i64, Errno>) {
         let error = result.err().map_or(0, |errno| -errno.raw_os_error());
-        let answer = libc::seccomp_notif_resp { id: call.id, val: result.unwrap_or(0), error, flags: 0 };
+        self.send(libc::seccomp_notif_resp { id: call.id, val: result.unwrap_or(0), error, flags: 0 });
+    }
+
+    /// Lets the kernel carry the call out after all.
+    pub fn resume(&self, call: Call) {
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        self.send(libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags });
+    }
+
+    fn send(&self, answer: libc::seccomp_notif_resp) {
         // SAFETY: `seccomp_notif_resp` is this request's structure. It fails only if the caller no longer waits.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
     }

@@ -171,6 +171,24 @@ fn a_running_container_gets_its_space_back_after_a_full_disk() {
 }
 
 #[test]
+fn a_container_on_fuse_is_on_the_disk_once_it_has_synced_its_filesystem() {
+    let Some(disk) = SmallDisk::new(400) else { return };
+    let sandbox = &disk.0;
+    for (name, sync) in [("syncfs", "sync -f /"), ("sync", "sync")] {
+        // The first run puts the container itself on the disk.
+        let text = format!(
+            "[ ! -e /file ] || exec cat /file; [ -e /ran ] || exec touch /ran; echo kept >/file; {sync}; {IDLE}"
+        );
+        sh(sandbox, &format!("--engine fuse --name {name} base"), &text);
+        let _running = Background::start(&mut command(sandbox, &format!("start -a {name}")));
+        sandbox.shell("cp disk after-power-cut; mkdir -p copy; mount -o loop after-power-cut copy");
+        let found = overply(sandbox, &format!("--store copy start -a {name}"));
+        sandbox.shell("umount -l copy; rm after-power-cut");
+        assert_eq!(found.succeeds().stdout, "kept\n");
+    }
+}
+
+#[test]
 fn a_store_on_nfs_is_refused_before_anything_is_written() {
     if !require(&[Need::Program("strace")]) {
         return;
