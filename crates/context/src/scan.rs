@@ -21,9 +21,10 @@ use crate::stamp::{TICK, Times, changed_since, passing, stamp};
 /// go on growing, as a log does: the hash tells that from a rewrite.
 const MAX_LIVE_BYTES: u64 = 64 << 20;
 
-/// Browsers, curl and sync clients note addresses and tokens in these, so they stay out of a build.
+/// All but a file's capabilities stay out of a build. Browsers, curl and sync clients note addresses and
+/// tokens in `user.*`, and an ACL names the host's users.
 pub fn is_private_xattr(name: &[u8]) -> bool {
-    name.starts_with(b"user.")
+    name != b"security.capability"
 }
 
 /// It has the kind that NFS gives for the same cause.

@@ -183,13 +183,14 @@ fn a_file_that_is_mapped_for_writing_is_read_in_every_build() {
 }
 
 #[test]
-fn user_attributes_are_left_out() {
-    if !require(&[Need::Program("setfattr")]) {
+fn user_attributes_and_acls_are_left_out() {
+    if !require(&[Need::Program("setfattr"), Need::Program("setfacl")]) {
         return;
     }
     let fixture = Fixture::with(&["directory/file"]);
     let set = ["-n", "user.xdg.origin.url", "-v", "token", "directory", "directory/file"];
     stdout_of(Command::new("setfattr").args(set).current_dir(fixture.path("")));
+    stdout_of(Command::new("setfacl").args(["-Rm", "u:7:r,d:u:7:r"]).arg(fixture.path("directory")));
     let changes = overply_tree::diff(&Tree::default(), fixture.open().tree()).unwrap();
     assert_eq!(
         changes.iter().map(|change| change.entry().unwrap().meta.xattrs.len()).collect::<Vec<_>>(),
