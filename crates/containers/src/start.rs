@@ -89,7 +89,7 @@ impl Containers<'_> {
         let stdio = if container.terminal { Stdio::Terminal { stdin } } else { Stdio::Inherit { stdin } };
         let cancel = Cancel::default();
         let outcome = std::thread::scope(|scope| {
-            scope.spawn(|| {
+            let watch = || {
                 let mut polled = [PollFd::new(&stop, PollFlags::IN)];
                 let waited =
                     rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, Some(&RECORD_DELAY)));
@@ -101,12 +101,13 @@ impl Containers<'_> {
                 }
                 pause::serve(&pauses, &stop, &mounted);
                 cancel.cancel();
-            });
+            };
+            std::thread::Builder::new().spawn_scoped(scope, watch).or_cannot("start", "a thread")?;
             let outcome = Runtime::default().run(&spec, stdio, &cancel);
             // This process has the other end of the pipe too, so writing cannot fail.
             let _ = (&stop).write_all(&[0]);
-            outcome
-        });
+            Ok::<_, Error>(outcome)
+        })?;
         let code = match outcome {
             Err(overply_runtime::Error::Cancelled) => KILLED,
             Err(error @ overply_runtime::Error::AfterStart(_)) => return Ok(Ending::failed(error.into())),

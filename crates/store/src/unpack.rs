@@ -106,8 +106,9 @@ impl Unpacker {
         std::thread::scope(|scope| {
             let (sender, results) = mpsc::channel();
             for sender in std::iter::repeat_n(sender, workers) {
-                std::thread::Builder::new()
-                    .spawn_scoped(scope, || work(sender))
+                let started = std::thread::Builder::new().spawn_scoped(scope, || work(sender));
+                started
+                    .inspect_err(|_| abandoned.store(true, Ordering::Relaxed))
                     .or_cannot("start", "a thread")?;
             }
             let (mut early, mut wanted) = (HashMap::new(), 0);
