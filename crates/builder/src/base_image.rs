@@ -2,7 +2,7 @@
 
 use overply_image::{Digest, Platform, Reference, chain_ids};
 use overply_images::{Images, Remote};
-use overply_store::{Snapshot, SnapshotId, StoreImage};
+use overply_store::{Purpose, Snapshot, SnapshotId, StoreImage};
 use parking_lot::Mutex;
 
 use crate::Result;
@@ -15,11 +15,13 @@ pub(crate) struct BaseImage {
     /// Where it was found, if in a registry. Once pulled, it stays in the store under that name.
     remote: Option<Remote>,
     unpacked: Mutex<Option<Option<SnapshotId>>>,
+    /// Of all the stages that it is the base of.
+    pub purpose: Mutex<Purpose>,
 }
 
 impl BaseImage {
     pub fn new(image: StoreImage, name: String) -> Self {
-        Self { image, name, remote: None, unpacked: Mutex::default() }
+        Self { image, name, remote: None, unpacked: Mutex::default(), purpose: Purpose::Reading.into() }
     }
 
     /// The store's image, unless it has none for `platform` or `pull` is set.
@@ -43,6 +45,12 @@ impl BaseImage {
         format!("{} ({})", self.name, self.image.id().short())
     }
 
+    /// Whether its files can be had without a download.
+    pub fn is_at_hand(&self, services: &Services) -> Result<bool> {
+        let is_unpacked = self.unpacked.try_lock().is_some_and(|unpacked| unpacked.is_some());
+        Ok(self.remote.is_none() || is_unpacked || services.store.images().get(self.image.id())?.is_some())
+    }
+
     pub fn snapshot(&self, services: &Services) -> Result<Snapshot> {
         let store = &services.store;
         let mut unpacked = self.unpacked.lock();
@@ -55,10 +63,11 @@ impl BaseImage {
                 .snapshot(&self.image)
                 .inspect(|snapshot| *unpacked = Some(snapshot.id()))?);
         }
+        let purpose = *self.purpose.lock();
         let verb = if self.remote.is_some() { "pull" } else { "open" };
         let snapshot = services.reporter.task(&format!("{verb} {}", self.name), || match &self.remote {
-            Some(remote) => Images::new(store).fetch(remote),
-            None => Ok(store.images().snapshot(&self.image)?),
+            Some(remote) => Images::new(store).fetch(remote, purpose),
+            None => Ok(store.images().for_purpose(purpose).snapshot(&self.image)?),
         })?;
         *unpacked = Some(snapshot.id());
         Ok(snapshot)

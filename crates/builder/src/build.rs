@@ -4,8 +4,10 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 
+use crate::ahead::Ahead;
 use crate::cache::Cache;
 use crate::originals::Originals;
+use crate::outline::Outlines;
 use crate::services::Services;
 use crate::{BuildOptions, Executor};
 
@@ -17,4 +19,6 @@ pub(crate) struct Build<'a> {
     /// A step that ignores the cache empties its cache mounts, as in BuildKit, but only once in a build.
     pub emptied_mounts: Mutex<HashSet<String>>,
     pub originals: Originals,
+    pub outlines: Outlines<'a>,
+    pub ahead: Ahead<'a>,
 }

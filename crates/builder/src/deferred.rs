@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use overply_image::Digest;
-use overply_plan::{Base, Input, Op, Plan, Stage, Step};
+use overply_plan::{Input, Op, Plan, Stage, Step};
 use parking_lot::Mutex;
 
 use crate::build::Build;
@@ -25,7 +25,7 @@ pub(crate) struct Deferred<'a> {
     /// For each stage, its fingerprint if the shared cache lists that.
     listed: Vec<Option<Digest>>,
     /// Whether each stage's layers are part of the image.
-    is_in_image: Vec<bool>,
+    pub is_in_image: Vec<bool>,
     /// What this build's own export is to list.
     pub found: Mutex<Fingerprints>,
 }
@@ -33,11 +33,7 @@ pub(crate) struct Deferred<'a> {
 impl<'a> Deferred<'a> {
     pub fn find(build: &'a Build<'a>, plan: &Plan, sources: &'a Sources<'a>) -> Self {
         let mut is_in_image = vec![false; plan.stages.len()];
-        let mut next = plan.stages.len().checked_sub(1);
-        while let Some(index) = next {
-            is_in_image[index] = true;
-            next = if let Base::Stage(base) = plan.stages[index].base { Some(base) } else { None };
-        }
+        plan.stages_of_target().for_each(|index| is_in_image[index] = true);
         let options = build.options;
         let may_defer = !(build.cache.shared.fingerprints.is_empty()
             || options.no_cache

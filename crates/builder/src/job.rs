@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use overply_plan::{Input, Stage, Step};
-use overply_store::Snapshot;
-use overply_tree::{Tree, TreeError};
+use overply_store::{Purpose, Snapshot, is_hollow};
+use overply_tree::{Costs, Tree, TreeError};
 
 use crate::build::Build;
 use crate::cache::LastBuild;
 use crate::events::Task;
 use crate::key::{self, CacheKey, RunSettings, StepKey};
+use crate::mounted::Fate;
 use crate::reader::Reader;
 use crate::records::StepResult;
 use crate::sources::Files;
 use crate::state::State;
-use crate::{BuildError, Result, StepPlace};
+use crate::{BuildError, Layering, Result, StepPlace};
 
 /// How often a context is listed before a file that keeps changing fails the build.
 const ATTEMPTS: usize = 3;
@@ -27,6 +28,7 @@ pub(crate) struct Job<'a> {
     pub task: Task<'a>,
     pub key: StepKey,
     pub step: &'a Step,
+    pub fate: Fate,
     state: &'a State,
     inputs: HashMap<Input, Files>,
     /// Names this place in this Dockerfile, whatever instruction stands there.
@@ -60,6 +62,7 @@ impl<'a> Job<'a> {
             task: place.map_or_else(Task::unreported, |_| build.services.reporter.start(place, &step.text)),
             key: StepKey::new(state.id(), definition, !options.no_cache && !is_uncached),
             step,
+            fate: Fate::Mounted,
             state,
             inputs,
             place: CacheKey::place(
@@ -114,7 +117,43 @@ impl<'a> Job<'a> {
     /// The filesystem that the step changes. Asking for it means that the cache did not have the step.
     pub fn parent(&self) -> Result<Snapshot> {
         self.has_run.set(true);
-        self.task.aside(|| self.state.snapshot(self.build.services))
+        let Build { services, ahead, .. } = self.build;
+        ahead.prepare_pushes();
+        let snapshot = || self.state.snapshot_for(services, self.fate.purpose());
+        self.task.aside(|| {
+            if self.state.is_at_hand(services)? { snapshot() } else { ahead.hashing_context(snapshot) }
+        })
+    }
+
+    /// Executes a step that only edits the tree without fetching its parent's files, if that is possible and
+    /// spares a download. `edit` gives the new tree, and whatever holds its files.
+    pub fn execute_alone<Holder>(
+        &self,
+        reader: &Reader<'_>,
+        edit: impl FnOnce(&Tree) -> Result<(Tree, Holder)>,
+        keys: impl FnOnce() -> Result<Vec<CacheKey>>,
+    ) -> Result<Option<Arc<StepResult>>> {
+        let Build { services, options, outlines, cache, .. } = self.build;
+        if self.fate != Fate::Exported
+            || options.layering == Layering::Squash
+            || self.state.is_at_hand(services)?
+        {
+            return Ok(None);
+        }
+        let Some(before) = self.task.aside(|| outlines.with_accounts(self.state))? else { return Ok(None) };
+        let (after, _holder) = edit(&before)?;
+        let changes = overply_tree::diff(&before, &after)?;
+        // An archive can link to a file that was there before.
+        if changes.iter().any(|change| change.entry().is_none_or(is_hollow)) {
+            return Ok(None);
+        }
+        self.has_run.set(true);
+        self.explain_miss(|| Ok(None))?;
+        let snapshots = services.store.snapshots().for_purpose(Purpose::Reading);
+        let written = snapshots.write_changes(&Snapshot::default(), changes, reader, true)?;
+        reader.confirm_all(&written)?;
+        let costs = Costs { added: written.added_to(&before)?, ..Costs::default() };
+        cache.save_alone(&keys()?, &written.snapshot, costs).map(Some)
     }
 
     /// Says why the step runs. `changed_files` tells how its inputs differ from those of its last execution.

@@ -9,6 +9,7 @@
 //! A front end calls [`Session::build`], and an engine implements [`Executor`]. Nothing here prints:
 //! whatever a user should see is an [`Event`].
 
+mod ahead;
 mod base_image;
 mod build;
 mod cache;
@@ -21,8 +22,10 @@ mod executor;
 mod export;
 mod job;
 mod key;
+mod mounted;
 mod options;
 mod originals;
+mod outline;
 mod output;
 mod owner;
 mod reader;
@@ -49,3 +52,6 @@ pub use crate::options::{
 };
 pub use crate::output::Built;
 pub use crate::session::Session;
+
+/// Trees are walked by recursion, up to the limit on their depth.
+const STACK_BYTES: usize = 16 << 20;

@@ -1,8 +1,8 @@
 //! What the cache keeps of steps and exports. The JSON of these types is part of the store's format.
 
 use overply_image::Digest;
-use overply_store::{Held, Layer, Record, SnapshotId, StepLayer, Store};
-use overply_tree::{Costs, Totals};
+use overply_store::{Held, Layer, Record, Snapshot, SnapshotId, StepLayer, Store};
+use overply_tree::{Change, Costs, Totals, Tree};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -35,8 +35,20 @@ pub(crate) struct StepResult {
     pub keys: Vec<CacheKey>,
     /// Its layer in a shared cache, if it came from one.
     pub shared: Option<StepLayer>,
-    /// Empty only while `shared` has not been unpacked.
+    /// Its changes as a snapshot over nothing, if it was executed on an outline: see [`crate::outline`].
+    pub alone: Option<Option<SnapshotId>>,
+    /// Empty only while `shared` or `alone` has not been applied to the parent's files.
     pub snapshots: Mutex<Option<Snapshots>>,
+}
+
+impl StepResult {
+    /// The changes of a step that was executed alone, and the snapshot that holds their files.
+    pub fn lone_changes(&self, store: &Store) -> Result<Option<(Vec<Change>, Snapshot)>> {
+        let Some(holder) = self.alone.map(|id| store.snapshots().open(id)).transpose()? else {
+            return Ok(None);
+        };
+        Ok(Some((overply_tree::diff(&Tree::default(), holder.tree())?, holder)))
+    }
 }
 
 impl Execution {
@@ -74,6 +86,23 @@ impl StepRecord {
     }
 }
 
+/// A step that was executed without its parent's files.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LoneStepRecord {
+    pub execution: Execution,
+    /// Has the step's changes, and nothing beneath them.
+    pub changes: Option<SnapshotId>,
+}
+
+impl Record for LoneStepRecord {
+    const KIND: &'static str = "lone-step";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        self.changes.map(Held::Snapshot).into_iter().collect()
+    }
+}
+
 /// The last execution with one step key, which the next is compared with.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PreviousRun {
@@ -102,6 +131,29 @@ pub(crate) struct OwnLayers {
     /// Of the files in them.
     pub bytes: u64,
     pub saved_bytes: u64,
+    /// For each of the last steps that mount nothing and alter no earlier layer, the layers before it.
+    #[serde(default)]
+    pub prefixes: Vec<Prefix>,
+}
+
+/// As [`OwnLayers`], for the first of its layers.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Prefix {
+    pub key: CacheKey,
+    pub bytes: u64,
+    pub saved_bytes: u64,
+}
+
+impl OwnLayers {
+    /// Bounds what a cache of many small steps takes in memory.
+    pub const MAX_PREFIXES: usize = 32;
+
+    /// Those before the last step, if they are known.
+    pub fn shorter(&self) -> Option<Self> {
+        let (&Prefix { key, bytes, saved_bytes }, prefixes) = self.prefixes.split_last()?;
+        let layers = self.layers.split_last()?.1.to_vec();
+        Some(Self { key, layers, bytes, saved_bytes, prefixes: prefixes.to_vec() })
+    }
 }
 
 impl Record for OwnLayers {

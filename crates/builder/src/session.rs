@@ -9,9 +9,11 @@ use overply_registry::Client;
 use overply_runtime::Cancel;
 use overply_store::Store;
 
+use crate::ahead::Ahead;
 use crate::build::Build;
 use crate::cache::{Cache, StepLocks};
 use crate::events::Reporter;
+use crate::outline::Outlines;
 use crate::services::Services;
 use crate::shared_cache::SharedCache;
 use crate::sources::{Files, Sources};
@@ -94,7 +96,9 @@ impl Session {
     ) -> Result<Built> {
         let (cache, executor) = (Cache::new(services, shared, &self.locks), &*self.executor);
         let (emptied_mounts, originals) = Default::default();
-        let build = Build { services, options, executor, cache, emptied_mounts, originals };
+        let (outlines, ahead) =
+            (Outlines::new(services, shared), Ahead::new(services, options, plans, sources));
+        let build = Build { services, options, executor, cache, emptied_mounts, originals, outlines, ahead };
         let finished = stages::run(&build, plans, sources);
         // Hashes are worth keeping after a failure too.
         let closed = sources.close();

@@ -3,29 +3,33 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use overply_disk::OrDiskError;
 use overply_dockerfile::Span;
 use overply_plan::{Base, CopyOp, CopySource, Input, Op, Plan, Stage, Step};
+use overply_store::Purpose;
 use overply_tree::Costs;
 use parking_lot::Mutex;
 
+use crate::ahead::EarlyLayer;
 use crate::build::Build;
 use crate::deferred::Deferred;
 use crate::job::Job;
+use crate::mounted::{Fate, Mounted};
 use crate::sources::{Files, Sources};
 use crate::state::{Finished, StageResult, State};
-use crate::{BuildError, Result, StepPlace, copy, run, workdir};
-
-/// Trees are walked by recursion, up to the limit on their depth.
-const STACK_BYTES: usize = 16 << 20;
+use crate::{BuildError, Result, STACK_BYTES, StepPlace, copy, output, run, workdir};
 
 struct Stages<'a> {
     build: &'a Build<'a>,
     plan: &'a Plan,
     sources: &'a Sources<'a>,
     deferred: Deferred<'a>,
+    mounted: Mounted,
+    early_layers: Sender<EarlyLayer>,
     /// The steps that have yet to read the context. After the last, its tree is freed.
     context_readers: &'a AtomicUsize,
     /// `None` once the stage has failed.
@@ -56,7 +60,12 @@ impl Gravity {
 pub(crate) fn run(build: &Build<'_>, plans: &[Plan], sources: &Sources<'_>) -> Result<Vec<Finished>> {
     let steps = plans.iter().flat_map(|plan| &plan.stages).flat_map(|stage| &stage.steps);
     let context_readers = steps.filter(|step| reads_context(step)).count().into();
-    plans.iter().map(|plan| run_plan(build, plan, sources, &context_readers)).collect()
+    build.ahead.compressing(|early_layers| {
+        plans
+            .iter()
+            .map(|plan| run_plan(build, plan, sources, &context_readers, early_layers.clone()))
+            .collect()
+    })
 }
 
 fn run_plan(
@@ -64,11 +73,29 @@ fn run_plan(
     plan: &Plan,
     sources: &Sources<'_>,
     context_readers: &AtomicUsize,
+    early_layers: Sender<EarlyLayer>,
 ) -> Result<Finished> {
+    let mounted = Mounted::of(plan);
+    for input in mounted.inputs() {
+        if let Input::Source(id) = input
+            && let Files::Built(State { base: Some(base), .. }) = sources.named(id)
+        {
+            *base.purpose.lock() = Purpose::Mounting;
+        }
+    }
     let results = plan.stages.iter().map(|_| OnceLock::new()).collect();
     let deferred = Deferred::find(build, plan, sources);
-    let stages =
-        Stages { build, plan, sources, deferred, context_readers, results, failure: Mutex::default() };
+    let stages = Stages {
+        build,
+        plan,
+        sources,
+        deferred,
+        mounted,
+        early_layers,
+        context_readers,
+        results,
+        failure: Mutex::default(),
+    };
     // Stages are taken in order, and each needs only earlier ones, so no worker waits for one that has none.
     let next = AtomicUsize::new(0);
     let work = || {
@@ -128,8 +155,7 @@ impl Stages<'_> {
     }
 
     fn run_once(&self, index: usize) -> &Option<Arc<StageResult>> {
-        self.results[index]
-            .get_or_init(|| self.run_stage(&self.plan.stages[index]).map_err(|error| self.fail(error)).ok())
+        self.results[index].get_or_init(|| self.run_stage(index).map_err(|error| self.fail(error)).ok())
     }
 
     fn wait_for(&self, index: usize) -> Result<Arc<StageResult>> {
@@ -164,7 +190,8 @@ impl Stages<'_> {
         })
     }
 
-    fn run_stage(&self, stage: &Stage) -> Result<Arc<StageResult>> {
+    fn run_stage(&self, index: usize) -> Result<Arc<StageResult>> {
+        let stage = &self.plan.stages[index];
         let (mut result, import) = match (stage.base, self.files(stage.base.into())?) {
             (Base::Stage(index), _) => ((*self.wait_for(index)?).clone(), None),
             (_, Files::Built(state)) => (StageResult { state, ..StageResult::default() }, None),
@@ -174,30 +201,69 @@ impl Stages<'_> {
         let count = steps().filter(|step| step.op != Op::Config).count();
         let label = self.label(stage);
         let mut place = StepPlace { stage: &label, number: 0, count };
-        for step in steps() {
+        let mounted_steps = self.mounted.steps(self.plan, index);
+        let unmounted = if index + 1 == self.plan.stages.len() { Fate::Exported } else { Fate::Read };
+        for (position, step) in steps().enumerate() {
             let changes_files = step.op != Op::Config;
             if changes_files {
                 place.number += 1;
-                self.run_step(stage, step, place, &mut result)
+                let is_mounted = position.saturating_sub(import.iter().len()) < mounted_steps;
+                let fate = if is_mounted { Fate::Mounted } else { unmounted };
+                let has_run = self
+                    .run_step(stage, step, place, fate, &mut result)
                     .map_err(|cause| self.blame(step.span, cause))?;
+                result.has_run |= has_run;
+                result.unmounted_steps =
+                    if matches!(step.op, Op::Run(_)) { 0 } else { result.unmounted_steps + 1 };
+                if has_run {
+                    self.compress_early(index, &result.state);
+                }
             }
             result.history.extend(step.created_by.clone().map(|text| (text, changes_files)));
         }
         Ok(Arc::new(result))
     }
 
+    /// Offers the layer of the last step of `state`, if an output or a cache is going to want it.
+    fn compress_early(&self, stage: usize, state: &State) {
+        let options = self.build.options;
+        let (epoch, compression) = match options.cache_to.iter().find(|to| to.all_stages) {
+            _ if self.deferred.is_in_image[stage] && output::has_image(options) => {
+                (self.plan.epoch, output::compression(options))
+            }
+            Some(cache) => (None, Some(cache.compression)),
+            None => return,
+        };
+        if let Some(snapshots) = state.steps.last().and_then(|step| *step.snapshots.lock()) {
+            // Nobody listens once the work ahead has failed.
+            let _ =
+                self.early_layers.send(EarlyLayer { snapshots, epoch, compression, sent: Instant::now() });
+        }
+    }
+
+    /// Gives whether the step had to run.
     fn run_step(
         &self,
         stage: &Stage,
         step: &Step,
         place: StepPlace<'_>,
+        fate: Fate,
         result: &mut StageResult,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         if let Some((found, fingerprint)) = self.deferred.look_up(stage, step, result)? {
             self.build.services.reporter.start(Some(place), &step.text).finish(true, found.execution.costs());
             result.state.steps.push(found);
             result.fingerprint = Some(fingerprint);
-            return Ok(());
+            return Ok(false);
+        }
+        let (services, reads_stage) = (self.build.services, |input: &Input| matches!(input, Input::Stage(_)));
+        // No cache can have the first step on an image that the store lacks, so the pull need not wait for a stage.
+        if step.op.inputs().iter().any(reads_stage)
+            && result.state.steps.is_empty()
+            && self.build.cache.shared.is_empty()
+            && !result.state.is_at_hand(services)?
+        {
+            result.state.snapshot(services)?;
         }
         let (mut inputs, mut stages_read) = (HashMap::new(), HashMap::new());
         for input in step.op.inputs() {
@@ -208,7 +274,8 @@ impl Stages<'_> {
             }
         }
         self.build.services.check_cancelled()?;
-        let job = Job::start(self.build, stage, step, Some(place), &result.state, inputs, result.has_run);
+        let mut job = Job::start(self.build, stage, step, Some(place), &result.state, inputs, result.has_run);
+        job.fate = fate;
         let fingerprint = Cell::new(None);
         let (finished, has_run) = job.finish(|job| {
             let finished = match &step.op {
@@ -225,8 +292,7 @@ impl Stages<'_> {
             self.sources.context().close()?;
         }
         result.state.steps.push(finished);
-        result.has_run |= has_run;
-        Ok(())
+        Ok(has_run)
     }
 
     /// Whatever goes wrong once the build has been stopped is only a result of that.

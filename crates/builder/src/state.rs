@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use overply_image::{Digest, ImageConfig};
-use overply_store::Snapshot;
+use overply_store::{Purpose, Snapshot};
+use overply_tree::Change;
 
 use crate::base_image::BaseImage;
 use crate::key::CacheKey;
@@ -46,6 +47,8 @@ pub(crate) struct StageResult {
     pub history: Vec<(String, bool)>,
     /// Whether a step ran, so that those after it cannot be cached.
     pub has_run: bool,
+    /// How many steps have followed the last that mounted the files.
+    pub unmounted_steps: usize,
     /// `None` before the first step.
     pub fingerprint: Option<Digest>,
 }
@@ -63,39 +66,82 @@ impl State {
         self.steps.last().map(|step| step.execution.id).or_else(base).unwrap_or(Digest::from_bytes([0; 32]))
     }
 
+    /// The state after the first `count` steps.
+    pub fn prefix(&self, count: usize) -> Self {
+        Self { base: self.base.clone(), steps: self.steps[..count].to_vec() }
+    }
+
+    /// Whether its snapshot can be had without a download.
+    pub fn is_at_hand(&self, services: &Services) -> Result<bool> {
+        match (self.steps.last(), &self.base) {
+            (Some(last), _) => Ok(last.snapshots.try_lock().is_some_and(|snapshots| snapshots.is_some())),
+            (None, base) => base.as_ref().map_or(Ok(true), |base| base.is_at_hand(services)),
+        }
+    }
+
     /// Pulls the base image and fetches cached layers, as far as that is needed.
     pub fn snapshot(&self, services: &Services) -> Result<Snapshot> {
-        self.snapshot_after(self.steps.len(), services)
+        self.snapshot_for(services, Purpose::Reading)
+    }
+
+    pub fn snapshot_for(&self, services: &Services, purpose: Purpose) -> Result<Snapshot> {
+        self.snapshot_after(self.steps.len(), services, purpose)
     }
 
     /// The snapshots before and after the step at `position`.
     pub fn around(&self, position: usize, services: &Services) -> Result<(Snapshot, Snapshot)> {
-        let after = self.snapshot_after(position + 1, services)?;
+        let after = self.snapshot_after(position + 1, services, Purpose::Reading)?;
         let before = self.steps[position].snapshots.lock().and_then(|snapshots| snapshots.before);
         Ok((services.store.snapshots().open(before)?, after))
     }
 
-    fn snapshot_after(&self, count: usize, services: &Services) -> Result<Snapshot> {
+    /// What the step at `position` changed, and a snapshot that holds the files.
+    pub fn changes(&self, position: usize, services: &Services) -> Result<(Vec<Change>, Snapshot)> {
+        let step = &self.steps[position];
+        let is_apart = step.snapshots.lock().is_none();
+        if is_apart && let Some(lone) = step.lone_changes(&services.store)? {
+            return Ok(lone);
+        }
+        let (before, after) = self.around(position, services)?;
+        Ok((overply_tree::diff(before.tree(), after.tree())?, after))
+    }
+
+    /// The base image and all missing layers are fetched at the same time.
+    fn snapshot_after(&self, count: usize, services: &Services, purpose: Purpose) -> Result<Snapshot> {
         let (store, steps) = (&services.store, &self.steps[..count]);
-        let at_hand =
-            |(position, step): (usize, &Arc<StepResult>)| Some((position + 1, (*step.snapshots.lock())?));
-        let (done, mut snapshot) = match (steps.iter().enumerate().rev().find_map(at_hand), &self.base) {
-            (Some((done, snapshots)), _) => (done, store.snapshots().open(snapshots.after)?),
-            (None, Some(base)) => (0, base.snapshot(services)?),
-            (None, None) => (0, Snapshot::default()),
-        };
-        for step in &steps[done..] {
-            let mut slot = step.snapshots.lock();
-            if let (None, Some(cached)) = (*slot, &step.shared) {
+        let first = steps.iter().rposition(|step| step.snapshots.lock().is_some()).unwrap_or(0);
+        // Always locked in this order. Another stage may have restored some of them meanwhile.
+        let mut missing = Vec::from_iter(steps[first..].iter().map(|step| (step, step.snapshots.lock())));
+        let done = missing.iter().rposition(|(_, slot)| slot.is_some()).map_or(0, |last| last + 1);
+        let at_hand = missing.drain(..done).next_back().and_then(|(_, slot)| *slot);
+        let cached = Vec::from_iter(missing.iter().filter_map(|&(step, _)| step.shared.as_ref()));
+        let restored = store.unpacker().for_purpose(purpose).restoring(&cached, |mut restorer| {
+            let mut snapshot = match (at_hand, &self.base) {
+                (Some(snapshots), _) => store.snapshots().open(snapshots.after)?,
+                (None, Some(base)) => base.snapshot(services)?,
+                (None, None) => Snapshot::default(),
+            };
+            for (step, mut slot) in missing {
                 services.check_cancelled()?;
-                let text = format!("fetch cached layer {}", cached.layer.diff_id.short());
-                let unpack = || store.unpacker().unpack(&snapshot, cached).map_err(BuildError::CachedLayer);
-                let after = services.reporter.task(&text, unpack)?;
+                let after = match &step.shared {
+                    Some(cached) => {
+                        let text = format!("fetch cached layer {}", cached.layer.diff_id.short());
+                        let restore = || restorer.restore(&snapshot, cached).map_err(BuildError::CachedLayer);
+                        services.reporter.task(&text, restore)?
+                    }
+                    None => {
+                        let (snapshots, mut tree) =
+                            (store.snapshots().for_purpose(purpose), snapshot.tree().clone());
+                        tree.apply(&step.lone_changes(store)?.unwrap_or_default().0)?;
+                        snapshots.write(&snapshot, &tree, &*snapshots.content()?, false)?.snapshot
+                    }
+                };
                 let snapshots = *slot.insert(Snapshots { before: snapshot.id(), after: after.id() });
                 StepRecord { execution: step.execution.clone(), snapshots }.save(store, &step.keys)?;
+                snapshot = after;
             }
-            snapshot = store.snapshots().open(slot.and_then(|snapshots| snapshots.after))?;
-        }
-        Ok(snapshot)
+            Ok(snapshot)
+        });
+        restored?
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use overply_store::{Snapshot, Written};
-use overply_tree::{Costs, TreePath};
+use overply_tree::{Costs, Tree, TreePath};
 
 use crate::job::Job;
 use crate::reader::Reader;
@@ -16,10 +16,14 @@ pub(crate) fn perform(job: &Job<'_>, path: &str, user: &str) -> Result<Arc<StepR
         return Ok(found);
     }
     job.explain_miss(|| Ok(None))?;
+    let owner = |tree: &Tree| (!user.is_empty()).then(|| owner::resolve(job, user, tree)).transpose();
+    let edit = |before: &Tree| Ok((with_directory(before, path, || owner(before))?, ()));
+    if let Some(alone) = job.execute_alone(&Reader::new(job.build.services), edit, || Ok(keys.to_vec()))? {
+        return Ok(alone);
+    }
     let before = job.parent()?;
-    let owner = || (!user.is_empty()).then(|| owner::resolve(job, user, before.tree())).transpose();
-    let written = create(job, &before, path, owner)?;
-    let costs = Costs { added: copy::added_by(&written, before.tree())?, ..Costs::default() };
+    let written = create(job, &before, path, || owner(before.tree()))?;
+    let costs = Costs { added: written.added_to(before.tree())?, ..Costs::default() };
     cache.save(&keys, &before, &written.snapshot, costs)
 }
 
@@ -30,9 +34,17 @@ pub(crate) fn create(
     path: &str,
     owner: impl FnOnce() -> Result<Option<(u32, u32)>>,
 ) -> Result<Written> {
-    let (services, mut tree) = (job.build.services, before.tree().clone());
-    let path = tree.resolve(&TreePath::new(path))?;
-    let owner = if tree.get(&path)?.is_some() { None } else { owner()? };
-    tree.make_directories(&path, &copy::new_directory(&tree, &path, owner, 0o755)?)?;
+    let (services, tree) = (job.build.services, with_directory(before.tree(), path, owner)?);
     Ok(services.store.snapshots().write(before, &tree, &Reader::new(services), false)?)
+}
+
+fn with_directory(
+    before: &Tree,
+    path: &str,
+    owner: impl FnOnce() -> Result<Option<(u32, u32)>>,
+) -> Result<Tree> {
+    let (path, mut tree) = (before.resolve(&TreePath::new(path))?, before.clone());
+    let owner = if tree.get(&path)?.is_some() { None } else { owner()? };
+    tree.make_directories(&path, &copy::new_directory(before, &path, owner, 0o755)?)?;
+    Ok(tree)
 }

@@ -4,9 +4,17 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use overply_tree::{CHUNK_BYTES, ContentId, ContentReader, FileData};
+use overply_tree::{CHUNK_BYTES, ContentId, ContentReader, FileData, Placement};
 
 use crate::holes::data_ranges;
+
+/// Filesystems share whole blocks only, and few have larger ones.
+const BLOCK_BYTES: u64 = 4096;
+
+/// Where a file of `size` bytes goes in a pack that ends at `end`, so that copies can share a large one's blocks.
+pub fn shareable_offset(end: u64, size: u64) -> u64 {
+    if size > CHUNK_BYTES as u64 { end.next_multiple_of(BLOCK_BYTES) } else { end }
+}
 
 /// Copies `file` to `offset` of `target`, which holds nothing there yet. Gives the hash of the
 /// bytes that were really copied, if they passed through this process or were known.
@@ -17,11 +25,11 @@ pub fn copy_content(
     offset: u64,
     must_hash: bool,
 ) -> io::Result<Option<ContentId>> {
-    if !must_hash && file.size > CHUNK_BYTES as u64 {
-        if offset != 0 || !share_blocks(reader, file, target)? {
-            copy_data(reader, file, target, offset)?;
-        }
-        return Ok(file.id);
+    // A file outside the store may change, so its hash must be of the very bytes that are written.
+    let is_outside = matches!(file.placement, Placement::Host { .. });
+    if file.size > CHUNK_BYTES as u64 && !(must_hash && is_outside) {
+        copy_data(reader, file, target, offset)?;
+        return if must_hash { file.hash(reader).map(Some) } else { Ok(file.id) };
     }
     let mut hasher = must_hash.then(blake3::Hasher::new);
     file.for_each_chunk(reader, |position, chunk| {
@@ -34,14 +42,27 @@ pub fn copy_content(
     Ok(hasher.map(|hasher| hasher.finalize().into()).or(file.id))
 }
 
-/// Reads no hole, but for the last byte, which sets the file's length.
+/// Reads no hole, but for a last byte, which sets the file's length.
 fn copy_data(reader: &dyn ContentReader, file: &FileData, target: &File, offset: u64) -> io::Result<()> {
-    let mut buffer = vec![0; CHUNK_BYTES];
-    for range in data_ranges(reader, file).into_iter().chain(std::iter::once(file.size - 1..file.size)) {
+    let (mut ranges, whole) = (data_ranges(reader, file), reader.open_whole(file)?);
+    if ranges.last().is_none_or(|last| last.end < file.size) {
+        ranges.push(file.size - 1..file.size);
+    }
+    let mut buffer = Vec::new();
+    for mut range in ranges {
+        // The kernel shares the blocks where it can. What it refuses is copied below.
+        while let Some((source, start)) = whole.as_ref().filter(|_| !range.is_empty()) {
+            let (mut from, mut to) = (start + range.start, offset + range.start);
+            let length = (range.end - range.start).min(1 << 30) as usize;
+            match rustix::fs::copy_file_range(source, Some(&mut from), target, Some(&mut to), length) {
+                Ok(count @ 1..) => range.start += count as u64,
+                _ => break,
+            }
+        }
         for position in range.clone().step_by(CHUNK_BYTES) {
-            let chunk = &mut buffer[..(range.end - position).min(CHUNK_BYTES as u64) as usize];
-            reader.read_at(file, position, chunk)?;
-            write_sparse_at(target, offset + position, chunk, position + 1 == file.size)?;
+            buffer.resize((range.end - position).min(CHUNK_BYTES as u64) as usize, 0);
+            reader.read_at(file, position, &mut buffer)?;
+            write_sparse_at(target, offset + position, &buffer, position + buffer.len() as u64 == file.size)?;
         }
     }
     Ok(())
@@ -54,14 +75,4 @@ pub fn write_sparse_at(target: &File, offset: u64, chunk: &[u8], is_last: bool) 
         return Ok(());
     }
     target.write_all_at(chunk, offset)
-}
-
-/// A reflink, where the content is a whole file on a filesystem that has them.
-fn share_blocks(reader: &dyn ContentReader, file: &FileData, target: &File) -> io::Result<bool> {
-    Ok(match reader.open_whole(file)? {
-        Some((source, 0)) if source.metadata()?.len() == file.size => {
-            rustix::fs::ioctl_ficlone(target, &source).is_ok()
-        }
-        _ => false,
-    })
 }

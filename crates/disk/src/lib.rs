@@ -11,7 +11,7 @@ mod open;
 mod read;
 mod write;
 
-pub use copy::{copy_content, write_sparse_at};
+pub use copy::{copy_content, shareable_offset, write_sparse_at};
 pub use error::{DiskError, OrDiskError};
 pub use flush::{Flushing, keep_flushing};
 pub use holes::{Sizes, data_bytes};

@@ -2,7 +2,7 @@
 
 use overply_image::{Digest, Platform, Reference};
 use overply_registry::{Client, Resolved};
-use overply_store::{Snapshot, StoreImage};
+use overply_store::{Purpose, Snapshot, StoreImage};
 
 use crate::names::parse_repository;
 use crate::{Error, Images, Result};
@@ -61,8 +61,8 @@ impl Images<'_> {
     }
 
     /// The image's filesystem. The image stays in the store, as after a pull.
-    pub fn fetch(&self, remote: &Remote) -> Result<Snapshot> {
-        let snapshot = self.store.images().snapshot(&remote.image)?;
+    pub fn fetch(&self, remote: &Remote, purpose: Purpose) -> Result<Snapshot> {
+        let snapshot = self.store.images().for_purpose(purpose).snapshot(&remote.image)?;
         remote.image.layers.iter().try_for_each(|layer| self.store.layers().fetch(layer))?;
         let image = StoreImage { snapshot: snapshot.id(), ..remote.image.clone() };
         self.name_pulled(&image, &remote.name, remote.digest)?;
@@ -80,12 +80,7 @@ impl Images<'_> {
         images.push(image.clone());
         images.sort_by_cached_key(|image| image.config.platform().to_string());
         self.store.records().apply_later(self.edits_to_add(&images, &[name.clone(), pinned])?);
-        // A build goes on meanwhile. The store keeps a failure for its next flush.
-        let store = self.store.clone();
-        let publish = move || (store.flush(), drop(naming));
-        if let Err(error) = std::thread::Builder::new().name("publish".into()).spawn(publish) {
-            tracing::debug!(%error, "a pulled name waits for the next flush");
-        }
+        self.store.records().publish_then_release(naming);
         Ok(is_new)
     }
 }

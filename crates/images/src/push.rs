@@ -2,7 +2,7 @@
 
 use overply_image::{Compression, Descriptor, Export, Platform, Reference};
 use overply_registry::Client;
-use overply_store::{ImageRecord, LayerForm, StoreImage};
+use overply_store::{ImageRecord, Layer, StoreImage};
 
 use crate::names::parse_repository;
 use crate::{Error, Images, Result};
@@ -48,14 +48,31 @@ impl Images<'_> {
         Ok(())
     }
 
+    /// Logs in to the repositories of `names` and mounts `layers` there, on a thread that nothing waits for.
+    pub fn prepare_push<'l>(
+        &self,
+        client: &Client,
+        names: Vec<Reference>,
+        layers: impl Iterator<Item = &'l Layer>,
+    ) -> Result<()> {
+        self.note_origins(client)?;
+        let (client, blobs) = (client.clone(), Vec::from_iter(layers.filter_map(Layer::blob).cloned()));
+        let prepare = move || {
+            if let Err(error) = names.iter().try_for_each(|name| client.mount_blobs(name, &blobs)) {
+                tracing::debug!(%error, "the push will try again");
+            }
+        };
+        if let Err(error) = std::thread::Builder::new().name("mount".into()).spawn(prepare) {
+            tracing::debug!(%error, "the push is not prepared");
+        }
+        Ok(())
+    }
+
     /// Tells the client which repositories images came from or went to, so that it can mount their blobs.
     fn note_origins(&self, client: &Client) -> Result<()> {
         let names = self.names()?;
         for (_, ImageRecord { id, layers, .. }) in self.store.records().list()? {
-            let blobs = Vec::from_iter(layers.into_iter().filter_map(|layer| match layer.form {
-                LayerForm::Blob(blob) => Some(*blob),
-                LayerForm::Deferred { .. } => None,
-            }));
+            let blobs = Vec::from_iter(layers.iter().filter_map(Layer::blob).cloned());
             let pinned = names.get(&id).into_iter().flatten().filter(|name| name.digest().is_some());
             pinned.for_each(|name| client.note_origin(name, &blobs));
         }

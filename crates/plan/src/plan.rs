@@ -76,3 +76,17 @@ impl From<Base> for Input {
         }
     }
 }
+
+impl Plan {
+    /// The stages whose layers are those of the image, from the last to the first.
+    pub fn stages_of_target(&self) -> impl Iterator<Item = usize> {
+        let below =
+            |&index: &usize| if let Base::Stage(base) = self.stages[index].base { Some(base) } else { None };
+        std::iter::successors(self.stages.len().checked_sub(1), below)
+    }
+
+    /// What the first of those starts from, unless that is nothing.
+    pub fn base_of_target(&self) -> Option<SourceId> {
+        if let Base::Source(id) = self.stages[self.stages_of_target().last()?].base { Some(id) } else { None }
+    }
+}

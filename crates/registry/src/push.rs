@@ -85,6 +85,26 @@ impl Client {
         state.into_inner().1
     }
 
+    /// Logs in to `reference`'s repository, and mounts those of `blobs` that its registry has elsewhere.
+    /// Nothing is uploaded.
+    pub fn mount_blobs(&self, reference: &Reference, blobs: &[Descriptor]) -> Result<()> {
+        let target = self.target(reference)?;
+        // Without a base image, asking for any blob gets the token.
+        let any = [Descriptor::of("", &[])];
+        for blob in if blobs.is_empty() { &any } else { blobs } {
+            if !target.has(blob)?
+                && let Some(answer) = target.try_mount(blob, &target.url("blobs/uploads/")?)
+            {
+                if answer.status() == 201 {
+                    self.progress.report(blob, TransferState::Mounted);
+                } else {
+                    target.cancel(upload_place(answer)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Puts a manifest or an index at `reference`. Whatever it points at must be there already.
     pub fn push_document(&self, reference: &Reference, bytes: &[u8]) -> Result<Descriptor> {
         let descriptor = Descriptor::of(Document::parse(bytes)?.media_type(), bytes);
@@ -132,13 +152,20 @@ impl Target<'_> {
         Ok(())
     }
 
-    fn try_push_blob(&self, blob: &Descriptor, source: &dyn BlobSource) -> Result<TransferState> {
+    fn has(&self, blob: &Descriptor) -> Result<bool> {
         match self.send(&Request::head(self.url(&format!("blobs/{}", blob.digest))?), None) {
-            Ok(found) if found.status() == 200 => return Ok(TransferState::Exists),
+            Ok(found) if found.status() == 200 => return Ok(true),
             Ok(missing) if missing.status() == 404 => missing.discard(),
-            // The answer to a HEAD has no body; the POST below will be told the reason.
+            // The answer to a HEAD has no body; the POST that follows will be told the reason.
             Err(Error::Denied { .. }) => {}
             other => return Err(other?.into_error()),
+        }
+        Ok(false)
+    }
+
+    fn try_push_blob(&self, blob: &Descriptor, source: &dyn BlobSource) -> Result<TransferState> {
+        if self.has(blob)? {
+            return Ok(TransferState::Exists);
         }
         let uploads = self.url("blobs/uploads/")?;
         let session = match self.try_mount(blob, &uploads) {
@@ -146,19 +173,21 @@ impl Target<'_> {
             Some(session) => session,
             None => self.send(&Request::post(uploads, Body::Bytes(&[])), None)?.success()?,
         };
-        let location =
-            session.header("location").ok_or_else(|| session.bad("it names no place to upload to"))?;
-        let place = session.url.join(location)?;
-        session.discard();
+        let place = upload_place(session)?;
         self.upload(blob, source, &place).inspect_err(|error| {
-            // Lets the registry free what it has received. One that has fallen silent would only hold us up.
-            if !matches!(error, Error::Interrupted { .. })
-                && let Err(error) = self.send(&Request::delete(place.clone()), None)
-            {
-                tracing::debug!("cannot cancel the upload: {error}");
+            // A registry that has fallen silent would only hold us up.
+            if !matches!(error, Error::Interrupted { .. }) {
+                self.cancel(place.clone());
             }
         })?;
         Ok(TransferState::Uploaded)
+    }
+
+    /// Lets the registry free what it has received.
+    fn cancel(&self, upload: Url) {
+        if let Err(error) = self.send(&Request::delete(upload), None) {
+            tracing::debug!("cannot cancel the upload: {error}");
+        }
     }
 
     fn upload(&self, blob: &Descriptor, source: &dyn BlobSource, place: &Url) -> Result<()> {
@@ -193,4 +222,11 @@ impl Target<'_> {
             self.send(&Request::post(url, Body::Bytes(&[])), Some(&from)).and_then(Response::success);
         answer.inspect_err(|error| tracing::debug!("cannot mount {} from {from}: {error}", blob.digest)).ok()
     }
+}
+
+fn upload_place(session: Response) -> Result<Url> {
+    let location = session.header("location").ok_or_else(|| session.bad("it names no place to upload to"))?;
+    let place = session.url.join(location)?;
+    session.discard();
+    Ok(place)
 }

@@ -130,6 +130,10 @@ impl Archive {
         Ok(self.members.iter().try_for_each(|(path, _)| root.join(path.as_bytes()).check_limits())?)
     }
 
+    pub(crate) fn entry_count(&self) -> usize {
+        self.members.len()
+    }
+
     pub(crate) fn entries_mut(&mut self) -> impl Iterator<Item = (&TreePath, &mut Entry)> {
         self.members.iter_mut().filter_map(|(path, member)| match member {
             Member::Entry(entry) => Some((&*path, entry)),

@@ -16,8 +16,8 @@ pub struct Blobs(pub(crate) Arc<Handle>);
 
 /// A blob being written. It vanishes unless it is committed.
 pub struct BlobWriter {
-    blobs: Blobs,
-    file: NamedTempFile,
+    pub(crate) blobs: Blobs,
+    pub(crate) file: NamedTempFile,
 }
 
 impl BlobWriter {

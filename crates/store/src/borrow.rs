@@ -23,6 +23,15 @@ pub struct StepLayer {
     /// With none, `layer` is the step's own, as an image may hold it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lenders: Vec<Layer>,
+    /// Gives the step's tree without its bytes: see [`Layers::build_outline`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outline: Option<Layer>,
+}
+
+impl From<Layer> for StepLayer {
+    fn from(layer: Layer) -> Self {
+        Self { layer, lenders: Vec::new(), outline: None }
+    }
 }
 
 /// The files that an image's layers ship.
@@ -81,10 +90,8 @@ impl Layers {
             *file = FileData { size: 0, placement: Placement::zeros(), id: None };
         }
         let layer = self.build(&changes, after, reader, None, Some(compression))?;
-        Ok(StepLayer {
-            layer,
-            lenders: lenders.into_iter().map(|position| shipped.layers[position].clone()).collect(),
-        })
+        let lenders = lenders.into_iter().map(|position| shipped.layers[position].clone()).collect();
+        Ok(StepLayer { lenders, ..layer.into() })
     }
 }
 

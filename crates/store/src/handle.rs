@@ -13,6 +13,7 @@ use crate::id::fresh_id;
 use crate::layout::{Layout, TemporaryDirectory};
 use crate::lease::Lease;
 use crate::publish::Queue;
+use crate::recent::Recent;
 use crate::{EngineChoice, EngineDecision, Held, Result, SnapshotId};
 
 /// Lets quick steps share one sync.
@@ -38,6 +39,7 @@ pub(crate) struct Shared {
 pub(crate) struct Handle {
     pub shared: Arc<Shared>,
     pub queue: Queue,
+    pub recent: Recent,
     data: Mutex<Option<Arc<Data>>>,
     scratch: Mutex<Option<TemporaryDirectory>>,
     /// Last, so that it outlives the scratch directory that it protects.
@@ -61,8 +63,8 @@ impl Handle {
     }
 
     fn new(shared: Arc<Shared>, lease: Lease) -> Arc<Self> {
-        let (queue, data, scratch) = Default::default();
-        Arc::new(Self { shared, queue, data, scratch, lease })
+        let (queue, recent, data, scratch) = Default::default();
+        Arc::new(Self { shared, queue, recent, data, scratch, lease })
     }
 
     pub fn layout(&self) -> &Layout {

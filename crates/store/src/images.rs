@@ -12,7 +12,8 @@ use overply_tree::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Blobs, Collector, Edits, Held, Layer, Layers, Record, Records, Result, Snapshot, SnapshotId, Unpacker,
+    Blobs, Collector, Edits, Held, Layer, Layers, Purpose, Record, Records, Result, Snapshot, SnapshotId,
+    Unpacker,
 };
 
 /// Bounds the descriptors that a deletion keeps open.
@@ -98,6 +99,10 @@ pub struct StoredImages {
 }
 
 impl StoredImages {
+    pub fn for_purpose(self, purpose: Purpose) -> Self {
+        Self { unpacker: self.unpacker.for_purpose(purpose), ..self }
+    }
+
     /// The image's filesystem, fetched and unpacked if it is not at hand.
     pub fn snapshot(&self, image: &StoreImage) -> Result<Snapshot> {
         self.unpacker.filesystem(&image.layers, image.snapshot)

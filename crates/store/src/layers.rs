@@ -1,16 +1,18 @@
 //! Layers whose blobs may be elsewhere, or may not have been written yet.
 
 use std::io::{self, Write};
+use std::num::NonZero;
 use std::sync::Arc;
 
 use overply_disk::OrDiskError;
-use overply_image::layer::{self, Plain, WriteOptions};
+use overply_image::layer::{self, Plain, WriteOptions, Written};
 use overply_image::{BlobSource, Compression, Descriptor, Digest, Hasher, VerifyingReader, limits};
 use overply_tree::{Change, ContentReader, TreePath};
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
 
 use crate::pieces::{Encoding, KnownPieces};
-use crate::{Blobs, Held, Record, Records, Result, Snapshot, SnapshotId, Snapshots, StoreError};
+use crate::{BlobWriter, Blobs, Held, Record, Records, Result, Snapshot, SnapshotId, Snapshots, StoreError};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Layer {
@@ -42,6 +44,10 @@ impl Layer {
         Self { diff_id, form: LayerForm::Blob(Box::new(blob)), source: Some(source) }
     }
 
+    pub fn blob(&self) -> Option<&Descriptor> {
+        if let LayerForm::Blob(blob) = &self.form { Some(blob) } else { None }
+    }
+
     /// The bytes of the blob, or of the tar if there is no blob yet.
     pub fn size(&self) -> u64 {
         match &self.form {
@@ -53,9 +59,7 @@ impl Layer {
     /// Whether it was built here from `changes`, with their own times.
     pub fn has_exactly(&self, changes: &[Change]) -> bool {
         let LayerForm::Deferred { changes: listing, clamp_mtime: None, .. } = self.form else { return false };
-        let mut hasher = Hasher::new();
-        overply_tree::encode_changes(changes).for_each(|part| hasher.update(&part));
-        hasher.finish() == listing
+        listing_digest(changes) == listing
     }
 
     pub fn holds(&self) -> Vec<Held> {
@@ -73,6 +77,12 @@ impl Layer {
 struct TarDigest {
     diff_id: Digest,
     size: u64,
+}
+
+impl TarDigest {
+    fn key(listing: Digest, clamp_mtime: Option<i64>) -> String {
+        format!("{listing} {}", clamp_mtime.map(|time| time.to_string()).unwrap_or_default())
+    }
 }
 
 impl Record for TarDigest {
@@ -102,13 +112,20 @@ impl Layers {
         compression: Option<Compression>,
     ) -> Result<Layer> {
         let listing = self.blobs.add_in_parts(overply_tree::encode_changes(changes))?;
-        let key = format!("{listing} {}", clamp_mtime.map(|time| time.to_string()).unwrap_or_default());
+        let key = TarDigest::key(listing, clamp_mtime);
         let TarDigest { diff_id, size } = match self.records.get(&key)? {
             Some(known) => known,
             None => {
                 slow_holes(changes, reader)?;
                 let Plain { diff_id, size } = match compression {
-                    Some(compression) => self.write_blob(changes, reader, clamp_mtime, compression)?.0,
+                    Some(compression) => {
+                        let (file, written) = match self.blobs.0.recent.take_early(&key, compression) {
+                            Some(early) => early,
+                            None => self.compress(changes, reader, options(compression, clamp_mtime))?,
+                        };
+                        self.keep(file, &written, compression)?;
+                        written.plain
+                    }
                     None => layer::diff_id(changes, reader, clamp_mtime).map_err(write_error)?,
                 };
                 self.records.put_later(&key, &TarDigest { diff_id, size })?;
@@ -117,6 +134,35 @@ impl Layers {
         };
         let form = LayerForm::Deferred { size, changes: listing, snapshot: snapshot.id(), clamp_mtime };
         Ok(Layer { diff_id, form, source: None })
+    }
+
+    /// Does the work of [`Layers::build`] before it is known to be needed, on all cores but one. No blob
+    /// enters the store. Even if `reader` stops it, what it has compressed serves later layers.
+    pub fn build_early(
+        &self,
+        changes: &[Change],
+        reader: &dyn ContentReader,
+        clamp_mtime: Option<i64>,
+        compression: Option<Compression>,
+    ) -> Result<()> {
+        let key = TarDigest::key(listing_digest(changes), clamp_mtime);
+        if self.records.peek::<TarDigest>(&key)?.is_some() || slow_holes(changes, reader)?.is_some() {
+            return Ok(());
+        }
+        let spare_cores = std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1);
+        let workers = NonZero::new(spare_cores.max(1));
+        let options = WriteOptions {
+            workers,
+            ..options(compression.unwrap_or(Compression::Uncompressed), clamp_mtime)
+        };
+        let Some(compression) = compression else {
+            let Plain { diff_id, size } =
+                layer::write(changes, reader, &options, &mut io::sink()).map_err(write_error)?.plain;
+            return self.records.put_later(&key, &TarDigest { diff_id, size });
+        };
+        let (file, written) = self.compress(changes, reader, options)?;
+        self.blobs.0.recent.add_early(key, compression, file, written);
+        Ok(())
     }
 
     /// The layer's blob. One that has to be written gets `compression`; an existing one stays as it is.
@@ -129,15 +175,14 @@ impl Layers {
             return Ok(known.blob);
         }
         let changes = overply_tree::decode_changes(&self.blobs.read(changes)?)?;
-        let (plain, blob) =
-            self.write_blob(&changes, &*self.snapshots.content()?, clamp_mtime, compression)?;
-        if plain.diff_id != layer.diff_id {
-            return Err(write_error(overply_image::Error::DigestMismatch {
-                expected: layer.diff_id,
-                actual: plain.diff_id,
-            }));
+        let (file, written) =
+            self.compress(&changes, &*self.snapshots.content()?, options(compression, clamp_mtime))?;
+        if written.plain.diff_id != layer.diff_id {
+            let (expected, actual) = (layer.diff_id, written.plain.diff_id);
+            return Err(write_error(overply_image::Error::DigestMismatch { expected, actual }));
         }
-        Ok(blob)
+        self.keep(file, &written, compression)?;
+        Ok(written.blob)
     }
 
     /// Lets a layer that is built here with the same tar use the blob of `layer`, which the store has.
@@ -171,23 +216,34 @@ impl Layers {
         writer.commit(blob.digest)
     }
 
-    fn write_blob(
+    fn compress(
         &self,
         changes: &[Change],
         reader: &dyn ContentReader,
-        clamp_mtime: Option<i64>,
-        compression: Compression,
-    ) -> Result<(Plain, Descriptor)> {
-        let pieces = KnownPieces::load(&self.records, &self.blobs)?;
-        let options =
-            WriteOptions { compression, clamp_mtime, cache: Some(&pieces), ..WriteOptions::default() };
-        let mut writer = self.blobs.writer()?;
-        let written = layer::write(changes, reader, &options, &mut writer).map_err(write_error)?;
-        writer.commit(written.blob.digest)?;
-        self.records
-            .put_later(&Encoding::key(written.plain.diff_id, compression), &Encoding::new(&written))?;
-        Ok((written.plain, written.blob))
+        options: WriteOptions<'_>,
+    ) -> Result<(NamedTempFile, Written)> {
+        let mut file = self.blobs.writer()?.file;
+        let output = file.as_file().try_clone().or_cannot("open", file.path().display())?;
+        let pieces = KnownPieces::load(&self.records, &self.blobs, output)?;
+        let options = WriteOptions { cache: Some(&pieces), ..options };
+        let written = layer::write(changes, reader, &options, file.as_file_mut()).map_err(write_error)?;
+        Ok((file, written))
     }
+
+    fn keep(&self, file: NamedTempFile, written: &Written, compression: Compression) -> Result<()> {
+        BlobWriter { blobs: self.blobs.clone(), file }.commit(written.blob.digest)?;
+        self.records.put_later(&Encoding::key(written.plain.diff_id, compression), &Encoding::new(written))
+    }
+}
+
+fn options(compression: Compression, clamp_mtime: Option<i64>) -> WriteOptions<'static> {
+    WriteOptions { compression, clamp_mtime, ..WriteOptions::default() }
+}
+
+fn listing_digest(changes: &[Change]) -> Digest {
+    let mut hasher = Hasher::new();
+    overply_tree::encode_changes(changes).for_each(|part| hasher.update(&part));
+    hasher.finish()
 }
 
 /// The file of `changes` with the most holes, and their bytes, if they make a tar slow to write.

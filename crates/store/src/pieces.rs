@@ -1,6 +1,8 @@
 //! The blobs that were compressed here, and the pieces of them that a later layer can reuse.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::sync::Arc;
 
 use overply_image::layer::{ENCODING_VERSION, Piece, PieceCache, PieceKey, Written};
 use overply_image::{Compression, Descriptor, Digest};
@@ -51,10 +53,12 @@ impl Record for Encoding {
 pub(crate) struct KnownPieces<'a> {
     blobs: &'a Blobs,
     pieces: HashMap<PieceKey, (Digest, Piece)>,
+    /// The blob that is being written.
+    output: Arc<File>,
 }
 
 impl<'a> KnownPieces<'a> {
-    pub fn load(records: &Records, blobs: &'a Blobs) -> Result<Self> {
+    pub fn load(records: &Records, blobs: &'a Blobs, output: File) -> Result<Self> {
         let mut pieces = HashMap::new();
         for (_, encoding) in records.list::<Encoding>()? {
             for (hex_key, offset, len, checksum) in encoding.pieces {
@@ -64,13 +68,19 @@ impl<'a> KnownPieces<'a> {
                 }
             }
         }
-        Ok(Self { blobs, pieces })
+        Ok(Self { blobs, pieces, output: output.into() })
     }
 }
 
 impl PieceCache for KnownPieces<'_> {
     fn get(&self, key: &PieceKey) -> Option<Vec<u8>> {
-        let (blob, piece) = self.pieces.get(key)?;
-        piece.read_from(&self.blobs.file(*blob).ok()?)
+        self.blobs.0.recent.piece(key).or_else(|| {
+            let (blob, piece) = self.pieces.get(key)?;
+            piece.read_from(&self.blobs.file(*blob).ok()?)
+        })
+    }
+
+    fn note(&self, written: Piece) {
+        self.blobs.0.recent.add_piece(&self.output, written);
     }
 }

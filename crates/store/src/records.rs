@@ -99,6 +99,16 @@ impl Records {
         self.0.enqueue(edits.records, edits.removed);
     }
 
+    /// Publishes on another thread, and only then lets the next holder of `lock` in, so that it sees the
+    /// records. The queue keeps a failure for the next flush.
+    pub fn publish_then_release(&self, lock: impl Send + 'static) {
+        let handle = self.0.clone();
+        let publish = move || (handle.flush(), drop(lock));
+        if let Err(error) = std::thread::Builder::new().name("publish".into()).spawn(publish) {
+            tracing::debug!(%error, "publishing waits for the next flush");
+        }
+    }
+
     /// Gives whether it existed. What it held stays until the next collection.
     pub fn remove<R: Record>(&self, key: &str) -> Result<bool> {
         if self.0.queue.record(R::KIND, key).is_some() {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use overply_disk::{OrDiskError, Sizes};
 use overply_tree::{
-    Change, ContentId, ContentReader, Entry, FileData, Kind, LayerId, Location, Placement, Tree, TreePath,
+    Change, ContentId, ContentReader, Entry, FileData, Kind, LayerId, Location, Placement, Totals, Tree,
+    TreePath,
 };
 
 use crate::content::{INDEX, PACK};
@@ -20,6 +21,9 @@ use crate::{Engines, Filesystem, Format, Held, Result, Snapshot, SnapshotId, Sto
 /// Less than this is written before the disk could start on it, and leaves no memory worth returning.
 const LARGE_BYTES: u64 = 8 << 20;
 
+/// Fewer entries than this are laid out in no time.
+const ENTRIES_WORTH_PACKING: usize = 256;
+
 pub struct Written {
     pub snapshot: Snapshot,
     /// What was written, with the contents as the target had them.
@@ -30,10 +34,35 @@ pub struct Written {
     pub file_bytes: u64,
 }
 
+impl Written {
+    /// Leaves out the directories that `before` has already.
+    pub fn added_to(&self, before: &Tree) -> Result<Totals> {
+        let mut added = Totals { bytes: self.file_bytes, ..Totals::default() };
+        for change in &self.changes {
+            let Some(entry) = change.entry() else { continue };
+            added.entries += u64::from(!entry.is_directory() || before.get(change.path())?.is_none());
+        }
+        Ok(added)
+    }
+}
+
+/// What new snapshots are for. A wrong guess costs only time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Mounting,
+    /// Many files are packed into one, and laid out only if something mounts them after all.
+    Reading,
+}
+
 #[derive(Clone)]
-pub struct Snapshots(pub(crate) Arc<Handle>);
+pub struct Snapshots(pub(crate) Arc<Handle>, pub(crate) Purpose);
 
 impl Snapshots {
+    pub fn for_purpose(self, purpose: Purpose) -> Self {
+        Self(self.0, purpose)
+    }
+
     /// `id` comes from a record that [`crate::Records::get`] gave, or is an ancestor of one that does.
     pub fn open(&self, id: Option<SnapshotId>) -> Result<Snapshot> {
         let Some(id) = id else { return Ok(Snapshot::default()) };
@@ -80,7 +109,8 @@ impl Snapshots {
         if changes.is_empty() {
             return Ok(Written { snapshot: base.clone(), changes, hashes: Vec::new(), file_bytes: 0 });
         }
-        let (pending, format, data) = (self.0.pending_snapshot()?, self.new_format(), self.0.data()?);
+        let (pending, format, data) =
+            (self.0.pending_snapshot()?, self.new_format(changes.len()), self.0.data()?);
         let ancestors =
             self.rows_from(base.id(), |row| row.parent)?.iter().map(|row| row.id.layer()).collect();
         let is_inherited = |file: &FileData| lies_within(file, &ancestors);
@@ -128,7 +158,10 @@ impl Snapshots {
     }
 
     /// What the engine can mount as it is. A host that can mount nothing can still copy files and write images.
-    pub(crate) fn new_format(&self) -> Format {
+    pub(crate) fn new_format(&self, entries: usize) -> Format {
+        if self.1 == Purpose::Reading && entries >= ENTRIES_WORTH_PACKING {
+            return Format::Packed;
+        }
         match Engines(self.0.clone()).decide() {
             Ok(decision) if mounter(decision.engine).max_lowers().is_some() => Format::Plain,
             _ => Format::Packed,

@@ -42,6 +42,7 @@ impl StagingFile {
 
     /// Takes `size` bytes from `input`.
     pub fn add(&mut self, size: u64, input: &mut dyn Read) -> io::Result<FileData> {
+        self.location.offset = overply_disk::shareable_offset(self.location.offset, size);
         let location = self.location.clone();
         for position in (0..size).step_by(CHUNK_BYTES) {
             let chunk = &mut self.buffer[..(size - position).min(CHUNK_BYTES as u64) as usize];
@@ -54,9 +55,14 @@ impl StagingFile {
     }
 
     /// A snapshot over `base` with the files of `target`, which come from `base` and this file.
-    pub(crate) fn into_snapshot(mut self, base: &Snapshot, target: &Tree) -> Result<Snapshot> {
+    pub(crate) fn into_snapshot(
+        mut self,
+        base: &Snapshot,
+        target: &Tree,
+        entries: usize,
+    ) -> Result<Snapshot> {
         let snapshots = &self.snapshots;
-        match self.pending.take_if(|_| snapshots.new_format() == Format::Packed) {
+        match self.pending.take_if(|_| snapshots.new_format(entries) == Format::Packed) {
             Some(pending) => {
                 let allocated = self.file.metadata().or_cannot("read", "a staging file")?.blocks() * 512;
                 let row = SnapshotRow::new(

@@ -7,8 +7,8 @@ use overply_sys::isolation::Isolation;
 
 use crate::handle::Handle;
 use crate::{
-    Blobs, Checker, Collector, Engines, Held, Layers, NamedLock, Records, Result, Snapshots, StoreOptions,
-    StoredImages, Unpacker, Writables,
+    Blobs, Checker, Collector, Engines, Held, Layers, NamedLock, Purpose, Records, Result, Snapshots,
+    StoreOptions, StoredImages, Unpacker, Writables,
 };
 
 /// One piece of work on a store, such as a command or a build. Many may go on at once, in any process.
@@ -44,7 +44,7 @@ impl Store {
     }
 
     pub fn snapshots(&self) -> Snapshots {
-        Snapshots(self.0.clone())
+        Snapshots(self.0.clone(), Purpose::Mounting)
     }
 
     pub fn collector(&self) -> Collector {
@@ -52,7 +52,7 @@ impl Store {
     }
 
     pub fn writables(&self) -> Writables {
-        Writables { snapshots: self.snapshots(), records: self.records() }
+        Writables { snapshots: self.snapshots() }
     }
 
     pub fn layers(&self) -> Layers {

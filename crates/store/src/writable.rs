@@ -11,8 +11,7 @@ use crate::layout::{make_directory, remove_directory};
 use crate::mount::{Mount, mounter, mounter_of, serve};
 use crate::row::SnapshotRow;
 use crate::{
-    Durability, Engine, Engines, Format, Held, Records, Result, Snapshot, SnapshotId, Snapshots, StoreError,
-    flatten,
+    Durability, Engine, Engines, Format, Held, Result, Snapshot, SnapshotId, Snapshots, StoreError, flatten,
 };
 
 /// Removed when dropped, unless it was sealed or kept. Callers see to it that only one process
@@ -82,9 +81,7 @@ impl Writable {
     }
 
     fn lowers(&self) -> Result<Vec<PathBuf>> {
-        let (data, rows) =
-            (self.snapshots.0.data()?, self.snapshots.rows_from(self.parent().id(), |row| row.stacks_on)?);
-        Ok(rows.iter().map(|row| data.directory(row.id).join("fs")).collect())
+        flatten::lowers(&self.snapshots, self.parent().id(), mounter_of(self.format))
     }
 
     /// Mounts a layer of the `fuse` engine on a connection that the caller has made.
@@ -169,7 +166,6 @@ fn stored_bytes(effect: &Effect) -> u64 {
 
 pub struct Writables {
     pub(crate) snapshots: Snapshots,
-    pub(crate) records: Records,
 }
 
 impl Writables {
@@ -189,7 +185,7 @@ impl Writables {
     }
 
     fn empty(&self, engine: Engine, parent: &Snapshot) -> Result<Writable> {
-        let parent = flatten::mountable(&self.snapshots, &self.records, parent, engine)?;
+        let parent = flatten::shallow(&self.snapshots, parent, mounter(engine))?;
         let writable =
             self.over(parent, self.snapshots.0.disposable_snapshot()?, mounter(engine).format())?;
         format::prepare(writable.format, &writable.upper)?;

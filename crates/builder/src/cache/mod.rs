@@ -23,7 +23,7 @@ use self::locks::StepLock;
 pub(crate) use self::locks::StepLocks;
 use crate::Result;
 use crate::key::{CacheKey, StepKey};
-use crate::records::{Execution, PreviousRun, Snapshots, StepRecord, StepResult};
+use crate::records::{Execution, LoneStepRecord, PreviousRun, Snapshots, StepRecord, StepResult};
 use crate::services::Services;
 use crate::shared_cache::SharedCache;
 
@@ -65,18 +65,21 @@ impl<'a> Cache<'a> {
         let is_usable =
             |record: &StepRecord| shared.is_none_or(|step| step.execution.id == record.execution.id);
         let local = self.store.records().get(&key.to_string())?.filter(is_usable);
-        let (execution, snapshots) = match (local, shared) {
+        let (execution, snapshots, alone) = match (local, shared) {
             (Some(record), _) => {
                 record.save(self.store, missed)?;
-                (record.execution, Some(record.snapshots))
+                (record.execution, Some(record.snapshots), None)
             }
-            (None, Some(step)) => (step.execution.clone(), None),
-            (None, None) => return Ok(None),
+            (None, Some(step)) => (step.execution.clone(), None, None),
+            (None, None) => match self.store.records().get(&key.to_string())? {
+                Some(LoneStepRecord { execution, changes }) => (execution, None, Some(changes)),
+                None => return Ok(None),
+            },
         };
         let mut keys = keys.to_vec();
         keys.extend(Some(execution.key).filter(|content_key| content_key != key));
         let shared = shared.map(|step| step.changes.clone());
-        let result = Arc::new(StepResult { execution, keys, shared, snapshots: snapshots.into() });
+        let result = Arc::new(StepResult { execution, keys, shared, alone, snapshots: snapshots.into() });
         Ok(Some(if snapshots.is_none() { self.remember(result) } else { result }))
     }
 
@@ -88,18 +91,33 @@ impl<'a> Cache<'a> {
         after: &Snapshot,
         costs: Costs,
     ) -> Result<Arc<StepResult>> {
-        let mut random = [0; 32];
-        rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())
-            .or_cannot("read", "random bytes")?;
-        let id = Digest::from_bytes(random);
-        let execution = Execution::new(id, keys.last().copied().unwrap_or(CacheKey(id)), costs);
+        let execution = new_execution(keys, costs)?;
         let record =
             StepRecord { execution, snapshots: Snapshots { before: before.id(), after: after.id() } };
         record.save(self.store, keys)?;
         let StepRecord { execution, snapshots } = record;
-        let result =
-            StepResult { execution, keys: keys.to_vec(), shared: None, snapshots: Some(snapshots).into() };
+        let result = StepResult {
+            execution,
+            keys: keys.to_vec(),
+            shared: None,
+            alone: None,
+            snapshots: Some(snapshots).into(),
+        };
         Ok(self.remember(Arc::new(result)))
+    }
+
+    /// As [`Cache::save`], for a step whose `changes` lie on nothing.
+    pub fn save_alone(&self, keys: &[CacheKey], changes: &Snapshot, costs: Costs) -> Result<Arc<StepResult>> {
+        let record = LoneStepRecord { execution: new_execution(keys, costs)?, changes: changes.id() };
+        keys.iter().try_for_each(|key| self.store.records().put_later(&key.to_string(), &record))?;
+        let (execution, keys, alone) = (record.execution, keys.to_vec(), Some(record.changes));
+        Ok(self.remember(Arc::new(StepResult {
+            execution,
+            keys,
+            shared: None,
+            alone,
+            snapshots: None.into(),
+        })))
     }
 
     pub fn previous_run(&self, step: &StepKey) -> Result<Option<PreviousRun>> {
@@ -114,4 +132,12 @@ impl<'a> Cache<'a> {
         self.fresh.lock().extend(result.keys.iter().map(|key| (*key, result.clone())));
         result
     }
+}
+
+fn new_execution(keys: &[CacheKey], costs: Costs) -> Result<Execution> {
+    let mut random = [0; 32];
+    rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())
+        .or_cannot("read", "random bytes")?;
+    let id = Digest::from_bytes(random);
+    Ok(Execution::new(id, keys.last().copied().unwrap_or(CacheKey(id)), costs))
 }

@@ -20,7 +20,7 @@ use overply_tree::{Costs, Entry, Kind, Meta, Node, Timestamp, Tree, TreePath};
 pub(crate) use self::place::{Destination, new_directory};
 pub(crate) use self::select::{Item, Selector};
 pub(crate) use self::selection::Selection;
-pub(crate) use self::write::{added_by, write};
+pub(crate) use self::write::write;
 use crate::cache::changed_files;
 use crate::job::Job;
 use crate::records::{PreviousRun, StepResult};
@@ -42,6 +42,10 @@ pub(crate) fn perform(job: &Job<'_>, op: &CopyOp) -> Result<Arc<StepResult>> {
     let contents = if might_be_cached { Some(selection.digest()?) } else { selection.known_digest()? };
     if let Some(found) = cache.find(&job.key, &contents.map(keys).unwrap_or_default())? {
         return Ok(found);
+    }
+    let (edit, all_keys) = (|before: &_| place(job, op, &selection, before), || selection.digest().map(keys));
+    if let Some(alone) = job.execute_alone(&selection.reader, edit, all_keys)? {
+        return Ok(alone);
     }
     let before = job.parent()?;
     let (after, costs) = snapshot(job, op, &selection, &before, previous.as_ref())?;
@@ -126,7 +130,7 @@ fn snapshot(
         let last = job.build.services.store.snapshots().open(last)?;
         changed_files(&TreePath::root(), Some(last.tree().root()), Some(target.root()), &selection.reader)
     })?;
-    let copied = write(job.build, &job.key, selection, before, target, previous)?;
+    let copied = write(job, &job.key, selection, before, target, previous)?;
     if let Some(context) = selection.reader.context().filter(|_| copied.is_delta) {
         job.build.originals.add(context, selection.items.iter().map(|item| &*item.node))?;
     }

@@ -8,7 +8,7 @@ use overply_tree::{Change, Entry, LinkId, Totals, Tree};
 use super::select::Item;
 use super::selection::Selection;
 use crate::Result;
-use crate::build::Build;
+use crate::job::Job;
 use crate::key::StepKey;
 use crate::records::{PreviousRun, Snapshots};
 
@@ -24,14 +24,15 @@ pub(crate) struct Copied {
 
 /// `target` is `before` with the selected files in it.
 pub(crate) fn write(
-    build: &Build<'_>,
+    job: &Job<'_>,
     key: &StepKey,
     selection: &Selection<'_>,
     before: &Snapshot,
     target: Tree,
     previous: Option<&PreviousRun>,
 ) -> Result<Copied> {
-    let (store, Selection { items, reader, .. }) = (&build.services.store, selection);
+    let (build, Selection { items, reader, .. }) = (job.build, selection);
+    let snapshots = build.services.store.snapshots().for_purpose(job.fate.purpose());
     let copied = |written: Written, whole, added, is_delta| {
         reader.confirm_all(&written)?;
         let run = PreviousRun { seen: vec![written.snapshot.id()], whole: Some(whole) };
@@ -39,7 +40,7 @@ pub(crate) fn write(
         Ok(Copied { snapshot: written.snapshot, added, is_delta })
     };
     if let Some(whole) = previous.and_then(|run| run.whole).filter(|whole| whole.before == before.id()) {
-        let (base, mut all) = (store.snapshots().open(whole.after)?, Totals::default());
+        let (base, mut all) = (snapshots.open(whole.after)?, Totals::default());
         for Item { node, .. } in items {
             all += if node.entry.is_directory() { node.contents.totals() } else { node.totals() };
         }
@@ -49,15 +50,15 @@ pub(crate) fn write(
         if edits.iter().map(weight).sum::<u64>() < (all.entries * ENTRY_WEIGHT + all.bytes) / 2
             && keeps_links(&edits, before.tree(), &target)?
         {
-            return copied(store.snapshots().write_changes(&base, edits, reader, true)?, whole, all, true);
+            return copied(snapshots.write_changes(&base, edits, reader, true)?, whole, all, true);
         }
     }
     let changes = overply_tree::diff(before.tree(), &target)?;
     // A large COPY is a build's peak in memory.
     drop(target);
-    let written = store.snapshots().write_changes(before, changes, reader, true)?;
+    let written = snapshots.write_changes(before, changes, reader, true)?;
     let whole = Snapshots { before: before.id(), after: written.snapshot.id() };
-    let added = added_by(&written, before.tree())?;
+    let added = written.added_to(before.tree())?;
     copied(written, whole, added, false)
 }
 
@@ -76,14 +77,4 @@ fn keeps_links(edits: &[Change], before: &Tree, target: &Tree) -> Result<bool> {
     }
     let all = count_names(&overply_tree::diff(before, target)?);
     Ok(edited.iter().all(|(link, names)| all.get(link) == Some(names)))
-}
-
-/// Leaves out the directories that `before` has already.
-pub(crate) fn added_by(written: &Written, before: &Tree) -> Result<Totals> {
-    let mut added = Totals { bytes: written.file_bytes, ..Totals::default() };
-    for change in &written.changes {
-        let Some(entry) = change.entry() else { continue };
-        added.entries += u64::from(!entry.is_directory() || before.get(change.path())?.is_none());
-    }
-    Ok(added)
 }

@@ -37,7 +37,7 @@ pub(crate) fn export(
     compression: Option<Compression>,
 ) -> Result<Exported> {
     let state = &finished.target.state;
-    let own_layers = OwnLayers::of(build, state, finished.epoch, compression)?;
+    let own_layers = OwnLayers::of(build, &finished.target, finished.epoch, compression)?;
     let mut layers = state.base.as_ref().map(|base| base.image.layers.clone()).unwrap_or_default();
     layers.extend(own_layers.layers.iter().cloned());
     if layers.len() > DOCKER_MAX_LAYERS {

@@ -5,10 +5,13 @@ mod files;
 
 use std::io;
 
-use overply_image::{AtomicFile, Descriptor, Reference, save_archive, write_archive, write_layout};
+use crate::services::Services;
+use overply_image::{
+    AtomicFile, Compression, Descriptor, Reference, save_archive, write_archive, write_layout,
+};
 use overply_images::Images;
 use overply_registry::Daemon;
-use overply_store::StoreImage;
+use overply_store::{Layer, StoreImage};
 
 use crate::build::Build;
 use crate::export::{BuiltImage, Exported, export};
@@ -62,15 +65,41 @@ fn is_stream(output: &Output) -> bool {
     path.as_ref().is_none_or(|path| path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()))
 }
 
+fn is_image(output: &Output) -> bool {
+    !matches!(output.target, Target::Files(_) | Target::FilesTar(_))
+}
+
+pub(crate) fn has_image(options: &BuildOptions) -> bool {
+    options.outputs.iter().any(is_image)
+}
+
+/// That of the first output that needs the layers' blobs.
+pub(crate) fn compression(options: &BuildOptions) -> Option<Compression> {
+    let needs_blobs =
+        |output: &&Output| is_image(output) && (output.target != Target::Store || options.wants_descriptor);
+    options.outputs.iter().find(needs_blobs).map(|output| output.compression)
+}
+
+/// Starts on what the pushes can do before the image is known. `base_layers` are the base image's.
+pub(crate) fn prepare<'a>(
+    services: &Services,
+    options: &BuildOptions,
+    base_layers: impl Iterator<Item = &'a Layer>,
+) {
+    let pushed = options.outputs.iter().filter(|output| output.target == Target::Registry);
+    let names = Vec::from_iter(pushed.flat_map(|output| &output.names).cloned());
+    if !names.is_empty()
+        && let Err(error) = Images::new(&services.store).prepare_push(&services.registry, names, base_layers)
+    {
+        tracing::debug!(%error, "the push is not prepared");
+    }
+}
+
 /// Also gives the layers of each image, if an output is one.
 pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, Vec<OwnLayers>)> {
     let (services, options) = (build.services, build.options);
-    let is_image = |output: &&Output| !matches!(output.target, Target::Files(_) | Target::FilesTar(_));
-    let needs_blobs = |output: &&Output| output.target != Target::Store || options.wants_descriptor;
-    let compression =
-        options.outputs.iter().filter(is_image).find(needs_blobs).map(|output| output.compression);
-    let mut exported = Vec::new();
-    if options.outputs.iter().any(|output| is_image(&output)) {
+    let (compression, mut exported) = (compression(options), Vec::new());
+    if has_image(options) {
         let export_all = || finished.iter().map(|one| export(build, one, compression)).collect::<Result<_>>();
         exported = services.reporter.task("export layers", export_all)?;
     }
@@ -79,7 +108,7 @@ pub(crate) fn write(build: &Build<'_>, finished: &[Finished]) -> Result<(Built, 
         // A stream cannot be written twice, so a shared cache's damage must show before it starts.
         let mut own_layers = exported.iter().flat_map(|exported| &exported.own_layers.layers);
         own_layers.try_for_each(|layer| services.store.layers().fetch(layer))?;
-        if !options.outputs.iter().all(|output| is_image(&output)) {
+        if !options.outputs.iter().all(is_image) {
             finished.iter().try_for_each(|one| one.target.state.snapshot(services).map(drop))?;
         }
     }

@@ -119,7 +119,7 @@ impl<'a> Bind<'a> {
         }
         .place(&mut target, item, 0)?;
         let previous = build.cache.previous_run(&key)?.filter(|_| key.may_reuse);
-        let copied = copy::write(build, &key, selection, &before, target, previous.as_ref())?;
+        let copied = copy::write(self.job, &key, selection, &before, target, previous.as_ref())?;
         build.cache.save(&keys, &before, &copied.snapshot, Costs::default())?;
         Ok(copied.snapshot)
     }

@@ -28,6 +28,9 @@ pub(super) struct Catalogue {
     /// The layers of each cache mount.
     #[serde(default)]
     pub mounts: BTreeMap<CacheKey, Vec<Layer>>,
+    /// The outlines of base images, by chain ID.
+    #[serde(default)]
+    pub bases: BTreeMap<Digest, Layer>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -64,11 +67,10 @@ impl Catalogue {
 
     pub fn layers(&mut self) -> impl Iterator<Item = &mut Layer> {
         let of_images = self.images.iter_mut().flat_map(|image| &mut image.layers);
-        let of_steps = self
-            .steps
-            .iter_mut()
-            .flat_map(|step| std::iter::once(&mut step.changes.layer).chain(&mut step.changes.lenders));
-        of_steps.chain(of_images).chain(self.mounts.values_mut().flatten())
+        let of_steps = self.steps.iter_mut().flat_map(|SharedStep { changes, .. }| {
+            std::iter::once(&mut changes.layer).chain(&mut changes.lenders).chain(&mut changes.outline)
+        });
+        of_steps.chain(of_images).chain(self.mounts.values_mut().flatten()).chain(self.bases.values_mut())
     }
 
     /// Puts the configuration into `documents`. `layers` has each blob with its diff ID.

@@ -29,12 +29,13 @@ impl SharedCache {
         let written = services.reporter.task(&text, || {
             let fingerprints =
                 finished.iter().filter(|_| !to.all_stages).flat_map(|one| &one.fingerprints.all);
-            let (steps, images) = (steps(services, to, finished, images)?, images.to_vec());
+            let (mut steps, images) = (steps(services, to, finished, images)?, images.to_vec());
+            let bases = self.add_outlines(services, finished, &mut steps, to.compression)?;
             let mounts = if to.mounts { self.mounts(services, to) } else { BTreeMap::new() };
             self.write(
                 services,
                 to,
-                Catalogue { steps, images, mounts, fingerprints: fingerprints.copied().collect() },
+                Catalogue { steps, images, mounts, bases, fingerprints: fingerprints.copied().collect() },
             )
         });
         match written {
@@ -195,15 +196,11 @@ impl Image<'_> {
         if let Some(cached) = &state.steps[position].shared {
             return Ok(cached.clone());
         }
-        let ((before, after), layers, reader) =
-            (state.around(position, services)?, services.store.layers(), Reader::new(services));
-        let changes = overply_tree::diff(before.tree(), after.tree())?;
+        let ((changes, after), layers, reader) =
+            (state.changes(position, services)?, services.store.layers(), Reader::new(services));
         let own = self.layers.get(position).filter(|_| is_in_image);
         if !is_in_image || own.is_some_and(|own| own.has_exactly(&changes)) {
-            return Ok(StepLayer {
-                layer: layers.build(&changes, &after, &reader, None, Some(compression))?,
-                lenders: Vec::new(),
-            });
+            return Ok(layers.build(&changes, &after, &reader, None, Some(compression))?.into());
         }
         let shipped = match &mut self.shipped {
             Some(shipped) => shipped,

@@ -5,16 +5,19 @@ use std::sync::Arc;
 
 use overply_image::{BlobLock, BlobSource, Digest, Layout};
 use overply_plan::{CacheMount, Mount, Op, Plan};
-use overply_store::{Layer, LayerForm, Snapshot};
+use overply_store::{Layer, LayerForm, Snapshot, StepLayer, TreeLayer};
 use parking_lot::Mutex;
 
 use super::catalogue::{Catalogue, SharedStep};
 use super::directory::{self, Author};
 use super::watched::{Damage, Watched};
 use crate::key::CacheKey;
-use crate::records::OwnLayers;
+use crate::records::{OwnLayers, StepResult};
 use crate::services::Services;
 use crate::{BuildError, BuildOptions, CacheLocation, Result};
+
+/// A blob up to this size serves as its own outline.
+pub(super) const SMALL_LAYER_BYTES: u64 = 256 << 10;
 
 pub(crate) struct SharedCache {
     pub(super) author: Author,
@@ -22,6 +25,7 @@ pub(crate) struct SharedCache {
     images: HashMap<CacheKey, OwnLayers>,
     pub fingerprints: HashSet<Digest>,
     mounts: HashMap<CacheKey, Vec<Layer>>,
+    bases: HashMap<Digest, Layer>,
     /// The cache mounts of all steps, whether or not they run.
     pub(super) own_mounts: BTreeMap<CacheKey, CacheMount>,
     sources: Vec<Arc<Watched>>,
@@ -39,13 +43,14 @@ impl SharedCache {
         plans: &[Plan],
         started: jiff::Timestamp,
     ) -> Self {
-        let (steps, images, fingerprints, mounts, sources, damage, locks) = Default::default();
+        let (steps, images, fingerprints, mounts, bases, sources, damage, locks) = Default::default();
         let mut cache = Self {
             author: Author::new(options, plans, started),
             steps,
             images,
             fingerprints,
             mounts,
+            bases,
             own_mounts: cache_mounts(plans),
             sources,
             damage,
@@ -102,8 +107,13 @@ impl SharedCache {
             }
         }
         for image in catalogue.images {
-            self.images.entry(image.key).or_insert(image);
+            for image in
+                std::iter::successors(Some(image), OwnLayers::shorter).take(OwnLayers::MAX_PREFIXES + 1)
+            {
+                self.images.entry(image.key).or_insert(image);
+            }
         }
+        self.bases.extend(catalogue.bases);
         for (name, layers) in catalogue.mounts {
             self.mounts.entry(name).or_insert(layers);
         }
@@ -132,6 +142,22 @@ impl SharedCache {
         self.images.get(key).filter(|image| image.layers.iter().all(|layer| self.is_sound(layer)))
     }
 
+    pub fn base_outline(&self, chain: Digest) -> Option<&Layer> {
+        self.bases.get(&chain).filter(|outline| self.is_sound(outline))
+    }
+
+    /// What gives the tree of a step that came from here, if that is only a small download.
+    pub fn tree_layer(&self, step: &StepResult) -> Option<TreeLayer<'_>> {
+        let same = |key| self.step(key).filter(|found| found.execution.id == step.execution.id);
+        let StepLayer { layer, lenders, outline } = &step.keys.iter().find_map(same)?.changes;
+        match outline.as_ref().filter(|outline| self.is_sound(outline)) {
+            Some(outline) => Some(TreeLayer::Outline(outline)),
+            None => {
+                (lenders.is_empty() && layer.size() <= SMALL_LAYER_BYTES).then_some(TreeLayer::Whole(layer))
+            }
+        }
+    }
+
     pub(super) fn mount(&self, name: CacheKey) -> Option<&[Layer]> {
         self.mounts
             .get(&name)
@@ -152,7 +178,7 @@ impl SharedCache {
         Some((unpacked.map_err(warn).ok()?, layers))
     }
 
-    fn is_sound(&self, layer: &Layer) -> bool {
+    pub(super) fn is_sound(&self, layer: &Layer) -> bool {
         !matches!(&layer.form, LayerForm::Blob(blob) if self.damage.lock().contains_key(&blob.digest))
     }
 }

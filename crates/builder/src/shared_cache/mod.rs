@@ -6,6 +6,7 @@ mod directory;
 mod export;
 mod import;
 mod mounts;
+mod outlines;
 mod watched;
 
 pub(crate) use self::import::SharedCache;

@@ -32,4 +32,7 @@ impl Piece {
 pub trait PieceCache: Sync {
     /// The compressed bytes that were reported under `key`; see [`Piece::read_from`].
     fn get(&self, key: &PieceKey) -> Option<Vec<u8>>;
+
+    /// Told of each piece once it is in the output, so that even a write that is stopped leaves some.
+    fn note(&self, _written: Piece) {}
 }

@@ -73,7 +73,7 @@ pub fn write(
             let compressor = Compressor::new(options.compression)?;
             thread::Builder::new().spawn_scoped(scope, move || worker.run(compressor))?;
         }
-        let mut blob = Blob::start(out, options.compression)?;
+        let mut blob = Blob::start(out, options)?;
         let mut pending = VecDeque::new();
         for span in &plan.spans {
             let is_full = pending.len() >= workers + SPARE_PIECES;
@@ -160,6 +160,7 @@ impl Worker<'_, '_> {
 
 struct Blob<'a> {
     out: &'a mut dyn Write,
+    cache: Option<&'a dyn PieceCache>,
     compression: Compression,
     plain: Hasher,
     crc: Crc,
@@ -169,10 +170,13 @@ struct Blob<'a> {
 }
 
 impl<'a> Blob<'a> {
-    fn start(out: &'a mut dyn Write, compression: Compression) -> io::Result<Self> {
+    fn start(
+        out: &'a mut dyn Write,
+        &WriteOptions { compression, cache, .. }: &WriteOptions<'a>,
+    ) -> io::Result<Self> {
         let (plain, packed) = (Hasher::new(), Hasher::new());
         let mut blob =
-            Self { out, compression, plain, crc: Crc::new(), packed, pieces: Vec::new(), reused: 0 };
+            Self { out, cache, compression, plain, crc: Crc::new(), packed, pieces: Vec::new(), reused: 0 };
         if compression == Compression::Gzip {
             blob.write_packed(&GZIP_HEADER)?;
         }
@@ -192,10 +196,12 @@ impl<'a> Blob<'a> {
             return Ok(buffers);
         };
         let (len, checksum) = (buffers.packed.len() as u32, libdeflater::crc32(&buffers.packed));
-        self.pieces.push(Piece { key, offset: self.packed.size(), len, checksum });
+        let piece = Piece { key, offset: self.packed.size(), len, checksum };
         self.reused += usize::from(buffers.reused);
         self.crc.combine(&buffers.crc);
         self.write_packed(&buffers.packed)?;
+        self.pieces.push(piece);
+        self.cache.inspect(|cache| cache.note(piece));
         Ok(buffers)
     }
 

@@ -42,8 +42,8 @@ pub(crate) fn write_pack(
         let (file, next) = (entry.file()?, members.len());
         let number = entry.link.map_or(next, |link| *first_names.entry(link).or_insert(next));
         if number == next {
-            let offset = (!is_inherited(file)).then_some(end);
-            end += offset.map_or(0, |_| file.size);
+            let offset = (!is_inherited(file)).then(|| overply_disk::shareable_offset(end, file.size));
+            end = offset.map_or(end, |offset| offset + file.size);
             members.push(Member { change, file, offset });
         }
         Some(number)

@@ -132,13 +132,10 @@ impl Trial {
                 None,
                 None,
             );
-            return (
-                store
-                    .unpacker()
-                    .unpack(parent, &overply_store::StepLayer { layer: layer.unwrap(), lenders: Vec::new() })
-                    .unwrap(),
-                times,
-            );
+            let step = overply_store::StepLayer::from(layer.unwrap());
+            let restored =
+                store.unpacker().restoring(&[&step], |mut restorer| restorer.restore(parent, &step));
+            return (restored.unwrap().unwrap(), times);
         }
         (sealed, times)
     }

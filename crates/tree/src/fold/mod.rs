@@ -6,16 +6,18 @@
 //! layers so far unpack to that step's tree.
 
 mod layer;
+mod repeats;
 mod worth;
 
 use std::collections::HashMap;
 
 use self::layer::Layer;
+use self::repeats::Repeats;
 
 use crate::diff::diff_over_existing;
 use crate::{
-    Change, ContentId, ContentReader, Entry, FileData, Kind, KnownFile, LinkId, Origins, Tree, TreeError,
-    TreePath, diff,
+    Change, ContentId, ContentReader, Entry, FileData, Kind, KnownFile, LinkId, Origins, Totals, Tree,
+    TreeError, TreePath, diff,
 };
 
 /// A smaller change stays in its own layer, so that a few bytes never alter a large one.
@@ -31,13 +33,23 @@ pub struct Folder<'a> {
     barriers: HashMap<TreePath, usize>,
     /// The tree beneath each layer.
     below: Vec<Tree>,
+    settled: usize,
 }
 
 impl<'a> Folder<'a> {
-    /// `threshold` is normally [`FOLD_THRESHOLD_BYTES`]. `clamp_mtime` is the one that the tars will get.
+    /// `threshold` is normally [`FOLD_THRESHOLD_BYTES`], and `u64::MAX` leaves each layer as its step made it.
+    /// `clamp_mtime` is the one that the tars will get.
     pub fn new(reader: &'a dyn ContentReader, threshold: u64, clamp_mtime: Option<i64>) -> Self {
         let (layers, barriers, below) = Default::default();
-        Self { reader, threshold, clamp_mtime: clamp_mtime.unwrap_or(i64::MAX), layers, barriers, below }
+        Self {
+            reader,
+            threshold,
+            clamp_mtime: clamp_mtime.unwrap_or(i64::MAX),
+            layers,
+            barriers,
+            below,
+            settled: 0,
+        }
     }
 
     /// Adds the layer of the next step. `look` sees it as the step made it.
@@ -47,15 +59,63 @@ impl<'a> Folder<'a> {
         after: &Tree,
         look: impl FnOnce(&[Change]),
     ) -> Result<(), TreeError> {
-        let taken = self.take_hidden(before, after)?;
+        let (replacing, repeats) = self.replacing(self.below.first().unwrap_or(before), before, after)?;
+        let taken = self.take_hidden(before, replacing)?;
         let mut layer = Layer { changes: diff(before, after)?, is_folded: false };
         look(&layer.changes);
+        layer.is_folded = repeats.remove_from(&mut layer.changes);
         if !taken.is_empty() {
             self.fold(&mut layer, taken)?;
         }
         self.layers.push(layer);
         self.below.push(before.clone());
         Ok(())
+    }
+
+    /// How many steps it took until the layers were as they stay: the steps after them altered no earlier layer.
+    pub fn settled(&self) -> usize {
+        self.settled
+    }
+
+    /// The layer that [`Folder::add`] would give a step, if it is certain to alter no earlier one, whatever
+    /// those hold. `base` is the tree beneath the first.
+    pub fn lone_layer(
+        &self,
+        base: &Tree,
+        before: &Tree,
+        after: &Tree,
+    ) -> Result<Option<Vec<Change>>, TreeError> {
+        let ((replacing, repeats), mut hidden_bytes) = (self.replacing(base, before, after)?, 0u64);
+        for change in &replacing {
+            let Some(old) = before.get(change.path())? else { continue };
+            if !(old.entry.is_directory() && change.entry().is_some_and(Entry::is_directory)) {
+                let Totals { entries, bytes, .. } = old.totals();
+                hidden_bytes =
+                    hidden_bytes.saturating_add(bytes).saturating_add(entries * worth::HEADER_BYTES);
+            }
+        }
+        if hidden_bytes >= self.threshold {
+            return Ok(None);
+        }
+        let mut changes = diff(before, after)?;
+        repeats.remove_from(&mut changes);
+        Ok(Some(changes))
+    }
+
+    /// The changes that may hide something, and those that were left out of them because they do not.
+    fn replacing(
+        &self,
+        base: &Tree,
+        before: &Tree,
+        after: &Tree,
+    ) -> Result<(Vec<Change>, Repeats), TreeError> {
+        if self.threshold == u64::MAX {
+            return Ok(Default::default());
+        }
+        let mut changes = diff_over_existing(before, after)?;
+        let repeats = Repeats::find(&changes, before, base, self.clamp_mtime, self.reader)?;
+        repeats.remove_from(&mut changes);
+        Ok((changes, repeats))
     }
 
     /// Each step's layer, and whether it differs from what the step did.
@@ -68,8 +128,7 @@ impl<'a> Folder<'a> {
     }
 
     /// Takes what the step hides out of the earlier layers, where that pays, and gives the files among it.
-    fn take_hidden(&mut self, before: &Tree, after: &Tree) -> Result<Vec<KnownFile>, TreeError> {
-        let changes = diff_over_existing(before, after)?;
+    fn take_hidden(&mut self, before: &Tree, changes: Vec<Change>) -> Result<Vec<KnownFile>, TreeError> {
         self.note_barriers(before, &changes)?;
         let mut taken = Vec::new();
         for position in 0..self.layers.len() {
@@ -85,7 +144,10 @@ impl<'a> Folder<'a> {
             }
             if !hidden.is_empty() {
                 let dropped = worth::worth_dropping(&layer.changes, &hidden, self.threshold);
-                self.drop_from(position, &dropped, &mut taken)?;
+                if dropped.contains(&true) {
+                    self.drop_from(position, &dropped, &mut taken)?;
+                    self.settled = self.layers.len() + 1;
+                }
             }
         }
         Ok(taken)
@@ -124,7 +186,7 @@ impl<'a> Folder<'a> {
         }
         changes.shrink_to_fit();
         let layer = &mut self.layers[position];
-        (layer.changes, layer.is_folded) = (changes, layer.is_folded || dropped.contains(&true));
+        (layer.changes, layer.is_folded) = (changes, true);
         if !deletions.is_empty() {
             layer.changes.append(&mut deletions);
             layer.sort();

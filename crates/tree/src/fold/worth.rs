@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use crate::{Change, TreePath};
 
 /// What a tar spends on an entry besides its data.
-const HEADER_BYTES: u64 = 512;
+pub(super) const HEADER_BYTES: u64 = 512;
 
 #[derive(Default)]
 struct Subtree {

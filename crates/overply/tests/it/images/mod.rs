@@ -2,6 +2,7 @@
 
 mod archives;
 mod build_registry;
+mod downloads;
 mod fixture;
 mod in_container;
 mod names;
