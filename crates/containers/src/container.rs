@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use overply_image::Digest;
 use overply_images::Users;
-use overply_runtime::Network;
+use overply_runtime::{Limits, Network};
 use overply_store::{Held, NamedLock, Record, SnapshotId};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,8 @@ pub struct Container {
     pub terminal: bool,
     pub interactive: bool,
     pub auto_remove: bool,
+    #[serde(default)]
+    pub limits: Limits,
     /// The writable layer.
     pub layer: SnapshotId,
     pub started: i64,

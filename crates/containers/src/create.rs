@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use overply_disk::OrDiskError;
 use overply_image::ContainerConfig;
-use overply_runtime::Network;
+use overply_runtime::{Limits, Network};
 use overply_store::{NamedLock, SnapshotId, StoreImage, Writable};
 use overply_tree::Timestamp;
 
@@ -32,6 +32,7 @@ pub struct RunOptions {
     pub terminal: bool,
     pub interactive: bool,
     pub auto_remove: bool,
+    pub limits: Limits,
 }
 
 /// What a new container brought into being, to be taken back if its command never starts.
@@ -184,6 +185,7 @@ pub(crate) fn describe(
         terminal: options.terminal,
         interactive: options.interactive,
         auto_remove: options.auto_remove,
+        limits: options.limits,
         layer,
         started: now,
         state: State::Running,

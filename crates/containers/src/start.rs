@@ -157,6 +157,7 @@ impl Containers<'_> {
             network: container.network,
             mounts: mounts.collect(),
             read_only: container.read_only,
+            limits: container.limits.clone(),
             ..Spec::new(root, self.directory(&container.id), container.argv())
         }
     }

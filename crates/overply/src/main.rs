@@ -8,6 +8,7 @@ mod docker_settings;
 mod dockerfile;
 mod failure;
 mod globals;
+mod limits;
 mod live;
 mod logging;
 mod output;

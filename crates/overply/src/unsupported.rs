@@ -31,12 +31,6 @@ const GAPS: &[Gap] = &[
         hint: Some("give the step its own, as in RUN --mount=type=tmpfs,target=/dev/shm,size=1g"),
     },
     Gap {
-        commands: &["run"],
-        flags: "--shm-size",
-        reason: "/dev/shm has 64 MiB",
-        hint: Some("mount another, as in --tmpfs /dev/shm:size=1g"),
-    },
-    Gap {
         commands: &["build", "run"],
         flags: "--cap-add --cap-drop --device --device-cgroup-rule --domainname --gpus --group-add --init \
                 --ipc --isolation --pid --privileged --runtime --security-opt --sysctl --use-api-socket \

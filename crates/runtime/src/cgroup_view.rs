@@ -1,13 +1,13 @@
 //! The container's `/sys/fs/cgroup`. The JVM, Node and Go size themselves by the limits in it.
 //!
-//! A container's limits are those of Overply's own cgroups, so it is shown those, read-only.
+//! It is shown the cgroups that hold its limits, read-only: its own, or else Overply's.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rustix::mount::{MountFlags, mount, mount_bind, mount_remount};
 
-const ROOT: &str = "/sys/fs/cgroup";
+pub(crate) const ROOT: &str = "/sys/fs/cgroup";
 const READ_ONLY: MountFlags = MountFlags::RDONLY.union(INERT);
 const INERT: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
@@ -44,6 +44,22 @@ impl CgroupView {
         Self::Split(hierarchies.collect())
     }
 
+    /// `limited` is the container's own cgroup, which was made in `parent`.
+    pub(crate) fn show_instead(&mut self, parent: &Path, limited: PathBuf) {
+        match self {
+            Self::Unified(directory) => *directory = limited,
+            Self::Split(hierarchies) => {
+                // A hierarchy with several controllers has several names.
+                let parent = parent.canonicalize().ok();
+                for (_, directory) in hierarchies {
+                    if directory.canonicalize().ok() == parent {
+                        directory.clone_from(&limited);
+                    }
+                }
+            }
+        }
+    }
+
     /// Call it in the container's cgroup namespace, once its `/sys` is mounted.
     pub(crate) fn mount(&self, rootfs: &Path) -> std::io::Result<()> {
         let target = rootfs.join(ROOT.trim_start_matches('/'));
@@ -53,7 +69,7 @@ impl CgroupView {
         };
         match self {
             Self::Unified(directory) => {
-                // The container is in a child of our cgroup that has no limit files. Programs find their cgroup
+                // The container may be in a child of our cgroup that has no limit files. Programs find their cgroup
                 // through the first mount in /proc/self/mountinfo, and then read the one on top of it.
                 mount("cgroup", &target, "cgroup2", READ_ONLY, None)?;
                 show(directory, &target)?;

@@ -1,68 +1,13 @@
-//! A cgroup whose one job is to keep the container from all but Docker's default devices.
+//! The program that keeps a container from all but Docker's default devices.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use overply_sys::process::BpfInstruction;
 
-use overply_sys::process::{BpfInstruction, attach_device_filter, fork_into_pid_namespace};
-use rustix::process::Pid;
-
-const PREFIX: &str = "overply-";
-/// An empty cgroup of this age lost its helper to a kill.
-const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 /// null, zero, full, random, urandom, tty and ptmx.
 const CHARACTER_DEVICES: [(i32, i32); 7] = [(1, 3), (1, 5), (1, 7), (1, 8), (1, 9), (5, 0), (5, 2)];
 const PSEUDO_TERMINAL_MAJOR: i32 = 136;
 
-pub(crate) struct DeviceCgroup {
-    path: PathBuf,
-    directory: File,
-}
-
-impl DeviceCgroup {
-    /// Creates it below our own cgroup, whose limits thus still hold. `None` where the host does not allow it.
-    pub(crate) fn create() -> Option<Self> {
-        let mounts = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
-        let mount = mounts.into_iter().find(|mount| mount.join("cgroup.controllers").exists())?;
-        let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
-        let parent = mount.join(memberships.lines().find_map(|line| line.strip_prefix("0::/"))?);
-        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
-        remove_abandoned(&parent, now);
-        let path = parent.join(format!("{PREFIX}{}", now.as_nanos()));
-        fs::create_dir(&path).ok()?;
-        let cgroup = Self { directory: File::open(&path).ok()?, path };
-        if attach_device_filter(cgroup.directory.as_fd(), &program()).is_err() {
-            cgroup.remove();
-            return None;
-        }
-        Some(cgroup)
-    }
-
-    /// Being born in a cgroup is free, while moving into one waits for every processor.
-    pub(crate) fn fork(&self) -> io::Result<Option<Pid>> {
-        fork_into_pid_namespace(Some(self.directory.as_fd()))
-    }
-
-    pub(crate) fn remove(self) {
-        // If it stays, a later container removes it as abandoned.
-        let _ = fs::remove_dir(self.path);
-    }
-}
-
-fn remove_abandoned(parent: &Path, now: Duration) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let born = entry.file_name().to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
-        if born.is_some_and(|born| Duration::from_nanos(born) + ABANDONED_AFTER < now) {
-            // The kernel refuses while it holds a process.
-            let _ = fs::remove_dir(entry.path());
-        }
-    }
-}
-
 /// Allows creating any node, and opening the listed ones.
-fn program() -> Vec<BpfInstruction> {
+pub(crate) fn program() -> Vec<BpfInstruction> {
     const LOAD_WORD: u8 = 0x61;
     const SHIFT_RIGHT: u8 = 0x77;
     const AND: u8 = 0x57;

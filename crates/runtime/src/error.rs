@@ -32,6 +32,8 @@ pub enum Error {
         "cannot give the container a network of its own: {0}; --network host shares the host's, and --network none needs nothing"
     )]
     NoNetwork(String),
+    #[error("cannot limit {controller} here: {reason}")]
+    NoLimit { controller: String, reason: String },
     #[error("cannot {action}: {cause}")]
     Setup { action: String, cause: String },
     /// Unlike the errors above, this one leaves open whether the command ran.

@@ -14,6 +14,7 @@ use rustix::mount::{MountFlags, MoveMountFlags, OpenTreeFlags};
 use crate::cgroup_view::CgroupView;
 use crate::error::{Context, Error, Result, root_cause};
 use crate::in_root::Root;
+use crate::limits::Limits;
 use crate::spec::{Mount, Spec};
 
 pub(crate) const SYSTEM_DIRECTORIES: [&str; 3] = ["/dev", "/proc", "/sys"];
@@ -110,7 +111,7 @@ pub(crate) fn enter(spec: &Spec, extras: &Extras<'_>) -> Result<()> {
         bundle
     };
     // Devices and their links are made before any of the caller's mounts can stand in their way.
-    let system = with_mounts(system_mounts(extras.shares_network, in_user_namespace));
+    let system = with_mounts(system_mounts(&spec.limits, extras.shares_network, in_user_namespace));
     preparer
         .prepare_rootfs(&system, &spec.rootfs, in_user_namespace, false)
         .cannot("mount /proc, /dev and /sys")?;
@@ -161,7 +162,7 @@ fn blame(spec: &Spec, error: &dyn std::error::Error) -> Error {
     Error::setup(action, root_cause(error))
 }
 
-fn system_mounts(shares_network: bool, in_user_namespace: bool) -> Vec<oci::Mount> {
+fn system_mounts(limits: &Limits, shares_network: bool, in_user_namespace: bool) -> Vec<oci::Mount> {
     let new = |kind: &str, target: &str, options: &str| oci_mount(kind, kind, target, options.split(','));
     // A user namespace may not map the group tty, nor mount sysfs for a network that it does not own.
     let tty_group = if in_user_namespace { "" } else { ",gid=5" };
@@ -170,11 +171,12 @@ fn system_mounts(shares_network: bool, in_user_namespace: bool) -> Vec<oci::Moun
     } else {
         new("sysfs", "/sys", "nosuid,noexec,nodev,ro")
     };
+    let shm_size = limits.shm_size.unwrap_or(Limits::DEFAULT_SHM_SIZE);
     vec![
         new("proc", "/proc", "nosuid,noexec,nodev"),
         new("tmpfs", "/dev", "nosuid,mode=755,size=65536k"),
         new("devpts", "/dev/pts", &format!("nosuid,noexec,newinstance,ptmxmode=0666,mode=0620{tty_group}")),
-        new("tmpfs", "/dev/shm", "nosuid,noexec,nodev,mode=1777,size=65536k"),
+        new("tmpfs", "/dev/shm", &format!("nosuid,noexec,nodev,mode=1777,size={shm_size}")),
         new("mqueue", "/dev/mqueue", "nosuid,noexec,nodev"),
         sys,
     ]

@@ -13,7 +13,7 @@ use rustix::fs::Mode;
 use rustix::process::{Resource, getrlimit};
 
 use crate::cgroup_view::CgroupView;
-use crate::devices::DeviceCgroup;
+use crate::cgroups::Cgroups;
 use crate::error::{Context, Error, Result};
 use crate::in_root::Root;
 use crate::init::Init;
@@ -74,23 +74,24 @@ fn serve(socket: &UnixStream) -> Result<()> {
     if let Err(error) = stubs.create(&root, &spec.mounts, spec.like_docker_run) {
         return stubs.remove().and(Err(error));
     }
-    let cgroup = DeviceCgroup::create();
-    let outcome = match fork_into_pid_namespace(None).cannot("create a PID namespace") {
-        Ok(None) => {
+    let (mut cgroups, mut view) = (Cgroups::default(), CgroupView::of_this_process());
+    let forked = cgroups
+        .create(&spec.limits, &mut view)
+        .and_then(|entrance| Ok((fork_into_pid_namespace(None).cannot("create a PID namespace")?, entrance)));
+    let outcome = match forked {
+        Ok((None, entrance)) => {
             // A path through /proc/self/fd must not lead the command out of its root.
             drop((scratch, root, stubs));
-            let init = Init { request, user, uplink, link_covers, cgroups: CgroupView::of_this_process() };
-            protocol::send_report(socket, &supervise(socket, init, cgroup, stdin));
+            let init = Init { request, user, uplink, link_covers, cgroups: view };
+            protocol::send_report(socket, &supervise(socket, init, entrance, stdin));
             exit(0)
         }
-        Ok(Some(supervisor)) => {
+        Ok((Some(supervisor), _)) => {
             drop(stdin);
             wait(supervisor).map(drop).map_err(Error::after_start)
         }
         Err(error) => Err(error),
     };
-    if let Some(cgroup) = cgroup {
-        cgroup.remove();
-    }
+    cgroups.remove();
     outcome.and(stubs.remove().map_err(Error::after_start))
 }

@@ -16,6 +16,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::cgroup_view::CgroupView;
 use crate::error::{Context, Error, Result};
 use crate::filesystem::{self, Extras};
+use crate::limits::apply_ulimits;
 use crate::network::{self, Uplink};
 use crate::protocol::{self, Request};
 use crate::spec::Mount;
@@ -82,14 +83,20 @@ impl Init {
         };
         filesystem::enter(spec, &extras)?;
         self.connect_stdio(socket, stdin)?;
+        self.set_limits()?;
         self.drop_privileges(supervisor, may_set_groups)?;
         supervisor.read_exact(&mut [0]).cannot("wait for the network")?;
+        process::reset_signals();
+        Err(exec::execute(spec, &self.user, self.request.terminal.is_some()))
+    }
+
+    /// Raising a hard limit takes a privilege that is dropped next.
+    fn set_limits(&self) -> Result<()> {
         if let current @ Some(_) = self.request.open_files {
             setrlimit(Resource::Nofile, Rlimit { current, ..getrlimit(Resource::Nofile) })
                 .cannot("restore the limit on open files")?;
         }
-        process::reset_signals();
-        Err(exec::execute(spec, &self.user, self.request.terminal.is_some()))
+        apply_ulimits(&self.request.spec.limits.ulimits)
     }
 
     fn connect_stdio(&self, socket: &UnixStream, stdin: Option<OwnedFd>) -> Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! caller          `run`: moves input, output and signals
-//! └ helper        our binary again, single-threaded: makes and removes mount points and the cgroup
+//! └ helper        our binary again, single-threaded: makes and removes mount points and cgroups
 //!   └ supervisor  first process of an outer PID namespace: when it ends, the kernel kills all below it
 //!     ├ pasta     carries the container's traffic, if it has a network of its own
 //!     └ init      first process of the container: mounts, drops privileges, becomes the command
@@ -20,6 +20,7 @@ compile_error!("Overply needs 64-bit, little-endian Linux");
 
 mod cancel;
 mod cgroup_view;
+mod cgroups;
 mod devices;
 mod error;
 mod exec;
@@ -27,6 +28,7 @@ mod filesystem;
 mod helper;
 mod in_root;
 mod init;
+mod limits;
 mod network;
 mod network_files;
 mod protocol;
@@ -43,6 +45,7 @@ mod user;
 pub use cancel::Cancel;
 pub use error::{Error, Result};
 pub use helper::{enter_if_helper, wait_until_ended};
+pub use limits::{Limits, Ulimit};
 pub use network::Uplink;
 pub use relay::{Stdio, Stream};
 pub use run::Runtime;

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::Limits;
+
 /// A process and the container around it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Spec {
@@ -30,6 +32,7 @@ pub struct Spec {
     pub read_only: bool,
     /// For a root on FUSE, which never hears of `sync` and `syncfs`: they then `fsync` the root directory first.
     pub root_misses_syncs: bool,
+    pub limits: Limits,
 }
 
 impl Spec {
@@ -49,6 +52,7 @@ impl Spec {
             mounts: Vec::new(),
             read_only: false,
             root_misses_syncs: false,
+            limits: Limits::default(),
         }
     }
 }

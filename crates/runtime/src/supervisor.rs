@@ -7,13 +7,12 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::exit;
 
-use overply_sys::process::fork_into_pid_namespace;
 use overply_sys::seccomp::Listener;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions};
 
-use crate::devices::DeviceCgroup;
+use crate::cgroups::Entrance;
 use crate::error::{Context, Error, Result};
 use crate::init::Init;
 use crate::network::Uplink;
@@ -24,18 +23,15 @@ use crate::{protocol, socketcall};
 pub(crate) fn supervise(
     socket: &UnixStream,
     init: Init,
-    cgroup: Option<DeviceCgroup>,
+    cgroups: Entrance,
     stdin: Option<OwnedFd>,
 ) -> Result<Exit> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL)).cannot("follow the helper")?;
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("hide the helper")?;
     let (to_init, to_supervisor) = UnixStream::pair().cannot("create a socket")?;
-    // Only the container enters the cgroup, which would keep pasta from its device. Its directory closes here.
-    let (forked, devices_filtered) = match cgroup.map(|cgroup| cgroup.fork()) {
-        Some(Ok(forked)) => (Ok(forked), true),
-        _ => (fork_into_pid_namespace(None), false),
-    };
-    let Some(child) = forked.cannot("create a PID namespace")? else {
+    // Only the container enters the cgroups, which would keep pasta from its device.
+    let (forked, devices_filtered) = cgroups.fork_first()?;
+    let Some(child) = forked else {
         drop(to_init);
         let Err(error) = init.become_command(socket, &to_supervisor, stdin, devices_filtered);
         protocol::send_report(socket, &Err(error));

@@ -12,6 +12,7 @@ use overply_store::StoreImage;
 use crate::app::App;
 use crate::commands::images::pull;
 use crate::failure::Failure;
+use crate::limits::LimitArgs;
 use crate::{docker_settings, output};
 
 /// Run a command in a new container, in the foreground
@@ -75,6 +76,9 @@ pub struct Run {
     /// Mount an empty filesystem in memory
     #[arg(long, value_name = "TARGET[:OPTIONS]")]
     tmpfs: Vec<String>,
+
+    #[command(flatten)]
+    limits: LimitArgs,
 
     /// The image's platform, such as linux/arm64 [default: DOCKER_DEFAULT_PLATFORM, or this machine's]
     #[arg(long, value_name = "OS/ARCH")]
@@ -147,6 +151,7 @@ impl Run {
             terminal: self.tty,
             interactive: self.interactive,
             auto_remove: self.rm,
+            limits: self.limits.limits()?,
         })
     }
 

@@ -37,8 +37,8 @@ fn a_run_that_cannot_start_leaves_nothing() {
         ("-d base", 125, "no daemon"),
         ("-p 80:80 base", 125, "--network host"),
         ("-itd base", 125, "-d is not supported"),
-        ("--memory=1g base", 125, "--memory is not supported"),
-        ("--shm-size 1g base", 125, "--tmpfs /dev/shm"),
+        ("--memory=1m base", 125, "at least 6m"),
+        ("--shm-size big base", 125, "expected a size"),
         ("-it base", 125, "not a TTY"),
         ("--no-such-flag base", 125, "--no-such-flag"),
     ] {
