@@ -43,7 +43,12 @@ pub fn copy_content(
 }
 
 /// Reads no hole, but for a last byte, which sets the file's length.
-fn copy_data(reader: &dyn ContentReader, file: &FileData, target: &File, offset: u64) -> io::Result<()> {
+pub(crate) fn copy_data(
+    reader: &dyn ContentReader,
+    file: &FileData,
+    target: &File,
+    offset: u64,
+) -> io::Result<()> {
     let (mut ranges, whole) = (data_ranges(reader, file), reader.open_whole(file)?);
     if ranges.last().is_none_or(|last| last.end < file.size) {
         ranges.push(file.size - 1..file.size);

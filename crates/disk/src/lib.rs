@@ -4,6 +4,7 @@
 //! image nor a build context can lead outside it.
 
 mod copy;
+mod duplicate;
 mod error;
 mod flush;
 mod holes;
@@ -12,6 +13,7 @@ mod read;
 mod write;
 
 pub use copy::{copy_content, shareable_offset, write_sparse_at};
+pub use duplicate::duplicate_directory;
 pub use error::{DiskError, OrDiskError};
 pub use flush::{Flushing, keep_flushing};
 pub use holes::{Sizes, data_bytes};

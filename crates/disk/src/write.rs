@@ -15,6 +15,7 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, Uid, XattrFlags};
 use rustix::io::Errno;
 
+use crate::copy::copy_data;
 use crate::read::is_acl;
 use crate::{DiskError, OrDiskError, copy_content, open_directory_beneath};
 
@@ -27,6 +28,8 @@ pub struct WriteOptions {
     pub hash_all: bool,
     /// Write no data, and have OverlayFS take it from the file at the same path in the layers below.
     pub as_metacopy: bool,
+    /// Share the blocks of small files too. That saves disk, but waits for a file that is not on it yet.
+    pub share_all: bool,
 }
 
 /// Deletions become OverlayFS whiteouts. What is in the way is replaced; directories merge.
@@ -124,6 +127,10 @@ impl Writer<'_> {
                 if self.options.as_metacopy {
                     file.set_len(data.size)?;
                     rustix::fs::fsetxattr(&file, "trusted.overlay.metacopy", b"", XattrFlags::empty())?;
+                    return self.set_meta(parent, name, entry, Some(&file));
+                }
+                if self.options.share_all && data.size > 0 {
+                    copy_data(self.reader, data, &file, 0)?;
                     return self.set_meta(parent, name, entry, Some(&file));
                 }
                 let is_outside = matches!(data.placement, Placement::Host { .. });

@@ -52,7 +52,7 @@ pub(crate) fn lower(
 }
 
 /// In nanoseconds. jiff's parser reads more than Go's, such as `2 hours`, and refuses `30s1m`.
-fn parse_duration(text: &str) -> Option<i64> {
+pub fn parse_duration(text: &str) -> Option<i64> {
     let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
     let mut rest = text.strip_prefix('+').unwrap_or(text);
     if rest == "0" {

@@ -26,6 +26,7 @@ mod step;
 
 pub use git::{GitUrl, GitUrlError};
 pub use graph::plan;
+pub use healthcheck::parse_duration;
 pub use op::{
     BindMount, CacheMount, CopyOp, CopySource, Input, Mount, MountOwner, Network, Op, RunOp, Script,
     SecretMount, Sharing, SourceId, SshMount, TmpfsMount,

@@ -56,8 +56,11 @@ pub(crate) fn as_exported(store: &Layers, layers: &[Layer], built: Snapshot) -> 
         Format::Plain => plain_bytes(&changes, &*data.layers),
     };
     if format != Format::Packed {
-        let options =
-            WriteOptions { keep_owners: true, as_metacopy: format == Format::Redirect, hash_all: false };
+        let options = WriteOptions {
+            keep_owners: true,
+            as_metacopy: format == Format::Redirect,
+            ..WriteOptions::default()
+        };
         let root = overply_disk::open_directory(&pending.files())?;
         overply_disk::write_changes(root.as_fd(), &changes, &*data.layers, options)?;
     }

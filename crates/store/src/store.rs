@@ -82,6 +82,11 @@ impl Store {
         self.0.layout().root()
     }
 
+    /// The root of the pool, if the store has one. It is mounted for this process alone.
+    pub fn pool_directory(&self) -> Result<Option<PathBuf>> {
+        Ok(self.0.data()?.filesystem.pool.as_ref().map(|_| self.0.layout().data()))
+    }
+
     pub fn isolation(&self) -> &Isolation {
         self.0.isolation()
     }

@@ -192,6 +192,15 @@ impl Writables {
         Ok(writable)
     }
 
+    /// A new layer with all that `original` holds, to which nothing may be writing. Also gives the bytes that
+    /// had to be copied, for lack of reflinks.
+    pub fn duplicate(&self, original: &Writable) -> Result<(Writable, u64)> {
+        let pending = self.snapshots.0.pending_snapshot()?;
+        let copied =
+            overply_disk::duplicate_directory(original.upper.pending.directory(), pending.directory(), "fs")?;
+        Ok((self.over(original.parent().clone(), pending, original.format)?, copied))
+    }
+
     /// A layer that was kept. It goes on with the engine that made it.
     pub fn open(&self, id: SnapshotId) -> Result<Writable> {
         self.snapshots.0.lease.add(Held::Snapshot(id))?;

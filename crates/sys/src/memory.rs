@@ -53,3 +53,21 @@ pub fn release_freed() {
         libc::malloc_trim(0);
     }
 }
+
+/// For a process that is about to wait for long: gives back what it has freed, and unmaps the code that its
+/// start has run, which the kernel maps again on use.
+pub fn release_for_idling() {
+    release_freed();
+    for line in std::fs::read_to_string("/proc/self/maps").unwrap_or_default().lines() {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        let address = |text| usize::from_str_radix(text, 16).ok();
+        if let [range, "r-xp", _, _, _, path, ..] = fields[..]
+            && path.starts_with('/')
+            && let Some((Some(start), Some(end))) =
+                range.split_once('-').map(|(start, end)| (address(start), address(end)))
+        {
+            // SAFETY: code that is mapped from a file is never written to, so it reads the same afterwards.
+            unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_DONTNEED) };
+        }
+    }
+}

@@ -14,20 +14,29 @@ pub(crate) fn check(result: libc::c_long) -> io::Result<libc::c_long> {
 /// Forks the first process of a new PID namespace, inside the version 2 `cgroup` if one is given.
 /// Gives `None` in the child. Refuses to fork a process that has several threads.
 pub fn fork_into_pid_namespace(cgroup: Option<BorrowedFd<'_>>) -> io::Result<Option<Pid>> {
+    fork_with(libc::CLONE_NEWPID, cgroup)
+}
+
+/// As [`fork_into_pid_namespace`], without a new namespace.
+pub fn fork(cgroup: Option<BorrowedFd<'_>>) -> io::Result<Option<Pid>> {
+    fork_with(0, cgroup)
+}
+
+fn fork_with(namespaces: libc::c_int, cgroup: Option<BorrowedFd<'_>>) -> io::Result<Option<Pid>> {
     if std::fs::read_dir("/proc/self/task")?.count() != 1 {
         return Err(io::Error::other("cannot fork a process that has several threads"));
     }
     let pid = if let Some(cgroup) = cgroup {
         // SAFETY: it holds only integers.
         let mut args: clone_args = unsafe { std::mem::zeroed() };
-        args.flags = libc::CLONE_NEWPID as u64 | CLONE_INTO_CGROUP;
+        args.flags = namespaces as u64 | CLONE_INTO_CGROUP;
         args.exit_signal = libc::SIGCHLD as u64;
         args.cgroup = cgroup.as_raw_fd() as u64;
         // SAFETY: no memory is shared, and no other thread can hold a lock that the child inherits.
         unsafe { libc::syscall(libc::SYS_clone3, &raw const args, size_of_val(&args)) }
     } else {
         // Outer containers often refuse clone3, so the older call serves wherever it can.
-        let flags = (libc::CLONE_NEWPID | libc::SIGCHLD) as usize;
+        let flags = (namespaces | libc::SIGCHLD) as usize;
         // SAFETY: as above; a null stack makes it a fork.
         unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) }
     };
@@ -56,6 +65,46 @@ pub fn close_inherited_descriptors() -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Sends any signal, real-time ones included, to the process behind a pidfd.
+pub fn send_signal(process: BorrowedFd<'_>, signal: i32) -> io::Result<()> {
+    // SAFETY: no pointer is passed.
+    check(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal, 0usize, 0usize) })
+        .map(drop)
+}
+
+/// Forks, and returns only in the child. The parent keeps no descriptor but the standard three, passes every
+/// signal on, reaps orphans, and ends with the child's code as a shell reports it.
+pub fn fork_below_init() -> io::Result<()> {
+    let all = u64::MAX;
+    // SAFETY: the kernel reads a set of that size, and is given nowhere to write.
+    unsafe {
+        libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const all, 0usize, size_of_val(&all))
+    };
+    let Some(child) = fork(None)?.map(Pid::as_raw_pid) else { return Ok(()) };
+    // SAFETY: this never returns, so no owner of a descriptor runs again. The kernel writes only to `status`.
+    unsafe {
+        libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0);
+        loop {
+            let signal =
+                libc::syscall(libc::SYS_rt_sigtimedwait, &raw const all, 0usize, 0usize, size_of_val(&all));
+            if signal > 0 && signal as i32 != libc::SIGCHLD {
+                libc::kill(child, signal as i32);
+            }
+            let mut status = 0;
+            while let ended @ 1.. = libc::waitpid(-1, &raw mut status, libc::WNOHANG) {
+                if ended == child {
+                    let is_killed = libc::WIFSIGNALED(status);
+                    libc::_exit(if is_killed {
+                        128 + libc::WTERMSIG(status)
+                    } else {
+                        libc::WEXITSTATUS(status)
+                    });
+                }
+            }
+        }
+    }
 }
 
 /// Undoes ignored and blocked signals, which would otherwise survive `execute`.

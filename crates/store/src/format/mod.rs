@@ -61,6 +61,6 @@ pub(crate) fn write_plain(
     hash_all: bool,
 ) -> Result<Vec<Option<ContentId>>> {
     let root = overply_disk::open_directory(&pending.files())?;
-    let options = WriteOptions { keep_owners: true, hash_all, as_metacopy: false };
+    let options = WriteOptions { keep_owners: true, hash_all, ..WriteOptions::default() };
     Ok(overply_disk::write_changes(root.as_fd(), changes, reader, options)?)
 }
