@@ -41,6 +41,13 @@ class Layout:
 
 
 @contextmanager
+def pulled(image: str, directory: Path) -> Iterator[Layout]:
+    run("skopeo", "copy", "--src-tls-verify=false", f"docker://{image}", f"oci:{fresh_directory(directory)}")
+    yield Layout(directory)
+    remove(directory)
+
+
+@contextmanager
 def opened(archive: Path) -> Iterator[Layout]:
     directory = fresh_directory(archive.with_suffix(".layout"))
     run("tar", "-xf", archive, "-C", directory)

@@ -1,7 +1,7 @@
 """The namespaces in which everything is measured.
 
 However a run ends, its daemons and mounts end with it. They also protect a Docker that the host runs:
-`dockerd --bridge=none` deletes `docker0`, and would adopt a containerd found in /run.
+`dockerd` takes over `docker0`, and would adopt a containerd found in /run.
 """
 
 import os
@@ -11,11 +11,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from . import network
 from .process import Word, remove, run
 
 WORK_VARIABLE = "OVERPLY_BENCH_WORK"
 #: An ordinary user, who exists only inside the namespaces.
 USER, USER_ID = "overply-bench", 64123
+#: A script in the work directory that runs a command inside the namespaces.
+ENTER = "enter"
+DEVICES = {"/dev/fuse": 229, "/dev/net/tun": 200}
 
 
 def work_directory() -> Path | None:
@@ -30,16 +34,22 @@ def rerun_isolated(parent: Path) -> int:
     # The shell stays, as process 1, to reap orphans.
     init = ["sh", "-c", '"$@"; exit', "sh"]
     settings = {name: value for name, value in os.environ.items() if not name.startswith(("DOCKER_", "OVERPLY_"))}
+    inside = subprocess.Popen([*unshare, *init, *sys.orig_argv], env={**settings, WORK_VARIABLE: str(work)})
     try:
-        return subprocess.call([*unshare, *init, *sys.orig_argv], env={**settings, WORK_VARIABLE: str(work)})
+        spaces = "--mount={0}/mnt --net={0}/net --pid={0}/pid_for_children".format(f"/proc/{inside.pid}/ns")
+        (work / ENTER).write_text(f'#!/bin/sh\nexec nsenter {spaces} env --chdir="$PWD" "$@"\n')
+        (work / ENTER).chmod(0o755)
+        return inside.wait()
     finally:
+        inside.kill()
+        inside.wait()
         remove(work)
 
 
 def prepare(work: Path) -> None:
-    """Sets the namespaces up. The ordinary user gets an account, subordinate ids and a /dev/fuse of their own."""
+    """Sets the namespaces up. The ordinary user gets an account, subordinate ids and devices of their own."""
     resolver = Path("/etc/resolv.conf").resolve()
-    run("busybox", "ip", "link", "set", "lo", "up")
+    network.prepare()
     run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
     if resolver.is_relative_to("/run"):
         resolver.parent.mkdir(parents=True, exist_ok=True)
@@ -51,9 +61,10 @@ def prepare(work: Path) -> None:
     (work / "passwd").write_text(Path("/etc/passwd").read_text() + f"{USER}:x:{USER_ID}:{USER_ID}::{home}:/bin/sh\n")
     (work / "subuid").write_text(f"{USER}:200000:65536\n")
     (work / "subgid").write_text(f"{USER}:200000:65536\n")
-    os.mknod(work / "fuse", stat.S_IFCHR, os.makedev(10, 229))
-    (work / "fuse").chmod(0o666)
-    for target in map(Path, ["/etc/passwd", "/etc/subuid", "/etc/subgid", "/dev/fuse"]):
+    for device, minor in DEVICES.items():
+        os.mknod(node := work / Path(device).name, stat.S_IFCHR, os.makedev(10, minor))
+        node.chmod(0o666)
+    for target in map(Path, ["/etc/passwd", "/etc/subuid", "/etc/subgid", *DEVICES]):
         if target.exists():
             run("mount", "--bind", work / target.name, target)
 

@@ -47,5 +47,6 @@ def first_write(mount: Mount, operation: str, name: str) -> dict[str, float]:
 def write_lower(directory: Path, tree: Path, files: list[Path]) -> Path:
     directory.mkdir()
     run("cp", "-a", tree, directory / "code")
-    run("cp", *files, directory)
+    for file in files:
+        run("cp", file, directory)
     return directory

@@ -1,18 +1,20 @@
 """Running and timing other programs."""
 
 import os
+import select
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 Word = str | Path
 START_TIMEOUT = 120
+WATCH_INTERVAL = 0.01
 
 
 class Failure(Exception):
@@ -27,6 +29,10 @@ class Timing:
     stdout: str
     stderr: str
 
+    def then(self, other: "Timing") -> "Timing":
+        peak = max(self.peak, other.peak)
+        return Timing(self.seconds + other.seconds, peak, self.stdout + other.stdout, self.stderr + other.stderr)
+
 
 def log(message: str) -> None:
     print(time.strftime("%H:%M:%S"), message, file=sys.stderr, flush=True)
@@ -37,10 +43,13 @@ def check(condition: bool, message: str) -> None:
         raise Failure(message)
 
 
+def _check_exit(words: Sequence[Word], status: int, output: str) -> None:
+    check(status == 0, f"{shlex.join(map(str, words))} exited with {status}:\n{output[-3000:]}")
+
+
 def _complete(words: Sequence[Word]) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    output = (done.stdout + done.stderr)[-3000:]
-    check(done.returncode == 0, f"{shlex.join(map(str, words))} exited with {done.returncode}:\n{output}")
+    _check_exit(words, done.returncode, done.stdout + done.stderr)
     return done
 
 
@@ -62,6 +71,28 @@ def timed(*words: Word) -> Timing:
         start = time.perf_counter()
         done = _complete(["time", "--format=%M", f"--output={peak.name}", *words])
         return Timing(time.perf_counter() - start, int(peak.read()) * 1024, done.stdout, done.stderr)
+
+
+def watched(*words: Word, daemon: int | None = None) -> Timing:
+    """Like `timed`, but the peak is that of the command or its daemon alone, without the RUN steps that they start."""
+    os.sync()
+    if daemon:
+        reset_peak(daemon)
+    with tempfile.TemporaryFile("w+", errors="replace") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
+        start, peak = time.perf_counter(), 0
+        with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=out, stderr=err) as command:
+            ended = os.pidfd_open(command.pid)
+            while not select.select([ended], [], [], WATCH_INTERVAL)[0]:
+                # A process that is ending has no memory to report.
+                with suppress(IndexError):
+                    peak = peak_of(command.pid)
+            seconds = time.perf_counter() - start
+            os.close(ended)
+        out.seek(0)
+        err.seek(0)
+        timing = Timing(seconds, max(peak, peak_of(daemon) if daemon else 0), out.read(), err.read())
+    _check_exit(words, command.returncode, timing.stdout + timing.stderr)
+    return timing
 
 
 def read_into_cache(directory: Path) -> None:

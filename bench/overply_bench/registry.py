@@ -8,7 +8,8 @@ from pathlib import Path
 from .process import fresh_directory, serving
 
 #: Serves the base images.
-SOURCE = "localhost:5000"
+SOURCE_PORT = 5000
+SOURCE = f"localhost:{SOURCE_PORT}"
 #: Receives pushes, and starts empty each time.
 TARGET = "localhost:5001"
 

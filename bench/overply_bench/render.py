@@ -15,11 +15,20 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 def heading(setting: dict[str, str]) -> str:
     lines = [f"- {name}: {value}" for name, value in setting.items()]
-    return "\n".join([*lines, "", "Figures are medians; brackets give the number of samples.", ""])
+    return "\n".join([*lines, "", "Figures are medians; brackets give the least and the greatest sample.", ""])
 
 
 def _cell(samples: list[float] | None, unit: Unit) -> str:
-    return f"{show(statistics.median(samples), unit)} ({len(samples)})" if samples else ""
+    if not samples:
+        return ""
+    least, median, greatest = (show(pick(samples), unit) for pick in (min, statistics.median, max))
+    if len(samples) == 1:
+        return f"{median} (once)"
+    if least == greatest:
+        return f"{median} (all)"
+    # One unit is enough for both ends.
+    number, _, suffix = least.partition(" ")
+    return f"{median} ({number if greatest.endswith(f' {suffix}') else least}–{greatest})"
 
 
 def _verdict(target: Target) -> list[str]:

@@ -10,6 +10,8 @@ Unit = Literal["seconds", "bytes", "times"]
 OVERPLY = "Overply"
 MB = 1000 * 1000
 MIB = 1 << 20
+#: Where a build's commands leave no room for a ratio, it may take this many times their time, plus these seconds.
+FLOOR_FACTOR, FLOOR_SECONDS = 1.15, 0.05
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ def show(value: float, unit: Unit) -> str:
         "bytes": [(1e9, " GB"), (1e6, " MB"), (1e3, " kB")],
         "times": [(1.0, "x")],
     }[unit]
+    if value == 0:
+        return "0"
     scale, suffix = next((pair for pair in scales if abs(value) >= pair[0]), scales[-1])
     scaled = value / scale
     return (f"{scaled:,.0f}" if abs(scaled) >= 100 else f"{scaled:.3g}") + suffix
@@ -73,11 +77,21 @@ class Results:
         value = ratio(self.median(measure, peer), self.median(measure))
         self.targets.append(Target(f"{measure.name}: faster than {peer}", "times", value, "at least", factor))
 
-    def expect_fastest(self, measure: Measure, peers: list[str], factor: float) -> None:
+    def expect_fastest(
+        self, measure: Measure, peers: list[str], factor: float, subject: str = OVERPLY, floor: Measure | None = None
+    ) -> None:
+        """`floor` is the time of the RUN commands. The least of any builder counts, so slowing them gains nothing."""
         medians = [(median, peer) for peer in peers if (median := self.median(measure, peer)) is not None]
         best, peer = min(medians, default=(None, "none"))
+        own = self.median(measure, subject)
         name = f"{measure.name}: faster than the fastest peer ({peer})"
-        self.targets.append(Target(name, "times", ratio(best, self.median(measure)), "at least", factor))
+        target = Target(name, "times", ratio(best, own), "at least", factor)
+        commands = min(map(statistics.median, self.samples.get(floor, {}).values()), default=0) if floor else 0
+        limit = commands * FLOOR_FACTOR + FLOOR_SECONDS
+        if commands and best is not None and target.value is not None and best / factor < limit:
+            name = f"{measure.name}: the floor rule ({show(target.value, 'times')} {peer}; no room for {factor:g}x)"
+            target = Target(name, "seconds", own, "at most", limit)
+        self.targets.append(target)
 
     def expect_within(self, measure: Measure, other: str, factor: float, subject: str = OVERPLY) -> None:
         value = ratio(self.median(measure, subject), self.median(measure, other))
@@ -86,6 +100,10 @@ class Results:
     def expect_growth(self, measure: Measure, baseline: Measure, factor: float) -> None:
         value = ratio(self.median(measure), self.median(baseline))
         self.targets.append(Target(f"{measure.name}, against {baseline.name}", "times", value, "at most", factor))
+
+    def expect_median_under(self, measure: Measure, bound: float, subject: str = OVERPLY) -> None:
+        value = self.median(measure, subject)
+        self.targets.append(Target(f"{measure.name}: {subject}", measure.unit, value, "at most", bound))
 
     def expect_under(self, measure: Measure, bound: float, subject: str = OVERPLY) -> None:
         """A limit holds for the worst sample, not the median."""

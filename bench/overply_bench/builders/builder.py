@@ -55,6 +55,17 @@ class Builder(ABC):
         yield
 
     @abstractmethod
+    def clear(self) -> None:
+        """Empties the store and the cache, as on a fresh machine."""
+
+    @abstractmethod
+    def push(self, recipe: Recipe, image: str, cache: str | None) -> Timing:
+        """Builds `image` all the way into its registry. `cache` names a registry cache to read and to write.
+
+        The output includes that of the RUN steps, and the peak leaves them out.
+        """
+
+    @abstractmethod
     def reset(self, base: Base) -> None:
         """Empties the store and the cache, then makes `base` present and unpacked."""
 
@@ -78,10 +89,6 @@ class Runner(Builder):
     @abstractmethod
     def command(self) -> list[Word]:
         """The words that come before `run`, `pull` and the like."""
-
-    @abstractmethod
-    def clear(self) -> None:
-        """Empties the store and the cache."""
 
     def call(self, *words: Word) -> Timing:
         return timed(*self.command(), *words)

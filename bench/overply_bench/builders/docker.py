@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from .. import registry
 from ..fixtures import Base
-from ..process import Word, peak_of, reset_peak, serving
+from ..process import Timing, Word, peak_of, reset_peak, serving, watched
 from .builder import IMAGE, Build, Recipe, Runner, buildkit_steps
 
 HOST = "unix:///run/bench-docker.sock"
@@ -17,7 +17,7 @@ class Docker(Runner):
         (self.home / "daemon.json").write_text("{}")
         dockerd: list[Word] = ["dockerd", "--host", HOST, "--config-file", self.home / "daemon.json"]
         dockerd += ["--data-root", self.home / "data", "--exec-opt", "native.cgroupdriver=cgroupfs"]
-        dockerd += ["--iptables=false", "--ip-forward=false", "--ip-masq=false", "--bridge=none"]
+        dockerd += ["--iptables=false", "--ip-forward=false", "--ip-masq=false"]
         with serving(dockerd, lambda log: "API listen on" in log) as self._daemon:
             yield
 
@@ -27,13 +27,20 @@ class Docker(Runner):
     def clear(self) -> None:
         self.call("system", "prune", "--all", "--force", "--volumes")
 
+    def push(self, recipe: Recipe, image: str, cache: str | None) -> Timing:
+        """This Docker's only registry cache is the one inside the image."""
+        options: list[Word] = ["--progress=plain", "-t", image, "-f", self.dockerfile(recipe)]
+        options += [f"--cache-from={image}", "--build-arg=BUILDKIT_INLINE_CACHE=1"] if cache else []
+        built = watched(*self.command(), "build", *options, recipe.context, daemon=self._daemon)
+        return built.then(watched(*self.command(), "push", image, daemon=self._daemon))
+
     def reset(self, base: Base) -> None:
         super().reset(base)
         self._base = base
 
     def build(self, recipe: Recipe, archive: bool = False) -> Build:
         reset_peak(self._daemon)
-        options: list[Word] = ["--progress=plain", "--network=host", "-t", IMAGE, "-f", self.dockerfile(recipe)]
+        options: list[Word] = ["--progress=plain", "-t", IMAGE, "-f", self.dockerfile(recipe)]
         built = self.call("build", *options, recipe.context)
         archived = built.seconds + self._compress() if archive else None
         return Build(built.seconds, archived, max(built.peak, peak_of(self._daemon)), buildkit_steps(built.stderr))

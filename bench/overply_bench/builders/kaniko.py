@@ -3,7 +3,7 @@
 import shutil
 
 from ..fixtures import Base
-from ..process import fresh_directory, shell, timed
+from ..process import Timing, Word, fresh_directory, shell, timed, watched
 from .builder import Build, Builder, Recipe
 
 ENTER = """
@@ -21,15 +21,24 @@ class Kaniko(Builder):
     def reset(self, base: Base) -> None:
         """Kaniko keeps nothing: every build unpacks its base."""
 
-    def build(self, recipe: Recipe, archive: bool = False) -> Build:
+    def clear(self) -> None:
+        """Each command gets a new root."""
+
+    def executor(self, recipe: Recipe) -> list[Word]:
+        """Makes a root, and returns the words that build in it."""
         root = fresh_directory(self.home / "root")
         for directory in ["proc", "dev", "etc", "kaniko/context"]:
             (root / directory).mkdir(parents=True)
         (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
         shutil.copy(self.program, root / "kaniko/executor")
         shutil.copy(self.dockerfile(recipe), root / "kaniko/Recipe")
-        options = ["--force", "--no-push", "--context=/kaniko/context", "--dockerfile=/kaniko/Recipe"]
-        built = timed(
-            "unshare", "--mount", *shell(ENTER, root, recipe.context, *options, "--oci-layout-path=/kaniko/out")
-        )
+        options = ["--force", "--context=/kaniko/context", "--dockerfile=/kaniko/Recipe"]
+        return ["unshare", "--mount", *shell(ENTER, root, recipe.context, *options)]
+
+    def push(self, recipe: Recipe, image: str, cache: str | None) -> Timing:
+        options = ["--cache=true", f"--cache-repo={cache.rpartition(':')[0]}"] if cache else []
+        return watched(*self.executor(recipe), f"--destination={image}", *options)
+
+    def build(self, recipe: Recipe, archive: bool = False) -> Build:
+        built = timed(*self.executor(recipe), "--no-push", "--oci-layout-path=/kaniko/out")
         return Build(None, built.seconds, built.peak)

@@ -1,11 +1,12 @@
 """The suites, each of which can run alone."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ..fixtures import Fixtures
 from ..lab import Lab
 from ..results import Results
-from . import containers, explain, fuse, mounts, move, ordinary, rootless, scale, steps, transfer
+from . import by_hand, containers, explain, fuse, mounts, move, ordinary, projects, rootless, scale, steps, transfer
 
 
 @dataclass(frozen=True)
@@ -14,18 +15,32 @@ class Suite:
     perform: Callable[[Lab, Results], None]
     #: Compares the samples with the targets, even if `perform` failed half-way.
     judge: Callable[[Results], None] | None = None
+    #: What `--skip` can leave out.
+    cases: list[str] = field(default_factory=list)
+    #: Makes the fixtures that need the network, before it is cut off.
+    download: Callable[[Fixtures], object] | None = None
 
 
 SUITES = {
-    "move": Suite("the move experiment, cold, unchanged and after one edit", move.perform, move.judge),
-    "steps": Suite("cp -R, chown -R, image sizes and 30 trivial steps", steps.perform, steps.judge),
-    "containers": Suite("the first-write experiment, start-up and throughput", containers.perform, containers.judge),
+    "projects": Suite(
+        "a Python and an npm project, from the command to the registry",
+        projects.perform,
+        projects.judge,
+        projects.CASES,
+        projects.download,
+    ),
+    "move": Suite("the move experiment, cold, unchanged and after one edit", move.perform, move.judge, move.CASES),
+    "steps": Suite("cp -R, chown -R, image sizes and 30 trivial steps", steps.perform, steps.judge, steps.CASES),
+    "containers": Suite(
+        "the first-write experiment, start-up and throughput", containers.perform, containers.judge, containers.CASES
+    ),
     "transfer": Suite("pull and push", transfer.perform, transfer.judge),
-    "ordinary": Suite("installing packages and compiling a C program", ordinary.perform, ordinary.judge),
+    "ordinary": Suite("installing gcc and compiling a C program", ordinary.perform, ordinary.judge, ordinary.CASES),
     "explain": Suite("explain and lint", explain.perform, explain.judge),
-    "fuse": Suite("the fuse engine beside fuse-overlayfs", fuse.perform, fuse.judge),
+    "fuse": Suite("the fuse engine beside fuse-overlayfs", fuse.perform, fuse.judge, fuse.CASES),
     "rootless": Suite("the move experiment as an ordinary user", rootless.perform, rootless.judge),
-    "scale": Suite("ten times the entries, and one 10 GiB file", scale.perform, scale.judge),
+    "scale": Suite("ten times the entries, and one 10 GiB file", scale.perform, scale.judge, scale.CASES),
     "mounts": Suite("bare OverlayFS mounts, without any builder", mounts.perform),
+    "lab": Suite("keeps the projects' servers up, for commands by hand", by_hand.perform, download=projects.download),
 }
 DEFAULT_SUITES = [name for name, suite in SUITES.items() if suite.judge]

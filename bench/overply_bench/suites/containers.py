@@ -10,9 +10,11 @@ from ..process import Word, fresh_directory, shell, timed
 from ..results import MIB, Measure, Results
 
 START = Measure("run --rm IMAGE true")
+START_OFFLINE = Measure("the same with --network none")
 IMAGE_READ = Measure("reading the image's /usr")
 WORK = {"write": Measure("writing"), "read": Measure("reading"), "compile": Measure("compiling")}
 SIZES = {"128 MiB": 128, "4 GiB": 4096}
+CASES = ["first-write", "4-gib", "throughput"]
 OPERATIONS = ["append", "chmod"]
 VOLUME, HOST = "Overply in a volume", "the host"
 IN_IMAGE = ["python3", "/opt/probe.py"]
@@ -28,23 +30,29 @@ def disk(operation: str, size: str) -> Measure:
     return Measure(f"disk used by {operation} on {size}", "bytes")
 
 
-def sizes_for(runner: Runner) -> list[str]:
+def sizes_for(lab: Lab, runner: Runner) -> list[str]:
     """Docker would copy 4 GiB for each sample; that target compares Overply with itself."""
-    return list(SIZES) if isinstance(runner, Overply) else ["128 MiB"]
+    if not lab.wants("first-write"):
+        return []
+    return list(SIZES) if isinstance(runner, Overply) and lab.wants("4-gib") else ["128 MiB"]
 
 
 def build_image(lab: Lab, runner: Runner, context: Path) -> None:
     base = lab.fixtures.toolchain()
     files = [
-        f"RUN head -c {lab.fixtures.mebibytes(SIZES[size])}M /dev/urandom >'/{size}'" for size in sizes_for(runner)
+        f"RUN head -c {lab.fixtures.mebibytes(SIZES[size])}M /dev/urandom >'/{size}'" for size in sizes_for(lab, runner)
     ]
     runner.reset(base)
     runner.build(Recipe(context, [f"FROM {base.name}", "COPY . /opt", *files]))
 
 
-def measure_first_writes(results: Results, runner: Runner) -> None:
-    results.add(START, runner.name, runner.run(IMAGE, "true").seconds)
-    for size in sizes_for(runner):
+def measure_start(results: Results, runner: Runner) -> None:
+    results.add(START, runner.name, runner.call("run", "--rm", IMAGE, "true").seconds)
+    results.add(START_OFFLINE, runner.name, runner.call("run", "--rm", "--network=none", IMAGE, "true").seconds)
+
+
+def measure_first_writes(lab: Lab, results: Results, runner: Runner) -> None:
+    for size in sizes_for(lab, runner):
         for operation in OPERATIONS:
             found = readings(runner.run(IMAGE, *IN_IMAGE, operation, f"/{size}").stdout)
             results.add(first(operation, size), runner.name, found["seconds"])
@@ -68,7 +76,12 @@ def perform(lab: Lab, results: Results) -> None:
     # These take milliseconds, so they get more samples.
     for _ in range(lab.rounds * 3):
         for runner in runners:
-            measure_first_writes(results, runner)
+            measure_start(results, runner)
+    for _ in range(lab.rounds * 3):
+        for runner in runners:
+            measure_first_writes(lab, results, runner)
+    if not lab.wants("throughput"):
+        return
     work: list[Word] = [*IN_IMAGE, "work", "/mnt", str(lab.fixtures.mebibytes(512)), "/opt/program"]
     on_host = shell(ON_HOST, lab.fixtures.toolchain().rootfs, context, fresh_directory(lab.work / "host"), *work)
     for _ in range(lab.rounds):
@@ -80,7 +93,8 @@ def perform(lab: Lab, results: Results) -> None:
 
 
 def judge(results: Results) -> None:
-    results.expect_faster(START, "Docker", 4)
+    results.expect_faster(START, "Docker", 5)
+    results.expect_median_under(START_OFFLINE, 0.025)
     for operation in OPERATIONS:
         results.expect_faster(first(operation, "128 MiB"), "Docker", 100)
         # "The same within noise": samples this short vary by a factor of two, and the sizes by 32.

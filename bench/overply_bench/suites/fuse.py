@@ -14,11 +14,13 @@ from ..results import MIB, OVERPLY, Measure, Results
 APPEND = Measure("first append to 1 GiB")
 DISK = Measure("disk used by it", "bytes")
 PEER = "fuse-overlayfs"
+CASES = ["changes", "first-write"]
 
 
 def perform(lab: Lab, results: Results) -> None:
     file, point = lab.fixtures.large_file(1024), fresh_directory(lab.work / "mount")
-    lower = operations.write_lower(lab.work / "lower", lab.fixtures.source_tree(), [file])
+    files = [file] if lab.wants("first-write") else []
+    lower = operations.write_lower(lab.work / "lower", lab.fixtures.source_tree(), files)
     overply = lab.overply(OVERPLY, "OVERPLY_ENGINE=fuse", "OVERPLY_POOL=off")
     overply.build(Recipe(lower, ["FROM scratch", "COPY . /"]))
 
@@ -34,14 +36,17 @@ def perform(lab: Lab, results: Results) -> None:
             yield root
 
     def measure(subject: str, mount: operations.Mount) -> None:
-        operations.measure_tree(results, subject, mount, [MOVE, CHOWN, DELETE, READ])
+        changes = [MOVE, CHOWN, DELETE] if lab.wants("changes") else []
+        operations.measure_tree(results, subject, mount, [*changes, READ])
+        if not lab.wants("first-write"):
+            return
         found = operations.first_write(mount, "append", file.name)
         results.add(APPEND, subject, found["seconds"])
         results.add(DISK, subject, found["disk"])
 
-    for number in range(lab.rounds):
+    for _ in range(lab.rounds):
         measure(OVERPLY, lambda: served(*overply.command(), "mount", IMAGE))
-        if number < lab.slow_rounds and lab.peer_program(PEER):
+        if lab.peer_program(PEER):
             measure(PEER, fuse_overlayfs)
 
 

@@ -83,10 +83,11 @@ def perform(lab: Lab, results: Results) -> None:
     run("mkfs.xfs", "-q", "-m", "reflink=1", disk)
     with mounted(lab.work / "xfs", "-o", "loop", disk) as xfs:
         operations.write_lower(xfs / "lower", tree, files)
-        for _ in range(lab.slow_rounds):
+        for _ in range(lab.rounds):
             for subject, options in VARIANTS.items():
                 measure(results, subject, partial(overlay, lab.work, options), *files)
             measure(results, REFLINK, partial(overlay, xfs, METACOPY), *files)
     results.notes += [trace_move(lab.work, subject) for subject in list(VARIANTS)[:3]]
     # Last, because it changes the lower layer.
-    measure(results, "a volume", partial(volume, lab.work / "lower", tree), *files)
+    for _ in range(lab.rounds):
+        measure(results, "a volume", partial(volume, lab.work / "lower", tree), *files)

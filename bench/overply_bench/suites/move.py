@@ -18,6 +18,7 @@ LAYERS = Measure("this build's layers", "bytes")
 GZIP_LAYERS = Measure("the same under gzip -6", "bytes")
 FLOOR = "the floor"
 PEERS = ["Docker", "BuildKit", "Buildah", "Kaniko"]
+CASES = ["store", "edit", "no-pool", "floor"]
 
 
 def record(results: Results, builder: Builder, build: Build, stored: Measure, archived: Measure) -> None:
@@ -38,7 +39,8 @@ def cold_build(lab: Lab, results: Results, builder: Builder, recipe: Recipe, to_
 
 def cycle(lab: Lab, results: Results, builder: Builder, recipe: Recipe, to_gzip: bool) -> None:
     cold_build(lab, results, builder, recipe, to_gzip)
-    read_into_cache(recipe.context)
+    if not lab.wants("edit"):
+        return
     if isinstance(builder, Docker) or (isinstance(builder, Overply) and not to_gzip):
         results.add(UNCHANGED, builder.name, builder.build(recipe).stored or 0)
     if builder.has_cache:
@@ -70,32 +72,30 @@ def measure_floor(lab: Lab, results: Results, recipe: Recipe) -> None:
 def perform(lab: Lab, results: Results) -> None:
     recipe = experiment.recipe(lab.fixtures, experiment.MOVE)
     lab.serve(lab.fixtures.debian())
-    overply, no_pool = lab.overply(), lab.overply_without_pool()
-    dockers, slow_peers = lab.docker(), [*lab.buildah(), *lab.optional_peers()]
+    overply, no_pools = lab.overply(), lab.overply_without_pool()
+    peers = [*lab.docker(), *lab.buildah(), *lab.buildkit(), *lab.kaniko()]
     for number in range(lab.rounds):
-        is_slow_round = number < lab.slow_rounds
-        cycle(lab, results, overply, recipe, to_gzip=False)
-        check_stored(overply, recipe)
-        cycle(lab, results, overply, recipe, to_gzip=True)
-        if number == 0:
-            check_archive(results, overply, recipe)
-        for to_gzip in [False, True]:
-            cold_build(lab, results, no_pool, recipe, to_gzip)
-        for docker in lab.turns(dockers):
-            cycle(lab, results, docker, recipe, to_gzip=is_slow_round)
-            check_stored(docker, recipe)
-        for peer in slow_peers if is_slow_round else []:
+        for to_gzip in [False, True] if lab.wants("store") else [True]:
+            cycle(lab, results, overply, recipe, to_gzip)
+            if number == 0 and to_gzip:
+                check_archive(results, overply, recipe)
+            elif number == 0:
+                check_stored(overply, recipe)
+            for no_pool in no_pools:
+                cold_build(lab, results, no_pool, recipe, to_gzip)
+        for peer in peers:
             try:
                 cycle(lab, results, peer, recipe, to_gzip=True)
+                if number == 0 and isinstance(peer, Docker):
+                    check_stored(peer, recipe)
             except Failure as failure:
                 results.failure = f"{peer.name} failed, and the others went on: {failure}"
-        if is_slow_round:
+        if lab.wants("floor"):
             measure_floor(lab, results, recipe)
 
 
 def judge(results: Results) -> None:
     results.expect_faster(STEP, "Docker", 100)
-    results.expect_faster(COLD_STORED, "Docker", 4)
     results.expect_faster(COLD_STORED, "Docker", 6)
     results.expect_faster(COLD_ARCHIVED, "Buildah", 4)
     results.expect_fastest(COLD_ARCHIVED, PEERS, 8)

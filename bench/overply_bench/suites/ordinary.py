@@ -10,6 +10,7 @@ from ..results import OVERPLY, Measure, Results
 
 BUILD = Measure("the build, into the store")
 ROOTLESS = "rootless Overply on fuse"
+CASES = ["no-pool", "rootless"]
 
 
 def perform(lab: Lab, results: Results) -> None:
@@ -25,10 +26,10 @@ def perform(lab: Lab, results: Results) -> None:
         f"FROM {base.name}",
         "COPY --from=build /src/program /usr/local/bin/",
     ]
-    rootless = lab.overply(ROOTLESS, "OVERPLY_ENGINE=fuse", rootless=True)
-    runners = [lab.overply(), lab.overply_without_pool(), rootless, *lab.docker()]
+    rootless = [lab.overply(ROOTLESS, "OVERPLY_ENGINE=fuse", rootless=True)] if lab.wants("rootless") else []
+    runners = [lab.overply(), *lab.overply_without_pool(), *rootless, *lab.docker()]
     for _ in range(lab.rounds):
-        for runner in lab.turns(runners):
+        for runner in runners:
             runner.reset(base)
             read_into_cache(context)
             results.add(BUILD, runner.name, runner.build(Recipe(context, dockerfile)).stored or 0)

@@ -9,10 +9,10 @@ from .move import COLD_ARCHIVED, COLD_STORED, cold_build
 def perform(lab: Lab, results: Results) -> None:
     recipe = experiment.recipe(lab.fixtures, experiment.MOVE)
     overply, peers = lab.overply(OVERPLY, rootless=True), lab.buildah(rootless=True)
-    for number in range(lab.rounds):
+    for _ in range(lab.rounds):
         cold_build(lab, results, overply, recipe, to_gzip=False)
         cold_build(lab, results, overply, recipe, to_gzip=True)
-        for peer in peers if number < lab.slow_rounds else []:
+        for peer in peers:
             cold_build(lab, results, peer, recipe, to_gzip=True)
     with archive.opened(overply.archive) as layout:
         experiment.check_moved(recipe.context, layout.unpack())

@@ -11,6 +11,7 @@ SMALL, LARGE, FILE = "43,000 entries", "430,000 entries", "one 10 GiB file"
 #: What to compare the large case with on a host that cannot keep its context in memory.
 SMALL_FROM_DISK = f"{SMALL} from disk"
 SERVED = f"find in a container with {LARGE}"
+CASES = ["from-disk", "large-file", "on-fuse"]
 
 
 def time_of(case: str) -> Measure:
@@ -30,33 +31,44 @@ def measure(lab: Lab, results: Results, overply: Overply, case: str, recipe: Rec
     results.add(peak_of(case), overply.name, build.peak)
 
 
-def perform(lab: Lab, results: Results) -> None:
-    small = experiment.recipe(lab.fixtures, experiment.MOVE)
-    large = experiment.recipe(lab.fixtures, experiment.MOVE, times=10)
+def measure_file(lab: Lab, results: Results, overply: Overply, verify: bool) -> None:
     file = lab.fixtures.large_file(10 << 10)
     one_file = Recipe(file.parent, [f"FROM {lab.fixtures.debian().name}", f"COPY {file.name} /"])
-    overply, fuse = lab.overply(), lab.overply(FUSE, "OVERPLY_ENGINE=fuse")
-    for _ in range(lab.rounds):
-        measure(lab, results, overply, SMALL, small)
-        measure(lab, results, overply, SMALL_FROM_DISK, small)
-    for _ in range(lab.slow_rounds):
-        measure(lab, results, overply, LARGE, large)
-        measure(lab, results, overply, FILE, one_file)
+    measure(lab, results, overply, FILE, one_file)
+    if verify:
         overply.build(one_file)
         size = int(overply.run(IMAGE, "stat", "-c", "%s", f"/{file.name}").stdout)
         check(size == file.stat().st_size, f"the large file has {size} bytes in the image")
+
+
+def measure_fuse(lab: Lab, results: Results, fuse: Overply) -> None:
+    # find makes the filesystem look up every entry.
+    walked = experiment.recipe(lab.fixtures, f"{experiment.MOVE} && find / -xdev -size +1G", times=10)
+    measure(lab, results, fuse, LARGE, walked, to_gzip=False)
+    served = fuse.run(IMAGE, "find", "/", "-xdev", "-size", "+1G")
+    results.add(peak_of(SERVED), FUSE, served.peak)
+    fuse.clear()
+
+
+def perform(lab: Lab, results: Results) -> None:
+    small = experiment.recipe(lab.fixtures, experiment.MOVE)
+    large = experiment.recipe(lab.fixtures, experiment.MOVE, times=10)
+    overply, fuse = lab.overply(), lab.overply(FUSE, "OVERPLY_ENGINE=fuse")
+    for number in range(lab.rounds):
+        measure(lab, results, overply, SMALL, small)
+        if lab.wants("from-disk"):
+            measure(lab, results, overply, SMALL_FROM_DISK, small)
+        measure(lab, results, overply, LARGE, large)
+        if lab.wants("large-file"):
+            measure_file(lab, results, overply, verify=number == 0)
         overply.clear()
-        # find makes the filesystem look up every entry.
-        walked = experiment.recipe(lab.fixtures, f"{experiment.MOVE} && find / -xdev -size +1G", times=10)
-        measure(lab, results, fuse, LARGE, walked, to_gzip=False)
-        served = fuse.run(IMAGE, "find", "/", "-xdev", "-size", "+1G")
-        results.add(peak_of(SERVED), FUSE, served.peak)
-        fuse.clear()
+        if lab.wants("on-fuse"):
+            measure_fuse(lab, results, fuse)
 
 
 def judge(results: Results) -> None:
     results.expect_growth(time_of(LARGE), time_of(SMALL), 12)
-    results.expect_under(peak_of(LARGE), 600 * MB)
+    results.expect_under(peak_of(LARGE), 300 * MB)
     results.expect_under(peak_of(FILE), 200 * MB)
     results.expect_under(peak_of(LARGE), 400 * MB, subject=FUSE)
     results.expect_under(peak_of(SERVED), 400 * MB, subject=FUSE)

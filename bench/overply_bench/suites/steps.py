@@ -12,6 +12,7 @@ TRIVIAL = Measure("30 trivial RUN steps")
 SIZE_ALONE = Measure("layers with COPY alone", "bytes")
 SIZE_MOVED = Measure("layers with mv", "bytes")
 SIZE_CHOWNED = Measure("layers with chown -R", "bytes")
+CASES = ["tree", "sizes"]
 
 
 def measure_sizes(lab: Lab, results: Results, overply: Overply) -> None:
@@ -35,16 +36,19 @@ def perform(lab: Lab, results: Results) -> None:
     overply = lab.overply()
     builders = [overply, *lab.docker()]
     for _ in range(lab.rounds):
-        for builder in lab.turns(builders):
+        for builder in builders:
             builder.reset(base)
             build = builder.build(trivial)
             check(sum("RUN" in text for text in build.steps) == len(steps), f"{builder.name} skipped steps")
             results.add(TRIVIAL, builder.name, build.stored or 0)
+            if not lab.wants("tree"):
+                continue
             read_into_cache(variants.context)
             build = builder.build(variants)
             results.add(COPY, builder.name, build.step(experiment.COPY))
             results.add(CHOWN, builder.name, build.step(experiment.CHOWN))
-    measure_sizes(lab, results, overply)
+    if lab.wants("sizes"):
+        measure_sizes(lab, results, overply)
 
 
 def judge(results: Results) -> None:

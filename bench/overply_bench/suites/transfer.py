@@ -17,7 +17,7 @@ def perform(lab: Lab, results: Results) -> None:
     recipe = Recipe(base.rootfs / "usr", ["FROM scratch", "COPY . /usr"])
     runners = [lab.overply(), *lab.docker()]
     for _ in range(lab.rounds):
-        for runner in lab.turns(runners):
+        for runner in runners:
             runner.clear()
             pulling = runner.call("pull", base.name).seconds
             starting = runner.run(base.name, "true").seconds
