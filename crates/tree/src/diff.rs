@@ -1,17 +1,28 @@
 //! The layer that turns one tree into another.
 
 use crate::directory::position;
-use crate::{Change, Directory, Tree, TreeError, TreePath};
+use crate::{Change, Directory, FileData, Kind, Location, Placement, Tree, TreeError, TreePath};
 
 /// Directories that both trees share are skipped unread, so the cost follows the size of the change.
 pub fn diff(before: &Tree, after: &Tree) -> Result<Vec<Change>, TreeError> {
-    diff_trees(before, after, Reach::Everything)
+    diff_trees(before, after, Reach::Everything, &|_| None)
+}
+
+/// As [`diff`]. `known` gives a copy of a path that is in memory already, which a moved file's placement then shares.
+pub(crate) fn diff_sharing(
+    before: &Tree,
+    after: &Tree,
+    known: KnownPaths<'_>,
+) -> Result<Vec<Change>, TreeError> {
+    diff_trees(before, after, Reach::Everything, known)
 }
 
 /// As [`diff`], without what goes into directories that were missing or empty: that replaces nothing.
 pub(crate) fn diff_over_existing(before: &Tree, after: &Tree) -> Result<Vec<Change>, TreeError> {
-    diff_trees(before, after, Reach::Existing)
+    diff_trees(before, after, Reach::Existing, &|_| None)
 }
+
+type KnownPaths<'a> = &'a dyn Fn(&TreePath) -> Option<TreePath>;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reach {
@@ -19,9 +30,21 @@ enum Reach {
     Existing,
 }
 
-fn diff_trees(before: &Tree, after: &Tree, reach: Reach) -> Result<Vec<Change>, TreeError> {
+fn diff_trees(
+    before: &Tree,
+    after: &Tree,
+    reach: Reach,
+    known: KnownPaths<'_>,
+) -> Result<Vec<Change>, TreeError> {
     let mut changes = Vec::new();
-    diff_directory(&TreePath::root(), &before.root().contents, &after.root().contents, reach, &mut changes)?;
+    diff_directory(
+        &TreePath::root(),
+        &before.root().contents,
+        &after.root().contents,
+        reach,
+        known,
+        &mut changes,
+    )?;
     Ok(changes)
 }
 
@@ -30,6 +53,7 @@ fn diff_directory(
     before: &Directory,
     after: &Directory,
     reach: Reach,
+    known: KnownPaths<'_>,
     changes: &mut Vec<Change>,
 ) -> Result<(), TreeError> {
     if before.is_shared_with(after) {
@@ -55,9 +79,16 @@ fn diff_directory(
         }
         let path = directory.join(&new.name);
         path.check_limits()?;
-        changes.push(Change::Put { path: path.clone(), entry: new.entry.clone() });
+        let mut entry = new.entry.clone();
+        if let Kind::File(FileData { placement: Placement::Whole(Location { path: at, .. }), .. }) =
+            &mut entry.kind
+            && let Some(same) = if *at == path { Some(path.clone()) } else { known(at) }
+        {
+            *at = same;
+        }
+        changes.push(Change::Put { path: path.clone(), entry });
         let with_directory_alone = changes.len();
-        diff_directory(&path, old_contents, &new.contents, reach, changes)?;
+        diff_directory(&path, old_contents, &new.contents, reach, known, changes)?;
         if same_entry && changes.len() == with_directory_alone {
             changes.pop();
         }

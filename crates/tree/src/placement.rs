@@ -10,7 +10,7 @@ use crate::TreePath;
 pub struct LayerId(pub u64);
 
 /// A position in the file `path` of a snapshot's own directory.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
     pub layer: LayerId,
     pub path: TreePath,
@@ -18,7 +18,7 @@ pub struct Location {
 }
 
 /// The bytes `start..start + length` of a file are at `location`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Extent {
     pub start: u64,
     pub length: u64,
@@ -28,7 +28,7 @@ pub struct Extent {
 /// A digest of a host file's inode, size and times. It changes whenever the file does.
 pub type Stamp = [u8; 16];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Placement {
     /// One run of bytes.
     Whole(Location),

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use self::layer::Layer;
 use self::repeats::Repeats;
 
-use crate::diff::diff_over_existing;
+use crate::diff::{diff_over_existing, diff_sharing};
 use crate::{
     Change, ContentId, ContentReader, Entry, FileData, Kind, KnownFile, LinkId, Origins, Totals, Tree,
     TreeError, TreePath, diff,
@@ -61,11 +61,15 @@ impl<'a> Folder<'a> {
     ) -> Result<(), TreeError> {
         let (replacing, repeats) = self.replacing(self.below.first().unwrap_or(before), before, after)?;
         let taken = self.take_hidden(before, replacing)?;
-        let mut layer = Layer { changes: diff(before, after)?, is_folded: false };
+        let origins = Origins::new(&taken, self.reader);
+        let changes = diff_sharing(before, after, &|path| Some(origins.at(path)?.path.clone()))?;
+        let mut layer = Layer { changes, is_folded: false };
         look(&layer.changes);
         layer.is_folded = repeats.remove_from(&mut layer.changes);
         if !taken.is_empty() {
-            self.fold(&mut layer, taken)?;
+            let targets = self.targets(&mut layer, origins)?;
+            drop(taken);
+            self.fold(&mut layer, &targets);
         }
         self.layers.push(layer);
         self.below.push(before.clone());
@@ -194,9 +198,8 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    /// Moves the files of `layer` that have the bytes of one of `taken` to the layer that it came from.
-    fn fold(&mut self, layer: &mut Layer, taken: Vec<KnownFile>) -> Result<(), TreeError> {
-        let mut origins = Origins::new(&taken, self.reader);
+    /// For each change of `layer`, the layer that its bytes came from, if it can go there.
+    fn targets(&self, layer: &mut Layer, mut origins: Origins<'_>) -> Result<Vec<Option<usize>>, TreeError> {
         let mut targets = Vec::with_capacity(layer.changes.len());
         // The names of one inode go together or not at all, and are known by the first.
         let mut groups: HashMap<LinkId, (Option<usize>, LinkId)> = HashMap::new();
@@ -213,8 +216,6 @@ impl<'a> Folder<'a> {
             }
             targets.push(target);
         }
-        drop(origins);
-        drop(taken);
 
         for (change, target) in layer.changes.iter_mut().zip(&mut targets) {
             if let Change::Put { entry, .. } = change
@@ -223,6 +224,10 @@ impl<'a> Folder<'a> {
                 (*target, entry.link) = (of_group, of_group.map(|_| id).or(entry.link));
             }
         }
+        Ok(targets)
+    }
+
+    fn fold(&mut self, layer: &mut Layer, targets: &[Option<usize>]) {
         let mut moved: Vec<Vec<Change>> = vec![Vec::new(); self.layers.len()];
         let mut remaining = targets.iter();
         let leaving = layer.changes.extract_if(.., |_| remaining.next().is_some_and(Option::is_some));
@@ -232,7 +237,6 @@ impl<'a> Folder<'a> {
             earlier.add(files);
             layer.is_folded = true;
         }
-        Ok(())
     }
 
     /// Whether a file at `path` in the layer `target` is still there after all the layers above it.
