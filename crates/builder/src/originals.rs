@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
@@ -63,6 +64,10 @@ impl Directory {
 }
 
 impl ContentReader for Shortcut<'_> {
+    fn data_ranges(&self, file: &FileData) -> Option<Vec<Range<u64>>> {
+        self.store.data_ranges(file)
+    }
+
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let whole = file.id.filter(|_| buffer.len() as u64 == file.size);
         match whole

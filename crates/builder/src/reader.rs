@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -114,6 +115,13 @@ impl ContentReader for Reader<'_> {
         self.services.check_cancelled().map_err(io::Error::other)?;
         let Some(context) = self.context_of(file) else { return self.store()?.read_at(file, offset, buffer) };
         self.watch(context.read_at(file, offset, buffer))
+    }
+
+    fn data_ranges(&self, file: &FileData) -> Option<Vec<Range<u64>>> {
+        match self.context_of(file) {
+            Some(context) => context.data_ranges(file),
+            None => self.store().ok()?.data_ranges(file),
+        }
     }
 
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {

@@ -11,6 +11,7 @@ mod stamp;
 
 use std::io;
 use std::io::ErrorKind::{IsADirectory, UnexpectedEof};
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -115,6 +116,15 @@ impl Context {
 /// A file without an id must still have the stamp that it was listed with. For one with an id, the caller
 /// hashes what it reads, and gives that to [`Context::confirm_hash`].
 impl ContentReader for Context {
+    fn data_ranges(&self, file: &FileData) -> Option<Vec<Range<u64>>> {
+        let Placement::Host { path, stamp: listed } = &file.placement else { return None };
+        // What fails here fails again, with its name, when it is read.
+        let opened = overply_disk::open_file_beneath(&self.scanner.root, path.as_path()).ok()?;
+        let ranges = overply_disk::seek_data(&opened, 0, file.size).ok()?;
+        let stat = rustix::fs::statx(&opened, c"", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS).ok()?;
+        ranges.filter(|_| passing(stamp(&stat)) == passing(*listed))
+    }
+
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let name = || match &file.placement {
             Placement::Host { path, .. } => self.scanner.describe(path),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use overply_tree::{CHUNK_BYTES, ContentId, ContentReader, FileData, Placement};
+use overply_tree::{CHUNK_BYTES, ContentHasher, ContentId, ContentReader, FileData, Placement};
 
 use crate::holes::data_ranges;
 
@@ -31,15 +31,16 @@ pub fn copy_content(
         copy_data(reader, file, target, offset)?;
         return if must_hash { file.hash(reader).map(Some) } else { Ok(file.id) };
     }
-    let mut hasher = must_hash.then(blake3::Hasher::new);
+    let mut hasher = must_hash.then(ContentHasher::default);
     file.for_each_chunk(reader, |position, chunk| {
         if let Some(hasher) = &mut hasher {
+            hasher.skip_to(position);
             hasher.update(chunk);
         }
         let is_last = position + chunk.len() as u64 == file.size;
         write_sparse_at(target, offset + position, chunk, is_last)
     })?;
-    Ok(hasher.map(|hasher| hasher.finalize().into()).or(file.id))
+    Ok(hasher.map(ContentHasher::finish).or(file.id))
 }
 
 /// Reads no hole, but for a last byte, which sets the file's length.

@@ -1,15 +1,16 @@
 //! Which of a file's bytes take room on a disk.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 
-use overply_tree::{CHUNK_BYTES, ContentReader, Entry, Extent, FileData, LinkId, Placement};
+use overply_tree::{CHUNK_BYTES, ContentReader, Entry, Extent, FileData, LinkId, Node, Placement, TreeError};
 use rustix::fs::{SeekFrom, seek};
 use rustix::io::Errno;
 
 /// The parts of `file` outside its holes, in order. A small file is not worth opening, and counts whole.
-pub(crate) fn data_ranges(reader: &dyn ContentReader, file: &FileData) -> Vec<Range<u64>> {
+pub fn data_ranges(reader: &dyn ContentReader, file: &FileData) -> Vec<Range<u64>> {
     let within = |extent: &Extent| {
         let run =
             FileData { size: extent.length, placement: Placement::Whole(extent.location.clone()), id: None };
@@ -20,25 +21,29 @@ pub(crate) fn data_ranges(reader: &dyn ContentReader, file: &FileData) -> Vec<Ra
         _ if file.size <= CHUNK_BYTES as u64 => None,
         Placement::Extents(extents) => Some(extents.iter().flat_map(within).collect()),
         // What fails here fails again, with its name, when it is read.
-        _ => seek_data(reader, file).unwrap_or(None),
+        _ => reader
+            .open_whole(file)
+            .ok()
+            .flatten()
+            .and_then(|(host, start)| seek_data(&host, start, file.size).ok()?),
     };
     found.unwrap_or_else(|| std::iter::once(0..file.size).collect())
 }
 
-fn seek_data(reader: &dyn ContentReader, file: &FileData) -> io::Result<Option<Vec<Range<u64>>>> {
-    let Some((host, start)) = reader.open_whole(file)? else { return Ok(None) };
-    let (mut ranges, mut position, end) = (Vec::new(), start, start + file.size);
+/// As [`data_ranges`], for the `size` bytes at `start` of `host`.
+pub fn seek_data(host: &File, start: u64, size: u64) -> io::Result<Option<Vec<Range<u64>>>> {
+    let (mut ranges, mut position, end) = (Vec::new(), start, start + size);
     // A file that has been cut short must not pass for one that ends in a hole.
     if host.metadata()?.len() < end {
         return Ok(None);
     }
     while position < end {
-        let data = match seek(&host, SeekFrom::Data(position)) {
+        let data = match seek(host, SeekFrom::Data(position)) {
             Ok(data) if data < end => data,
             Ok(_) | Err(Errno::NXIO) => break,
             Err(errno) => return Err(errno.into()),
         };
-        position = seek(&host, SeekFrom::Hole(data))?.clamp(data + 1, end);
+        position = seek(host, SeekFrom::Hole(data))?.clamp(data + 1, end);
         ranges.push(data - start..position - start);
     }
     Ok(Some(ranges))
@@ -57,5 +62,11 @@ impl Sizes {
     pub fn count(&mut self, entry: &Entry, reader: &dyn ContentReader) -> u64 {
         let first_name = entry.file().filter(|_| entry.link.is_none_or(|link| self.0.insert(link)));
         first_name.map_or(0, |file| data_bytes(reader, file))
+    }
+
+    /// With all that is beneath it.
+    pub fn count_all(&mut self, node: &Node, reader: &dyn ContentReader) -> Result<u64, TreeError> {
+        let own = self.count(&node.entry, reader);
+        node.contents.children()?.iter().try_fold(own, |sum, child| Ok(sum + self.count_all(child, reader)?))
     }
 }

@@ -41,7 +41,9 @@ impl Dockerfile {
             Some(path) => overply_context::open_build_file(context, path).and_then(read_limited),
             None => read_limited(io::stdin().lock()),
         };
-        let bytes = bytes.map_err(|error| Failure::new(format!("cannot read {name}: {error}")))?;
+        let bytes = bytes.map_err(|error| {
+            Failure::new(format!("cannot read {}: {error}", overply_text::redact_urls(&name)))
+        })?;
         Self::decode(path, name, &bytes)
     }
 

@@ -5,7 +5,9 @@ use std::error::Error;
 use std::sync::Arc;
 
 use overply_image::{Digest, VerifyingReader};
-use overply_tree::{Change, ContentReader, FileData, LayerId, Location, Placement, Tree};
+use overply_tree::{
+    CHUNK_BYTES, Change, ContentId, ContentReader, FileData, LayerId, Location, Placement, Tree,
+};
 use rayon::prelude::*;
 
 use crate::database::RecordSummary;
@@ -215,10 +217,23 @@ impl Checker {
 
 fn verify_file(content: &dyn ContentReader, file: &FileData) -> Verdict {
     let found = file.hash(content)?;
-    if file.id.is_some_and(|expected| expected != found) {
-        return Err("its bytes have changed".into());
+    match file.id {
+        Some(id) if id != found && id != first_release_id(content, file)? => {
+            Err("its bytes have changed".into())
+        }
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+/// Version 0.1 hashed a run of zeros whole, however long.
+fn first_release_id(content: &dyn ContentReader, file: &FileData) -> std::io::Result<ContentId> {
+    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; CHUNK_BYTES]);
+    for position in (0..file.size).step_by(CHUNK_BYTES) {
+        let chunk = &mut buffer[..(file.size - position).min(CHUNK_BYTES as u64) as usize];
+        content.read_at(file, position, chunk)?;
+        hasher.update(chunk);
+    }
+    Ok(hasher.finalize().into())
 }
 
 fn layers_of(file: &FileData) -> Vec<LayerId> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -102,6 +103,10 @@ impl ContentReader for OpenLayers {
             }
             Placement::Host { path, .. } => Err(io::Error::other(format!("{path} is not in the store"))),
         }
+    }
+
+    fn data_ranges(&self, file: &FileData) -> Option<Vec<Range<u64>>> {
+        Some(overply_disk::data_ranges(self, file))
     }
 
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use overply_disk::Sizes;
-use overply_tree::{Cause, ContentReader, Effect, MAX_PATH_DEPTH, Tree};
+use overply_tree::{Cause, ContentReader, Costs, Effect, MAX_PATH_DEPTH, Tree};
 
 use crate::data::PendingSnapshot;
 use crate::format::{self, BYTES_PER_ENTRY, Upper};
@@ -120,7 +120,7 @@ impl Writable {
         for leftover in ["root", "work"] {
             remove_directory(&self.upper.pending.directory().join(leftover))?;
         }
-        count_real_bytes(&mut effects, &tree, &*self.upper.content)?;
+        count_real_bytes(&mut effects, self.parent().tree(), &tree, &*self.upper.content)?;
         let row = self.row(effects.iter().map(stored_bytes).sum());
         Ok((self.snapshots.finish(self.upper.pending, row, &tree, [])?, effects))
     }
@@ -148,13 +148,25 @@ impl Writable {
 }
 
 /// Takes holes and further names of a file out of what the effects count.
-fn count_real_bytes(effects: &mut [Effect], tree: &Tree, reader: &dyn ContentReader) -> Result<()> {
-    let mut sizes = Sizes::default();
+fn count_real_bytes(
+    effects: &mut [Effect],
+    before: &Tree,
+    after: &Tree,
+    reader: &dyn ContentReader,
+) -> Result<()> {
+    /// Moving a directory takes no time, so a large one is not walked only to report it.
+    const MOST_MOVED_ENTRIES: u64 = 10_000;
+    let measures_moves = Costs::of(effects).moved.entries <= MOST_MOVED_ENTRIES;
+    let [mut written, mut moved, mut deleted] = <[Sizes; 3]>::default();
     for effect in effects.iter_mut().filter(|effect| effect.bytes > 0) {
-        if matches!(effect.cause, Cause::Added | Cause::CopiedUp | Cause::MetadataOnly)
-            && let Some(node) = tree.get(&effect.path)?
-        {
-            effect.bytes = effect.bytes.min(sizes.count(&node.entry, reader));
+        let (node, sizes) = match &effect.cause {
+            Cause::Moved { .. } if !measures_moves => continue,
+            Cause::Moved { from } => (before.get(from)?, &mut moved),
+            Cause::Deleted { was } => (before.get(was)?, &mut deleted),
+            Cause::Added | Cause::CopiedUp | Cause::MetadataOnly => (after.get(&effect.path)?, &mut written),
+        };
+        if let Some(node) = node {
+            effect.bytes = effect.bytes.min(sizes.count_all(node, reader)?);
         }
     }
     Ok(())

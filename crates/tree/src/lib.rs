@@ -6,6 +6,7 @@
 mod change;
 mod codec;
 mod content;
+mod content_id;
 mod diff;
 mod directory;
 mod effect;
@@ -20,7 +21,8 @@ mod squash;
 mod tree;
 
 pub use change::{Change, decode_changes, encode_changes};
-pub use content::{CHUNK_BYTES, ContentId, ContentReader, FileData, OpenContent};
+pub use content::{CHUNK_BYTES, ContentReader, FileData, OpenContent};
+pub use content_id::{ContentHasher, ContentId};
 pub use diff::diff;
 pub use directory::{Directory, DirectoryLoader, Node, Totals};
 pub use effect::{Cause, Costs, Effect, settle_effects};

@@ -9,7 +9,7 @@ use overply_dockerfile::Chmod;
 use overply_image::Digest;
 use overply_image::layer::Dialect;
 use overply_store::{Archive, StagingFile, Store};
-use overply_tree::{Directory, LinkId, Meta, Node, Timestamp, Tree, TreePath};
+use overply_tree::{ContentHasher, Directory, LinkId, Meta, Node, Timestamp, Tree, TreePath};
 
 use super::select::Item;
 use crate::reader::Reader;
@@ -70,7 +70,7 @@ impl Destination<'_> {
         // Directories that the archive only implies are root's, whatever `--chown` says.
         let implied = new_directory(tree, &path, Some((0, 0)), 0o755)?;
         let name = String::from_utf8_lossy(&item.node.name).into_owned();
-        let mut input = Hashing { input: reader.stream(file), hasher: blake3::Hasher::new() };
+        let mut input = Hashing { input: reader.stream(file), hasher: ContentHasher::default() };
         let archive = Archive::read(&mut staging, &mut input, Dialect::Archive);
         archive
             .and_then(|archive| archive.apply(tree, &path, self.owner, &implied))
@@ -78,7 +78,7 @@ impl Destination<'_> {
         if reader.context().is_some() {
             // The key must be that of these very bytes, even if the file is being replaced.
             io::copy(&mut input, &mut io::sink()).or_cannot("read", name)?;
-            reader.confirm(file, input.hasher.finalize().into())?;
+            reader.confirm(file, input.hasher.finish())?;
         }
         Ok(Some(staging))
     }
@@ -134,7 +134,7 @@ impl Destination<'_> {
 
 struct Hashing<R> {
     input: R,
-    hasher: blake3::Hasher,
+    hasher: ContentHasher,
 }
 
 impl<R: Read> Read for Hashing<R> {

@@ -46,6 +46,7 @@ fn a_password_or_token_in_a_url_is_sent_and_neither_shown_nor_kept() {
         sandbox
             .run(&["build", "--build-context", &format!("a={repository}?token=hunter2"), "."])
             .fails_with(&["token"]),
+        sandbox.run(&["build", "-f", &file, "."]).fails_with(&["cannot read"]),
         failing(file.replace("file", "absent")),
         failing(file.replace("http", "ftp")),
         failing(file.replace("me:", "me:un/escaped")),

@@ -34,6 +34,45 @@ fn sizes_count_a_hard_link_once_and_holes_as_nothing() {
 }
 
 #[test]
+fn what_is_moved_or_deleted_counts_a_hard_link_once_and_holes_as_nothing() {
+    let dockerfile = "FROM base
+RUN mkdir a; cd a; head -c 1000000 /dev/urandom > 0; for n in $(seq 9); do ln 0 $n; done; truncate -s 100M sparse
+RUN mv a b
+RUN rm -r b";
+    for engine in ["overlay", "fuse"].into_iter().filter(|_| can_build()) {
+        let sandbox = Sandbox::new().with_env("OVERPLY_ENGINE", engine);
+        let built = sandbox.build(dockerfile, &["--progress=rawjson", "-o", "type=cacheonly"]).succeeds();
+        let events: Vec<serde_json::Value> =
+            built.stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        for cause in ["moved", "deleted"] {
+            let bytes: u64 = events.iter().filter_map(|event| event["costs"][cause]["bytes"].as_u64()).sum();
+            assert_eq!(bytes / 1_000_000, 1, "{cause} on {engine}");
+        }
+    }
+}
+
+/// Reading the holes would take minutes at each step.
+#[test]
+fn a_huge_hole_is_not_read_to_copy_compare_or_fold_its_file() {
+    let dockerfile = format!(
+        "{LASTLOG}RUN : >> /lastlog
+RUN echo start | dd of=/lastlog conv=notrunc
+FROM base
+COPY --from=0 /lastlog /from-stage
+COPY sparse /from-context
+RUN chown 5 /from-* && for file in /from-*; do head -c 6 $file; dd if=$file bs=292 skip=1000660000; done > /ends
+RUN rm /from-*"
+    );
+    for engine in ENGINES.iter().filter(|_| can_build()) {
+        let sandbox = Sandbox::new().with_env("OVERPLY_ENGINE", engine);
+        sandbox.shell("echo begin > sparse; echo last | dd of=sparse bs=292 seek=1000660000");
+        sandbox.build(&dockerfile, &["--build-arg", "SOURCE_DATE_EPOCH=1", "-t", "app"]).succeeds();
+        let ends = sandbox.run(&["run", "--rm", "app", "cat", "/ends"]).succeeds().stdout;
+        assert_eq!(ends, "begin\nlast\nstart\nend\n", "{engine}");
+    }
+}
+
+#[test]
 fn a_huge_hole_is_refused_in_a_tar_and_stays_a_hole_in_a_directory() {
     for engine in ENGINES.iter().filter(|_| can_build()) {
         let sandbox = Sandbox::new().with_env("OVERPLY_ENGINE", engine);
