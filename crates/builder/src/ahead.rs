@@ -4,6 +4,7 @@
 //! or delete a secret. Its failures are left for the work proper to meet.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Sender, channel};
@@ -172,6 +173,10 @@ impl ContentReader for Stoppable<'_> {
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.stop.check().map_err(io::Error::other)?;
         self.reader.read_at(file, offset, buffer)
+    }
+
+    fn data_ranges(&self, file: &FileData) -> Option<Vec<Range<u64>>> {
+        self.reader.data_ranges(file)
     }
 
     fn open_whole(&self, file: &FileData) -> io::Result<Option<OpenContent>> {

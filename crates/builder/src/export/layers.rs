@@ -125,7 +125,10 @@ impl Arrangement<'_> {
         overply_sys::memory::release_freed();
         let (arranged, step_bytes, settled) = self.arrange()?;
         let bytes = Vec::from_iter(arranged.iter().map(|(changes, _)| file_bytes(changes)));
-        let layer = |(position, arranged)| self.layer(position, arranged);
+        let is_altered = |(_, is_altered): &Arranged| *is_altered;
+        let folded_across = arranged.iter().position(is_altered).unwrap_or(0) + 1
+            ..arranged.iter().rposition(is_altered).unwrap_or(0);
+        let layer = |(position, arranged)| self.layer(position, arranged, folded_across.contains(&position));
         let mut layers: Vec<Layer> =
             arranged.into_par_iter().enumerate().map(layer).collect::<Result<_>>()?;
         let first = settled.max(self.state.steps.len() - unmounted);
@@ -158,21 +161,25 @@ impl Arrangement<'_> {
         Ok((layers, step_bytes, settled))
     }
 
-    fn layer(&self, position: usize, (changes, is_altered): Arranged) -> Result<Layer> {
+    /// A cached tar can have entries that its restored step seems to leave alone, because they differed only in
+    /// what no tar holds. If later files may be `folded_beneath` it, such an entry could hide one of them.
+    fn layer(&self, position: usize, (changes, is_altered): Arranged, folded_beneath: bool) -> Result<Layer> {
         let (services, state) = (self.build.services, self.state);
         let shared = state.steps[position].shared.as_ref();
         let borrows = shared.is_some_and(|shared| !shared.lenders.is_empty());
         let cached = shared.filter(|_| !borrows && !is_altered && self.epoch.is_none());
-        if let Some(cached) = cached.filter(|cached| self.suits(&cached.layer)) {
-            services.store.layers().fetch(&cached.layer)?;
-            return Ok(cached.layer.clone());
+        let cached = cached.map(|cached| &cached.layer).filter(|cached| self.suits(cached));
+        let fetched = |cached: &Layer| Ok(services.store.layers().fetch(cached).map(|()| cached.clone())?);
+        if let Some(cached) = cached.filter(|_| !folded_beneath) {
+            return fetched(cached);
         }
         services.check_cancelled()?;
         services.warn_of_holes(&changes)?;
         let holder = if is_altered { state.snapshot(services)? } else { state.around(position, services)?.1 };
-        // The cache most likely had this very layer as a lender, so its digest comes first.
-        let compression = self.compression.filter(|_| !borrows);
-        Ok(services.store.layers().build(&changes, &holder, self.reader, self.epoch, compression)?)
+        // The cache most likely has this very layer, as the step's or as a lender, so its digest comes first.
+        let compression = self.compression.filter(|_| !borrows && cached.is_none());
+        let built = services.store.layers().build(&changes, &holder, self.reader, self.epoch, compression)?;
+        cached.filter(|cached| cached.diff_id == built.diff_id).map_or(Ok(built), fetched)
     }
 }
 

@@ -89,6 +89,28 @@ fn a_cache_holds_folded_bytes_once_and_restores_every_step() {
     }
 }
 
+/// The two copies differ only in a fraction of a second, which a cache does not keep.
+#[test]
+fn a_cached_layer_does_not_hide_a_file_that_is_folded_beneath_it() {
+    if !can_build() {
+        return;
+    }
+    let jobs = Jobs::new("overlay");
+    jobs.shared.shell("touch -d @5.1 one; touch -d @5.2 two");
+    let times = format!("times={}", jobs.shared.context().display());
+    let steps = "FROM base
+COPY --from=times one /file
+RUN head -c 2000000 /dev/urandom > /large
+COPY --from=times two /file
+COPY source /
+";
+    let (first, _, _) = jobs.build(steps, "", "", &["--build-context", &times]);
+    let (second, _, _) =
+        jobs.build(&format!("{steps}RUN mv /large /file"), "", "", &["--build-context", &times]);
+    assert_eq!(second.listing().node("file").kind, first.listing().node("large").kind);
+    assert_eq!(second.manifest["layers"][4], first.manifest["layers"][4]);
+}
+
 #[test]
 fn clamped_and_squashed_layers_are_not_cached_twice() {
     for args in
