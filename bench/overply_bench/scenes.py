@@ -11,7 +11,7 @@ from typing import Literal
 from . import network, package_server, registry
 from .builders import Builder, Recipe
 from .lab import Lab
-from .process import Failure, fresh_directory, log
+from .process import Failure, fresh_directory, log, run
 from .projects import Project, Revision, command_seconds
 from .results import Measure, Results
 
@@ -84,6 +84,9 @@ def play(lab: Lab, results: Results, project: Project, builder: Builder, scenes:
     image, cache = f"{repository}:latest", None
     app, context, revision = lab.fixtures.app(project.fixture), lab.work / "checkout", Revision()
     recipe = project.check_out(app, context, revision)
+    # Not every builder mounts the base's layer from another repository, and a real one has it after its first push.
+    insecure = ["--src-tls-verify=false", "--dest-tls-verify=false"]
+    run("skopeo", "copy", *insecure, f"docker://{app.base.name}", f"docker://{repository}:base")
     builder.clear()
     for scene in scenes:
         if scene.is_ci and cache is None:

@@ -33,7 +33,10 @@ class BuildKit(Builder):
 
     def push(self, recipe: Recipe, image: str, cache: str | None) -> Timing:
         options = [f"--output=type=image,name={image},push=true"]
-        if cache:
+        if cache and sum(line.startswith("FROM ") for line in recipe.dockerfile) == 1:
+            # It holds all of a single stage, and a registry cache beside the image would upload new layers twice.
+            options += [f"--import-cache=type=registry,ref={image}", "--export-cache=type=inline"]
+        elif cache:
             options.append(f"--import-cache=type=registry,ref={cache}")
             options.append(f"--export-cache=type=registry,ref={cache},mode=max")
         command = self.build_command(recipe.context, self.dockerfile(recipe).parent)
