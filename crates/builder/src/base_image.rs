@@ -41,6 +41,11 @@ impl BaseImage {
         chain_ids(&self.image.config.rootfs.diff_ids).pop()
     }
 
+    /// What its name led to, if this build asked a registry.
+    pub fn registry_digest(&self) -> Option<Digest> {
+        self.remote.as_ref().map(|remote| remote.digest)
+    }
+
     pub fn description(&self) -> String {
         format!("{} ({})", self.name, self.image.id().short())
     }

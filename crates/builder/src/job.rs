@@ -55,6 +55,7 @@ impl<'a> Job<'a> {
             platform: &stage.platform,
             hosts: options.extra_hosts.iter().map(|(name, _)| name.as_str()).collect(),
             engine: build.executor.key_part(&build.services.store, op),
+            limits: &options.limits,
         });
         let is_uncached = options.no_cache_stages.iter().any(|name| name.eq_ignore_ascii_case(&stage.name));
         Self {
@@ -135,7 +136,7 @@ impl<'a> Job<'a> {
     ) -> Result<Option<Arc<StepResult>>> {
         let Build { services, options, outlines, cache, .. } = self.build;
         if self.fate != Fate::Exported
-            || options.layering == Layering::Squash
+            || options.layering() == Layering::Squash
             || self.state.is_at_hand(services)?
         {
             return Ok(None);

@@ -10,6 +10,7 @@
 //! whatever a user should see is an [`Event`].
 
 mod ahead;
+mod attributes;
 mod base_image;
 mod build;
 mod cache;
@@ -28,6 +29,7 @@ mod originals;
 mod outline;
 mod output;
 mod owner;
+mod provenance;
 mod reader;
 mod records;
 mod run;
@@ -40,15 +42,17 @@ mod state;
 mod workdir;
 
 pub use overply_runtime::{Cancel, Stream};
+pub use overply_store::Recoding;
 
+pub use crate::attributes::{Attributes, Parsed};
 pub use crate::container::ContainerExecutor;
 pub use crate::error::{BuildError, Result};
 pub use crate::events::{Event, StepPlace};
 pub use crate::executor::{Console, Executor, Mount, MountSource, Process};
 pub use crate::export::BuiltImage;
 pub use crate::options::{
-    BuildOptions, CacheExport, CacheLocation, ContextLocation, DOCKERFILE_NAMES, DockerfileSource, Layering,
-    NamedContext, Output, Target,
+    BuildOptions, CacheExport, CacheLocation, ContextLocation, DOCKERFILE_NAMES, DockerfileSource,
+    GitHubCache, Layering, NamedContext, Output, Provenance, Target, boolean,
 };
 pub use crate::output::Built;
 pub use crate::session::Session;

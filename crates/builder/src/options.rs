@@ -5,8 +5,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use overply_image::{Compression, MediaTypes, Platform, Reference};
+use overply_image::{Annotation, Compression, MediaTypes, Platform, Reference};
 use overply_plan::GitUrl;
+use overply_runtime::Limits;
+use overply_store::Recoding;
 
 /// What a Dockerfile that nobody names may be called.
 pub const DOCKERFILE_NAMES: [&str; 3] = ["Dockerfile", "dockerfile", "Containerfile"];
@@ -37,11 +39,17 @@ pub struct BuildOptions {
     pub agents: BTreeMap<String, PathBuf>,
     /// `None` is the host's own address.
     pub extra_hosts: Vec<(String, Option<IpAddr>)>,
+    /// Of each RUN.
+    pub limits: Limits,
     pub debug_shell: bool,
+    /// An inline cache overrides it.
     pub layering: Layering,
     pub outputs: Vec<Output>,
     /// Compress the layers even if no output needs that, to learn the manifest's digest.
     pub wants_descriptor: bool,
+    pub provenance: Option<Provenance>,
+    /// Build nothing, and find which of Docker's build checks fail.
+    pub check_only: bool,
 }
 
 pub enum DockerfileSource {
@@ -104,7 +112,33 @@ pub struct Output {
     pub target: Target,
     pub names: Vec<Reference>,
     pub compression: Compression,
+    pub recoding: Recoding,
     pub media_types: MediaTypes,
+    pub annotations: Vec<Annotation>,
+    /// The image gets its digest in the names' repositories, and no tag.
+    pub by_digest: bool,
+    /// The store knows the image by its digest too.
+    pub is_canonical: bool,
+    /// The names' registries may lack trusted TLS.
+    pub is_insecure: bool,
+    /// Otherwise an attestation has the form of an image.
+    pub attests_as_artifact: bool,
+    /// Whether each platform's files get a directory. By default they do if there are several.
+    pub platform_split: Option<bool>,
+}
+
+/// A statement of how the image was built.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    /// With the Dockerfile, the arguments, the labels and the ids of secrets.
+    pub is_detailed: bool,
+    /// Only for pushes, and for outputs that have an index anyway.
+    pub is_inline_only: bool,
+    /// The user's claim.
+    pub is_reproducible: bool,
+    pub builder_id: String,
+    /// What the client says of the context's repository.
+    pub vcs: BTreeMap<String, String>,
 }
 
 /// A path of `None` is standard output.
@@ -124,12 +158,28 @@ pub enum Target {
 
 #[derive(Clone, Debug)]
 pub enum CacheLocation {
-    Registry(Reference),
+    /// A cache of its own, or an image with an inline one.
+    Registry {
+        reference: Reference,
+        insecure: bool,
+    },
     /// An OCI layout.
     Directory {
         path: PathBuf,
         tag: String,
     },
+    GitHub(GitHubCache),
+    /// In the image that is built. It can only be written.
+    Inline,
+}
+
+/// GitHub Actions' cache service. `url` and `token` are empty outside an action.
+#[derive(Clone, derive_more::Debug)]
+pub struct GitHubCache {
+    pub url: String,
+    #[debug(skip)]
+    pub token: String,
+    pub scope: String,
 }
 
 #[derive(Clone, Debug)]
@@ -140,6 +190,7 @@ pub struct CacheExport {
     /// With the directories of `RUN --mount=type=cache`.
     pub mounts: bool,
     pub compression: Compression,
+    pub recoding: Recoding,
     pub media_types: MediaTypes,
     /// A failure is only a warning.
     pub ignore_error: bool,
@@ -148,15 +199,26 @@ pub struct CacheExport {
 impl BuildOptions {
     /// The context, with what a build argument says of it.
     pub(crate) fn main_context(&self) -> ContextLocation {
-        let keep =
-            self.plan.build_args.get("BUILDKIT_CONTEXT_KEEP_GIT_DIR").map(|value| value.to_lowercase());
         let mut context = self.context.clone();
-        match (&mut context, keep.as_deref()) {
-            (ContextLocation::Git(url), Some("1" | "t" | "true")) => url.keep_git_dir = true,
-            (ContextLocation::Git(url), Some("0" | "f" | "false")) => url.keep_git_dir = false,
-            _ => {}
+        if let (ContextLocation::Git(url), Some(keep)) =
+            (&mut context, self.switch("BUILDKIT_CONTEXT_KEEP_GIT_DIR"))
+        {
+            url.keep_git_dir = keep;
         }
         context
+    }
+
+    pub(crate) fn has_inline_cache(&self) -> bool {
+        self.cache_to.iter().any(CacheExport::is_inline) || self.switch("BUILDKIT_INLINE_CACHE") == Some(true)
+    }
+
+    /// An inline cache has only the image's layers to offer, so they must be those of the steps.
+    pub(crate) fn layering(&self) -> Layering {
+        if self.has_inline_cache() { Layering::Keep } else { self.layering }
+    }
+
+    fn switch(&self, build_arg: &str) -> Option<bool> {
+        boolean(self.plan.build_args.get(build_arg)?)
     }
 
     /// Without repeats. `None` leaves the choice to the plan.
@@ -173,16 +235,72 @@ impl BuildOptions {
 }
 
 impl Output {
+    pub fn new(target: Target, names: Vec<Reference>) -> Self {
+        Self {
+            target,
+            names,
+            compression: Compression::default(),
+            recoding: Recoding::default(),
+            media_types: MediaTypes::default(),
+            annotations: Vec::new(),
+            by_digest: false,
+            is_canonical: false,
+            is_insecure: false,
+            attests_as_artifact: true,
+            platform_split: None,
+        }
+    }
+
+    pub fn is_image(&self) -> bool {
+        !matches!(self.target, Target::Files(_) | Target::FilesTar(_))
+    }
+
     pub fn is_stdout(&self) -> bool {
         matches!(self.target, Target::Archive(None) | Target::FilesTar(None))
+    }
+}
+
+impl CacheExport {
+    pub fn new(location: CacheLocation) -> Self {
+        let (compression, recoding, media_types) = Default::default();
+        Self {
+            location,
+            all_stages: false,
+            mounts: false,
+            compression,
+            recoding,
+            media_types,
+            ignore_error: false,
+        }
+    }
+
+    pub(crate) fn is_inline(&self) -> bool {
+        matches!(self.location, CacheLocation::Inline)
+    }
+}
+
+impl GitHubCache {
+    pub(crate) fn is_reachable(&self) -> bool {
+        !self.url.is_empty() && !self.token.is_empty()
+    }
+}
+
+/// As Go reads one.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "1" | "t" | "true" => Some(true),
+        "0" | "f" | "false" => Some(false),
+        _ => None,
     }
 }
 
 impl fmt::Display for CacheLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Registry(reference) => f.write_str(&reference.familiar()),
+            Self::Registry { reference, .. } => f.write_str(&reference.familiar()),
             Self::Directory { path, .. } => path.display().fmt(f),
+            Self::GitHub(cache) => write!(f, "of GitHub Actions ({})", cache.scope),
+            Self::Inline => f.write_str("type=inline"),
         }
     }
 }

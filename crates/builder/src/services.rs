@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use overply_image::Reference;
+use overply_plan::GitUrl;
 use overply_registry::Client;
 use overply_runtime::Cancel;
 use overply_store::Store;
 use overply_tree::Change;
+use parking_lot::Mutex;
 
 use crate::events::Reporter;
 use crate::{BuildError, Result};
@@ -17,9 +20,27 @@ pub(crate) struct Services {
     pub secrets: BTreeMap<String, Vec<u8>>,
     pub cancel: Cancel,
     pub reporter: Reporter,
+    /// The digest or the commit that each has led to.
+    pub fetched: Mutex<BTreeMap<Fetch, String>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fetch {
+    Url(String),
+    Git { remote: String, reference: Option<String> },
+}
+
+impl Fetch {
+    pub fn git(url: &GitUrl) -> Self {
+        Self::Git { remote: url.remote.clone(), reference: url.reference.clone() }
+    }
 }
 
 impl Services {
+    pub fn registry_for(&self, reference: &Reference, insecure: bool) -> Client {
+        if insecure { self.registry.trusting(reference) } else { self.registry.clone() }
+    }
+
     pub fn check_cancelled(&self) -> Result<()> {
         if self.cancel.is_cancelled() { Err(BuildError::Cancelled) } else { Ok(()) }
     }

@@ -14,8 +14,9 @@ use crate::build::Build;
 use crate::cache::{Cache, StepLocks};
 use crate::events::Reporter;
 use crate::outline::Outlines;
+use crate::provenance::Invocation;
 use crate::services::Services;
-use crate::shared_cache::SharedCache;
+use crate::shared_cache::{SharedCache, inline};
 use crate::sources::{Files, Sources};
 use crate::{BuildOptions, Built, DockerfileSource, Event, Executor, Result, output, stages};
 
@@ -48,7 +49,8 @@ impl Session {
         let registry = self.registry.with_progress(move |transfer| listener(Event::Transfer(transfer)));
         let (store, secrets) = (self.store.fork()?, options.secrets.clone());
         let registry = Images::new(&store).remembering(&registry);
-        let services = Arc::new(Services { store, registry, secrets, cancel, reporter });
+        let services =
+            Arc::new(Services { store, registry, secrets, cancel, reporter, fetched: Default::default() });
         let built = self.plan_and_build(&services, options).and_then(|built| {
             // The build's lease still protects what it used.
             options.cache_limit.map(|limit| services.store.collector().limit_cache(limit)).transpose()?;
@@ -66,14 +68,21 @@ impl Session {
                 .reporter
                 .warn(&format!("the secret {id:?} is empty, because the variable {name} is not set"), None);
         }
+        inline::announce(services, options)?;
         let (started, context) = (jiff::Timestamp::now(), Files::at(services, &options.main_context())?);
-        let dockerfile = parse(services, &context, &options.dockerfile)?;
+        let (dockerfile, name, text) = parse(services, &context, &options.dockerfile)?;
         let mut sources = Sources::new(services, context, options);
         let plans = sources.plan(&dockerfile)?;
-        let shared = SharedCache::import(services, options, &plans, started);
+        if options.check_only {
+            return check(services, options, &dockerfile, &plans);
+        }
+        let (sources, plans) = (&sources, &plans[..]);
+        let invocation =
+            Invocation { options, sources, plans, dockerfile_name: &name, dockerfile_text: &text, started };
+        let shared = SharedCache::import(services, options, plans, started);
         let (mut written, mut damaged) = (None, 0);
         let built = loop {
-            let failure = match self.build_plans(services, options, &plans, &sources, &shared, &mut written) {
+            let failure = match self.build_plans(services, &invocation, &shared, &mut written) {
                 Ok(built) => break built,
                 Err(failure) => failure,
             };
@@ -88,12 +97,11 @@ impl Session {
     fn build_plans(
         &self,
         services: &Arc<Services>,
-        options: &BuildOptions,
-        plans: &[Plan],
-        sources: &Sources<'_>,
+        invocation: &Invocation<'_>,
         shared: &SharedCache,
         written: &mut Option<Built>,
     ) -> Result<Built> {
+        let Invocation { options, plans, sources, .. } = *invocation;
         let (cache, executor) = (Cache::new(services, shared, &self.locks), &*self.executor);
         let (emptied_mounts, originals) = Default::default();
         let (outlines, ahead) =
@@ -106,15 +114,38 @@ impl Session {
         closed?;
         let (built, own_layers) = match written.clone() {
             Some(built) => (built, Vec::new()),
-            None => output::write(&build, &finished)?,
+            None => output::write(&build, &finished, &invocation.predicates(services, &finished)?)?,
         };
         *written = Some(built.clone());
-        options.cache_to.iter().try_for_each(|to| shared.export(services, to, &finished, &own_layers))?;
+        let mut apart = options.cache_to.iter().filter(|to| !to.is_inline());
+        apart.try_for_each(|to| shared.export(services, to, &finished, &own_layers))?;
         Ok(built)
     }
 }
 
-fn parse(services: &Services, context: &Files, source: &DockerfileSource) -> Result<Dockerfile> {
+fn check(
+    services: &Services,
+    options: &BuildOptions,
+    dockerfile: &Dockerfile,
+    plans: &[Plan],
+) -> Result<Built> {
+    let stages = plans.first().map_or(&[][..], |plan| &plan.stages);
+    let (violations, lacking) =
+        overply_plan::check(dockerfile, &options.plan, stages).map_err(PlanError::from)?;
+    // Where checks are fatal, the plan has said so already.
+    if let Some(warning) = lacking.filter(|warning| !plans.iter().any(|plan| plan.warnings.contains(warning)))
+    {
+        services.reporter.warn(&warning.message, warning.span);
+    }
+    Ok(Built { violations, ..Built::default() })
+}
+
+/// Also gives its name and its text.
+fn parse(
+    services: &Services,
+    context: &Files,
+    source: &DockerfileSource,
+) -> Result<(Dockerfile, String, String)> {
     let (name, bytes) = match source {
         DockerfileSource::Given { name, bytes } => (name.clone(), bytes.clone()),
         DockerfileSource::InContext(path) => context.read_dockerfile(services, path.as_deref())?,
@@ -122,5 +153,6 @@ fn parse(services: &Services, context: &Files, source: &DockerfileSource) -> Res
     let decoded = overply_dockerfile::decode(&bytes);
     let text = decoded.clone().unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
     services.reporter.emit(Event::Dockerfile { name: &name, text: &text });
-    Ok(decoded.and_then(|text| overply_dockerfile::parse(&text)).map_err(PlanError::from)?)
+    let dockerfile = decoded.and_then(|text| overply_dockerfile::parse(&text)).map_err(PlanError::from)?;
+    Ok((dockerfile, name, text.into_owned()))
 }

@@ -39,6 +39,6 @@ pub use diff::Difference;
 pub use environment::read_env_file;
 pub use error::{Error, NOT_STARTED, Result};
 pub use mounts::{Mount, Source};
-pub use space::{Pruned, Pruning, Share, Space};
+pub use space::{Prunable, Pruned, Pruning, Share, Space};
 pub use view::View;
 pub use volumes::Volume;

@@ -28,6 +28,15 @@ pub struct Space {
 pub struct Pruning {
     pub named_images: bool,
     pub anonymous_volumes: bool,
+    /// Everything of the other kinds stays.
+    pub only: Option<Prunable>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prunable {
+    Containers,
+    Images,
+    Cache,
 }
 
 pub struct Pruned {
@@ -65,9 +74,13 @@ impl Containers<'_> {
 
     /// Named volumes always stay, and so does whatever another process is using.
     pub fn prune(&self, pruning: Pruning) -> Result<Pruned> {
-        let stopped = self.list()?.into_iter().filter(|container| container.state != State::Running);
-        let mut bytes: u64 = stopped.map(|container| self.layer_size(&container)).sum();
-        let containers = self.remove_stopped()?;
+        let takes = |kind| pruning.only.is_none_or(|only| only == kind);
+        let (mut containers, mut images, mut bytes) = (Vec::new(), Vec::new(), 0);
+        if takes(Prunable::Containers) {
+            let stopped = self.list()?.into_iter().filter(|container| container.state != State::Running);
+            bytes = stopped.map(|container| self.layer_size(&container)).sum();
+            containers = self.remove_stopped()?;
+        }
         let mut volumes = Vec::new();
         if pruning.anonymous_volumes {
             let anonymous = self.volumes()?.into_iter().filter(|volume| volume.anonymous);
@@ -77,8 +90,11 @@ impl Containers<'_> {
             bytes += volumes.iter().filter_map(|name| sizes.get(name)).sum::<u64>();
         }
         self.finish_volume_removals()?;
-        let images = Images::new(self.store).prune(pruning.named_images, &self.image_users()?)?;
-        bytes += self.store.collector().collect(Retention::Nothing)?.bytes;
+        if takes(Prunable::Images) {
+            images = Images::new(self.store).prune(pruning.named_images, &self.image_users()?)?;
+        }
+        let retention = if takes(Prunable::Cache) { Retention::Nothing } else { Retention::Everything };
+        bytes += self.store.collector().collect(retention)?.bytes;
         self.store.collector().trim()?;
         Ok(Pruned { containers, images, volumes, bytes })
     }

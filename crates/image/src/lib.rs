@@ -4,8 +4,10 @@
 //! image from any source can go to any sink. [`layer`] reads and writes the layers' tars; [`Layout`],
 //! [`write_layout`] and [`write_archive`] keep images in files.
 
+mod annotate;
 mod as_string;
 mod atomic_file;
+mod attestation;
 mod blob;
 mod config;
 mod decompress;
@@ -26,7 +28,9 @@ mod search;
 mod tar;
 mod verify;
 
+pub use annotate::{Annotation, AnnotationPlace};
 pub use atomic_file::AtomicFile;
+pub use attestation::Attestation;
 pub use blob::{BlobReader, BlobSource, FileRange, MemoryBlobs, copy_blob, read_document};
 pub use config::{ContainerConfig, Empty, Healthcheck, History, ImageConfig, RootFs};
 pub use decompress::{decompress, is_archive};

@@ -16,6 +16,12 @@ pub mod annotation {
     pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
     /// An image's full reference.
     pub const IMAGE_NAME: &str = "io.containerd.image.name";
+    /// What an entry of an index is, if not an image.
+    pub const REFERENCE_TYPE: &str = "vnd.docker.reference.type";
+    /// The manifest that such an entry is about.
+    pub const REFERENCE_DIGEST: &str = "vnd.docker.reference.digest";
+    /// What kind of statement a layer of an attestation is.
+    pub const PREDICATE_TYPE: &str = "in-toto.io/predicate-type";
 }
 
 /// A pointer to a blob.

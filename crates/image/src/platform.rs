@@ -64,6 +64,11 @@ impl Platform {
         Self::new("linux", architecture, None)
     }
 
+    /// That of an index's entries which are no images.
+    pub fn unknown() -> Self {
+        Self { os: "unknown".into(), architecture: "unknown".into(), ..Self::default() }
+    }
+
     /// Parses `OS/ARCH[/VARIANT]`, or an operating system or an architecture alone.
     pub fn parse(text: &str) -> Result<Self> {
         let lowercase = text.trim().to_ascii_lowercase();

@@ -92,7 +92,7 @@ impl Images<'_> {
         compression: Compression,
     ) -> Result<Export> {
         let images = images.iter().map(|image| self.store.images().encode(image, compression));
-        Ok(Export { names: names.to_vec(), images: images.collect::<overply_store::Result<_>>()? })
+        Ok(Export::new(names.to_vec(), images.collect::<overply_store::Result<_>>()?))
     }
 }
 

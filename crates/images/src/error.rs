@@ -33,6 +33,8 @@ pub enum Error {
     InUse { name: String, container: String },
     #[error("cannot remove {name}: it has several names: {tags}")]
     SeveralNames { name: String, tags: String },
+    #[error("cannot join the images: {0}")]
+    CannotJoin(String),
 }
 
 impl Error {

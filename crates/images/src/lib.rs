@@ -6,6 +6,7 @@
 mod archives;
 mod error;
 mod images;
+mod joining;
 mod lookup;
 mod manifests;
 mod names;
@@ -15,6 +16,7 @@ mod remove;
 
 pub use error::{Error, Result};
 pub use images::Images;
+pub use joining::{Joined, Joining, Published};
 pub use lookup::Listed;
 pub use names::parse_tag;
 pub use pull::{Pulled, Remote, names_to_pull};

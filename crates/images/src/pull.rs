@@ -11,7 +11,8 @@ use crate::{Error, Images, Result};
 pub struct Remote {
     pub image: StoreImage,
     name: Reference,
-    digest: Digest,
+    /// Of the index, if the registry has one, or else of the manifest.
+    pub digest: Digest,
 }
 
 pub struct Pulled {

@@ -32,7 +32,7 @@ impl Images<'_> {
         self.note_origins(client)?;
         Ok(names.into_iter().map(move |name| {
             let images = self.find_some(&name.familiar(), platform)?;
-            let pushed = client.push_all(&name, &self.export(&images, &[], compression)?.images)?;
+            let pushed = client.push_all(&name, &self.export(&images, &[], compression)?)?;
             self.add(&images, &[name.with_digest(pushed.digest)])?;
             Ok((name, pushed))
         }))
@@ -42,7 +42,7 @@ impl Images<'_> {
     pub fn push_export(&self, client: &Client, export: &Export, images: &[StoreImage]) -> Result<()> {
         self.note_origins(client)?;
         for name in &export.names {
-            client.push_all(name, &export.images)?;
+            client.push_all(name, export)?;
             self.supersede(images, std::slice::from_ref(name))?;
         }
         Ok(())

@@ -1,16 +1,20 @@
 //! The top of the command line.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, Parser};
 use overply_containers::NOT_STARTED;
 
+use crate::aliases::{self, Expanded};
 use crate::commands::Command;
 use crate::globals::Globals;
 use crate::{output, unsupported};
 
 /// Builds Dockerfiles and runs containers, without a daemon and without copying what only moves
+///
+/// Docker's longer names work too: `buildx build`, `image ls`, `container rm`, `system df` and the like.
 #[derive(clap::Parser)]
 #[command(name = "overply", version, after_help = "Example:\n  overply build -t app .", max_term_width = 110)]
 // As in Docker, a flag may be repeated, and the last value counts.
@@ -22,9 +26,19 @@ pub struct Cli {
     pub command: Command,
 }
 
+/// Where there is no command to run, it prints why, and gives the code to exit with.
+pub fn parse(arguments: Vec<OsString>) -> Result<Cli, ExitCode> {
+    match aliases::expand(arguments).map_err(output::report)? {
+        Expanded::Arguments(arguments) => {
+            Cli::try_parse_from(&arguments).map_err(|error| report_usage(&error, &arguments))
+        }
+        Expanded::Help(text) => Err(output::line(text).map_or_else(output::report, |()| ExitCode::SUCCESS)),
+    }
+}
+
 /// Prints the help, the version, or what is wrong with the command line.
-pub fn report_usage(error: &clap::Error) -> ExitCode {
-    let lenient = Cli::command().ignore_errors(true).try_get_matches().unwrap_or_default();
+fn report_usage(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
+    let lenient = Cli::command().ignore_errors(true).try_get_matches_from(arguments).unwrap_or_default();
     let command = lenient.subcommand_name().unwrap_or_default();
     // As in Docker, a bad flag of `run` gives 125, so that it is not taken for the command's own exit code.
     let code = if error.use_stderr() && command == "run" { NOT_STARTED } else { error.exit_code() as u8 };

@@ -22,7 +22,7 @@ pub struct Globals {
     pub pool: PoolChoice,
 
     /// Log details to standard error; OVERPLY_LOG chooses them, as in overply_store=trace,warn
-    #[arg(long, global = true)]
+    #[arg(short = 'D', long, global = true)]
     pub debug: bool,
 }
 

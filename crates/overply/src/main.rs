@@ -1,6 +1,7 @@
 //! The command line: it reads arguments, calls the libraries and prints. Data goes to stdout;
 //! progress, hints and errors go to stderr.
 
+mod aliases;
 mod app;
 mod cli;
 mod commands;
@@ -17,7 +18,7 @@ mod unsupported;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use overply_sys::isolation;
 
 use crate::app::App;
@@ -31,9 +32,9 @@ static ALLOCATOR: overply_sys::memory::Allocator = overply_sys::memory::Allocato
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
     overply_containers::measure::enter_if_experiment();
-    let cli = match Cli::try_parse() {
+    let cli = match cli::parse(std::env::args_os().collect()) {
         Ok(cli) => cli,
-        Err(error) => return cli::report_usage(&error),
+        Err(code) => return code,
     };
     let mut app = App::new(&cli.globals, cli.command.helps_to_free_space());
     let outcome = logging::start(cli.globals.debug).and_then(|()| run(cli.command, &mut app));
@@ -59,6 +60,8 @@ fn run(command: Command, app: &mut App) -> Result<ExitCode, Failure> {
         Command::Build(command) => command.run(app),
         Command::Containers(command) => command.run(app),
         Command::Images(command) => command.run(app),
+        Command::Imagetools(command) => command.run(app),
+        Command::System(command) => command.run(app),
         Command::Advice(command) => command.run(),
         Command::Explain(command) => command.run(app),
         Command::Manual(command) => command.run(Cli::command()),

@@ -25,12 +25,6 @@ const GAPS: &[Gap] = &[
         hint: Some("limit overply itself, for example with systemd-run or ulimit"),
     },
     Gap {
-        commands: &["build"],
-        flags: "--shm-size",
-        reason: "/dev/shm has 64 MiB",
-        hint: Some("give the step its own, as in RUN --mount=type=tmpfs,target=/dev/shm,size=1g"),
-    },
-    Gap {
         commands: &["build", "run"],
         flags: "--cap-add --cap-drop --device --device-cgroup-rule --domainname --gpus --group-add --init \
                 --ipc --isolation --pid --privileged --runtime --security-opt --sysctl --use-api-socket \
@@ -44,21 +38,10 @@ const GAPS: &[Gap] = &[
         reason: "signatures are never checked",
         hint: Some("to pin an image, name it by its digest"),
     },
+    Gap { commands: &["build"], flags: "--policy", reason: "source policies are not enforced", hint: None },
     Gap {
         commands: &["build"],
-        flags: "--annotation --attest",
-        reason: "images get no annotations and no attestations",
-        hint: Some("--label puts a value into the image's configuration"),
-    },
-    Gap {
-        commands: &["build"],
-        flags: "--call --check --policy",
-        reason: "BuildKit's checks are not run",
-        hint: Some("`overply lint` has Overply's own"),
-    },
-    Gap {
-        commands: &["build"],
-        flags: "--builder --compress -D --debug",
+        flags: "--compress",
         reason: "the build runs in this process, with no builder to talk to",
         hint: Some("leave the flag out"),
     },

@@ -24,10 +24,20 @@ const HARMLESS_WORDS: [&str; 3] = ["public", "file", "version"];
 struct Settings<'a> {
     is_fatal: bool,
     skipped: Vec<&'a str>,
+    /// The directive that they come from.
+    span: Option<Span>,
 }
 
 /// A rule's name, and what is wrong with one instruction.
-type Violation = (Span, &'static str, &'static str);
+type Found = (Span, &'static str, &'static str);
+
+/// One of Docker's rules that an instruction breaks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub span: Span,
+    pub rule: &'static str,
+    pub message: &'static str,
+}
 
 /// `None` unless checks are fatal. Then it fails at the first violation, or else says which did not run.
 pub(crate) fn run(
@@ -35,15 +45,23 @@ pub(crate) fn run(
     options: &Options,
     planned: &[Stage],
 ) -> Result<Option<Warning>, Error> {
-    let given = options.build_args.get(CHECK).map(|text| Word { text: text.clone(), span: Span::default() });
-    let Some(directive) = given.as_ref().or(dockerfile.check.as_ref()) else { return Ok(None) };
-    let settings = Settings::parse(&directive.text).map_err(|option| {
-        Error::new(directive.span, format!("`{option}` is not an option of `check`"))
-            .with_hint("write it like `# check=skip=StageNameCasing,FromAsCasing;error=true`")
-    })?;
+    let settings = Settings::of(dockerfile, options)?;
     if !settings.is_fatal || settings.skips("all") {
         return Ok(None);
     }
+    let (violations, lacking) = check(dockerfile, options, planned)?;
+    let Some(Violation { span, rule, message }) = violations.first() else { return Ok(lacking) };
+    Err(Error::new(*span, format!("{rule}: {message}"))
+        .with_hint(format!("`check=error=true` makes this fatal; `check=skip={rule};error=true` allows it")))
+}
+
+/// Every violation that is not skipped, in order, and a warning that names the rules which we lack.
+pub fn check(
+    dockerfile: &Dockerfile,
+    options: &Options,
+    planned: &[Stage],
+) -> Result<(Vec<Violation>, Option<Warning>), Error> {
+    let settings = Settings::of(dockerfile, options)?;
     let mut found = check_syntax(dockerfile);
     found.extend(check_stages(dockerfile, planned));
     found.sort();
@@ -57,19 +75,28 @@ pub(crate) fn run(
         let directives = above.filter_map(|comment| comment.text[1..].trim_start().strip_prefix("check="));
         directives.filter_map(|text| Settings::parse(text.split(' ').next()?).ok()).any(|own| own.skips(rule))
     };
-    if let Some((span, rule, message)) =
-        found.into_iter().find(|&(span, rule, _)| !settings.skips(rule) && !is_excused(span, rule))
-    {
-        return Err(Error::new(span, format!("{rule}: {message}")).with_hint(format!(
-            "`check=error=true` makes this fatal; `check=skip={rule};error=true` allows it"
-        )));
-    }
+    found.retain(|&(span, rule, _)| !settings.skips(rule) && !is_excused(span, rule));
+    let violations = found.into_iter().map(|(span, rule, message)| Violation { span, rule, message });
     let lacking: Vec<&str> = LACKING.into_iter().filter(|rule| !settings.skips(rule)).collect();
     let message = format!("Overply lacks these of Docker's build checks: {}", lacking.join(", "));
-    Ok((!lacking.is_empty()).then(|| Warning { span: given.is_none().then_some(directive.span), message }))
+    Ok((violations.collect(), (!lacking.is_empty()).then_some(Warning { span: settings.span, message })))
 }
 
 impl<'a> Settings<'a> {
+    /// The build argument wins over the directive.
+    fn of(dockerfile: &'a Dockerfile, options: &'a Options) -> Result<Self, Error> {
+        let (text, span) = match (options.build_args.get(CHECK), &dockerfile.check) {
+            (Some(given), _) => (given, None),
+            (None, Some(directive)) => (&directive.text, Some(directive.span)),
+            (None, None) => return Ok(Self::default()),
+        };
+        let settings = Self::parse(text).map_err(|option| {
+            Error::new(span.unwrap_or_default(), format!("`{option}` is not an option of `check`"))
+                .with_hint("write it like `# check=skip=StageNameCasing,FromAsCasing;error=true`")
+        })?;
+        Ok(Self { span, ..settings })
+    }
+
     /// Fails with the option that is wrong.
     fn parse(text: &'a str) -> Result<Self, &'a str> {
         let mut settings = Self::default();
@@ -97,7 +124,7 @@ fn instructions(dockerfile: &Dockerfile) -> impl Iterator<Item = &Instruction> {
 }
 
 /// The rules for every stage, needed or not.
-fn check_syntax(dockerfile: &Dockerfile) -> Vec<Violation> {
+fn check_syntax(dockerfile: &Dockerfile) -> Vec<Found> {
     let is_lower = |text: &str| text == text.to_lowercase();
     let is_upper = |text: &str| text == text.to_uppercase();
     let words = |instruction| Instruction::text(instruction).split_whitespace();
@@ -156,7 +183,7 @@ fn check_syntax(dockerfile: &Dockerfile) -> Vec<Violation> {
 }
 
 /// The rules for the stages that are built.
-fn check_stages(dockerfile: &Dockerfile, planned: &[Stage]) -> Vec<Violation> {
+fn check_stages(dockerfile: &Dockerfile, planned: &[Stage]) -> Vec<Found> {
     let (mut found, mut has_workdir) = (Vec::new(), Vec::new());
     for stage in planned {
         let mut seen = Vec::new();

@@ -24,6 +24,7 @@ mod scope;
 mod settings;
 mod step;
 
+pub use checks::{Violation, check};
 pub use git::{GitUrl, GitUrlError};
 pub use graph::plan;
 pub use healthcheck::parse_duration;

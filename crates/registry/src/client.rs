@@ -50,6 +50,13 @@ impl Client {
         Self { progress: Progress(Some(Arc::new(callback))), ..self.clone() }
     }
 
+    /// A clone for which the registry of `reference` is an insecure one. It shares no connection with this one.
+    pub fn trusting(&self, reference: &Reference) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        settings.insecure.add(reference.registry());
+        Self { settings: settings.into(), endpoints: Arc::default(), ..self.clone() }
+    }
+
     pub fn with_manifest_cache(&self, cache: impl ManifestCache + 'static) -> Self {
         Self { manifests: Some(Arc::new(cache)), ..self.clone() }
     }

@@ -20,6 +20,10 @@ impl HostList {
         Self(list.split([',', ' ']).filter(|item| !item.is_empty()).map(Pattern::parse).collect())
     }
 
+    pub(crate) fn add(&mut self, item: &str) {
+        self.0.push(Pattern::parse(item));
+    }
+
     /// NO_PROXY's rule: a bare name covers its subdomains too.
     pub(crate) fn with_subdomains(mut self) -> Self {
         for pattern in self.0.clone() {

@@ -3,6 +3,7 @@
 //! A [`Client`] resolves references to lazy images, pushes images and downloads URLs. All calls block.
 //! Credentials go only to the server that they were saved for and to the token server that it names.
 
+mod actions_cache;
 mod auth;
 mod client;
 mod credentials;
@@ -20,6 +21,7 @@ mod settings;
 mod tags;
 mod url;
 
+pub use actions_cache::ActionsCache;
 pub use client::{Client, ManifestCache};
 pub use credentials::SavedIn;
 pub use daemon::Daemon;

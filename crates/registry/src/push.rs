@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use overply_image::{BlobSource, Descriptor, Document, Image, Index, MemoryBlobs, Reference};
+use overply_image::{BlobSource, Descriptor, Document, Export, Image, MemoryBlobs, Reference};
 use parking_lot::Mutex;
 
 use crate::client::Client;
@@ -26,19 +26,22 @@ impl Client {
         self.push_document(reference, image.manifest_bytes())
     }
 
-    /// Pushes a lone image as it is, and several under an index. Returns what `reference` then points at.
-    pub fn push_all(&self, reference: &Reference, images: &[Image]) -> Result<Descriptor> {
-        if let [image] = images {
-            return self.push(reference, image);
-        }
-        self.push_contents(reference, images)?;
-        for image in images {
+    /// Pushes the images of `export`, and its index if it has one. Returns what `reference` then points at.
+    pub fn push_all(&self, reference: &Reference, export: &Export) -> Result<Descriptor> {
+        let Some(index) = export.index() else { return self.push(reference, &export.images[0]) };
+        self.push_contents(reference, &export.images)?;
+        for image in &export.images {
             self.push_document(&reference.with_digest(image.digest()), image.manifest_bytes())?;
         }
-        self.push_document(
-            reference,
-            &Index::joining(images.iter().map(Image::descriptor).collect()).to_bytes(),
-        )
+        for attestation in &export.attestations {
+            let source: &dyn BlobSource = &attestation.source;
+            self.push_blobs(reference, &attestation.blobs.each_ref().map(|blob| (blob, source)))?;
+            self.push_document(
+                &reference.with_digest(attestation.entry.digest),
+                attestation.manifest_bytes(),
+            )?;
+        }
+        self.push_document(reference, &index.to_bytes())
     }
 
     fn push_contents(&self, reference: &Reference, images: &[Image]) -> Result<()> {

@@ -24,7 +24,7 @@ pub struct Settings {
     pub(crate) timeout: Duration,
     pub(crate) retries: u32,
     parallel_transfers: usize,
-    insecure: HostList,
+    pub(crate) insecure: HostList,
     mirrors: Vec<Mirror>,
     http_proxy: Option<(&'static str, String)>,
     https_proxy: Option<(&'static str, String)>,

@@ -49,6 +49,7 @@ impl Executor for ContainerExecutor {
                 Network::Host => overply_runtime::Network::Host,
             },
             extra_hosts: process.extra_hosts.to_vec(),
+            limits: process.limits.clone(),
             mounts: mounts.list.clone(),
             ..Spec::new(mounted.root(), scratch.path(), process.argv.to_vec())
         };

@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use overply_plan::{MountOwner, Network, RunOp};
-use overply_runtime::Cancel;
+use overply_runtime::{Cancel, Limits};
 use overply_store::{Snapshot, Store};
 use overply_tree::{Effect, TreePath};
 
@@ -44,6 +44,7 @@ pub struct Process<'a> {
     pub network: Network,
     pub hostname: &'a str,
     pub extra_hosts: &'a [(String, Option<IpAddr>)],
+    pub limits: &'a Limits,
     pub mounts: Vec<Mount<'a>>,
 }
 

@@ -60,7 +60,7 @@ impl OwnLayers {
 impl Arrangement<'_> {
     /// Of the layers of the first `count` steps.
     fn key(&self, count: usize) -> CacheKey {
-        CacheKey::export(self.state.prefix(count).id(), self.build.options.layering, self.epoch)
+        CacheKey::export(self.state.prefix(count).id(), self.build.options.layering(), self.epoch)
     }
 
     fn empty(&self, count: usize) -> OwnLayers {
@@ -77,7 +77,7 @@ impl Arrangement<'_> {
     }
 
     fn folder(&self) -> Folder<'_> {
-        let folds = self.build.options.layering == Layering::Prune;
+        let folds = self.build.options.layering() == Layering::Prune;
         Folder::new(self.reader, if folds { FOLD_THRESHOLD_BYTES } else { u64::MAX }, self.epoch)
     }
 
@@ -101,7 +101,7 @@ impl Arrangement<'_> {
                 return Ok(None);
             };
             let changes = match self.folder().lone_layer(&base, &before, &after) {
-                Ok(Some(changes)) if options.layering != Layering::Squash => changes,
+                Ok(Some(changes)) if options.layering() != Layering::Squash => changes,
                 // Comparing with a hollow file needs its layer after all.
                 Ok(_) | Err(TreeError::Unreadable(_)) => return Ok(None),
                 Err(error) => return Err(error.into()),
@@ -153,7 +153,7 @@ impl Arrangement<'_> {
             folder.add(before.tree(), after.tree(), |changes| step_bytes.push(file_bytes(changes)))?;
         }
         let (mut settled, mut layers) = (folder.settled(), folder.finish());
-        if self.build.options.layering == Layering::Squash && layers.len() > 1 {
+        if self.build.options.layering() == Layering::Squash && layers.len() > 1 {
             let (base, all) = (state.around(0, services)?.0, layers.into_iter().map(|(changes, _)| changes));
             (settled, layers) =
                 (state.steps.len(), vec![(overply_tree::squash(base.tree(), all.collect())?, true)]);

@@ -12,6 +12,7 @@ use overply_plan::{
     BindMount, CacheMount, CopyOp, CopySource, GitUrl, Input, Mount, MountOwner, Network, Op, RunOp, Script,
     SecretMount, Sharing, SshMount, TmpfsMount,
 };
+use overply_runtime::{Limits, Ulimit};
 use overply_text::redact_url;
 use overply_tree::TreePath;
 use serde_json::{Value, json};
@@ -22,6 +23,8 @@ pub(crate) struct RunSettings<'a> {
     /// As in BuildKit, the names of added hosts count and their addresses do not.
     pub hosts: BTreeSet<&'a str>,
     pub engine: Option<&'a str>,
+    /// As in BuildKit, ulimits and the size of /dev/shm count, and memory and processors do not.
+    pub limits: &'a Limits,
 }
 
 pub(crate) fn define<'a>(op: &Op, settings: impl FnOnce(&RunOp) -> RunSettings<'a>) -> Value {
@@ -30,13 +33,19 @@ pub(crate) fn define<'a>(op: &Op, settings: impl FnOnce(&RunOp) -> RunSettings<'
         Op::Workdir { path, user } => json!({"workdir": {"path": path, "user": user}}),
         Op::Copy(op) => json!({"copy": copy(op)}),
         Op::Run(op) => {
-            let RunSettings { platform, hosts, engine } = settings(op);
+            let RunSettings { platform, hosts, engine, limits } = settings(op);
             let mut definition = json!({"run": run(op), "platform": platform.to_string()});
             if !hosts.is_empty() {
                 definition["hosts"] = json!(hosts);
             }
             if let Some(engine) = engine {
                 definition["engine"] = json!(engine);
+            }
+            for Ulimit { name, soft, hard } in &limits.ulimits {
+                definition["ulimits"][name] = json!([soft, hard]);
+            }
+            if let Some(size) = limits.shm_size {
+                definition["shm_size"] = json!(size);
             }
             definition
         }

@@ -79,6 +79,7 @@ pub(super) fn prepare<'a>(
             network: *network,
             hostname,
             extra_hosts: &options.extra_hosts,
+            limits: &options.limits,
             mounts,
         },
         caches,

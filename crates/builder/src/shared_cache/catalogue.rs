@@ -18,7 +18,7 @@ use crate::{BuildError, Result};
 /// Version 0.1 wrote the catalogue as the whole configuration, with this type.
 const BARE_CATALOGUE: &str = "application/vnd.overply.cache.v1+json";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Catalogue {
     pub steps: Vec<SharedStep>,
     pub images: Vec<OwnLayers>,
@@ -48,21 +48,24 @@ struct Configuration {
 }
 
 impl Catalogue {
-    /// Gives the catalogue of the cache with this manifest, and its layers' blobs.
-    pub fn read(manifest: &[u8], source: &dyn BlobSource) -> Result<(Self, Vec<Descriptor>)> {
-        let foreign = || BuildError::Refused("it is not a cache that Overply wrote".into());
-        let manifest = Manifest::parse(manifest).map_err(|_| foreign())?;
+    /// Gives the catalogue of the cache with this manifest.
+    pub fn read(manifest: &[u8], source: &dyn BlobSource) -> Result<Self> {
+        let manifest = Manifest::parse(manifest).map_err(|_| Self::foreign())?;
         let bytes = read_document(source, &manifest.config, "cache", limits::CONFIG_BYTES)?;
         let parsed = match manifest.config.media_type.as_str() {
             BARE_CATALOGUE => serde_json::from_slice(&bytes),
             _ => serde_json::from_slice(&bytes).map(|Configuration { catalogue }| catalogue),
         };
-        let mut catalogue: Self = parsed.map_err(|_| foreign())?;
+        let mut catalogue: Self = parsed.map_err(|_| Self::foreign())?;
         // Any other form would point into this store.
         if !catalogue.layers().all(|layer| matches!(layer.form, LayerForm::Blob(_))) {
-            return Err(foreign());
+            return Err(Self::foreign());
         }
-        Ok((catalogue, manifest.layers))
+        Ok(catalogue)
+    }
+
+    pub fn foreign() -> BuildError {
+        BuildError::Refused("it is not a cache that Overply wrote".into())
     }
 
     pub fn layers(&mut self) -> impl Iterator<Item = &mut Layer> {
@@ -71,6 +74,10 @@ impl Catalogue {
             std::iter::once(&mut changes.layer).chain(&mut changes.lenders).chain(&mut changes.outline)
         });
         of_steps.chain(of_images).chain(self.mounts.values_mut().flatten()).chain(self.bases.values_mut())
+    }
+
+    pub fn blobs(&mut self) -> Vec<Descriptor> {
+        self.layers().filter_map(|layer| layer.blob().cloned()).collect()
     }
 
     /// Puts the configuration into `documents`. `layers` has each blob with its diff ID.

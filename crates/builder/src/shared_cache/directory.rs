@@ -76,8 +76,7 @@ impl Author {
             (WRITTEN, &now),
         ];
         entry.annotations.extend(annotations.map(|(key, value)| (key.into(), value.into())));
-        entry.platform =
-            Some(Platform { os: "unknown".into(), architecture: "unknown".into(), ..Platform::default() });
+        entry.platform = Some(Platform::unknown());
         let renew = |mut old: Vec<Descriptor>| {
             old.retain(|old| has(old, TAG, tag) && old.digest != entry.digest && read(old, &writer).is_ok());
             old.sort_by_key(|old| -written(old));
@@ -95,7 +94,7 @@ impl Author {
 }
 
 pub(super) fn read(entry: &Descriptor, source: &dyn BlobSource) -> Result<Catalogue> {
-    Ok(Catalogue::read(&read_document(source, entry, "manifest", limits::MANIFEST_BYTES)?, source)?.0)
+    Catalogue::read(&read_document(source, entry, "manifest", limits::MANIFEST_BYTES)?, source)
 }
 
 fn has(entry: &Descriptor, key: &str, value: &str) -> bool {

@@ -114,10 +114,14 @@ impl SharedCache {
         let mut blobs: Vec<_> = layers.values().map(|(blob, _, source)| (blob, &**source)).collect();
         blobs.push((&manifest.config, &documents));
         match &to.location {
-            CacheLocation::Registry(reference) => {
-                services.registry.push_blobs(reference, &blobs)?;
-                services.registry.push_document(reference, &manifest.to_bytes())?;
+            CacheLocation::Registry { reference, insecure } => {
+                let registry = services.registry_for(reference, *insecure);
+                registry.push_blobs(reference, &blobs)?;
+                registry.push_document(reference, &manifest.to_bytes())?;
             }
+            CacheLocation::GitHub(cache) => cache.write(services, &manifest.to_bytes(), &blobs)?,
+            // It went out with the image.
+            CacheLocation::Inline => {}
             CacheLocation::Directory { path, tag } => {
                 blobs.push((&entry, &documents));
                 self.author.publish(path, tag, entry.clone(), &blobs)?;
@@ -128,7 +132,8 @@ impl SharedCache {
 
     /// A registry never replaces a blob that it has, so one with wrong bytes is mended under another digest.
     fn encode(&self, services: &Services, layer: &Layer, to: &CacheExport) -> Result<Descriptor> {
-        let blob = services.store.layers().encode(layer, to.compression)?;
+        let recoded = services.store.layers().recode(layer, to.compression, to.recoding)?;
+        let blob = services.store.layers().encode(&recoded, to.compression)?;
         let is_wrong = self.damage.lock().get(&blob.digest) == Some(&Damage::WrongBytes);
         let other = match (to.compression, to.media_types) {
             _ if !is_wrong || matches!(to.location, CacheLocation::Directory { .. }) => return Ok(blob),

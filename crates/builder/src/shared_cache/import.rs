@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::catalogue::{Catalogue, SharedStep};
 use super::directory::{self, Author};
+use super::inline;
 use super::watched::{Damage, Watched};
 use crate::key::CacheKey;
 use crate::records::{OwnLayers, StepResult};
@@ -60,7 +61,7 @@ impl SharedCache {
             let task = services.reporter.start(None, &format!("read the cache {location}"));
             let warn =
                 |error| services.reporter.warn(&format!("cannot use the cache {location}: {error}"), None);
-            cache.read(services, location, &warn).unwrap_or_else(warn);
+            cache.read(services, options, location, &warn).unwrap_or_else(warn);
             task.finish(false, Default::default());
         }
         cache
@@ -69,16 +70,25 @@ impl SharedCache {
     fn read(
         &mut self,
         services: &Services,
+        options: &BuildOptions,
         location: &CacheLocation,
         warn: &dyn Fn(BuildError),
     ) -> Result<()> {
         match location {
-            CacheLocation::Registry(reference) => {
-                let found = services.registry.fetch(reference)?;
-                let (catalogue, blobs) = Catalogue::read(&found.bytes, &*found.source)?;
-                services.registry.note_origin(reference, &blobs);
+            CacheLocation::Registry { reference, insecure } => {
+                let found = services.registry_for(reference, *insecure).fetch(reference)?;
+                let mut catalogue = match Catalogue::read(&found.bytes, &*found.source) {
+                    Err(BuildError::Refused(_)) => inline::read(options, &found)?,
+                    read => read?,
+                };
+                services.registry.note_origin(reference, &catalogue.blobs());
                 self.add(catalogue, location, found.source);
             }
+            CacheLocation::GitHub(cache) => {
+                let (catalogues, source) = cache.read(services)?;
+                catalogues.into_iter().for_each(|catalogue| self.add(catalogue, location, source.clone()));
+            }
+            CacheLocation::Inline => return Err(BuildError::Refused("name the image that has it".into())),
             CacheLocation::Directory { path, tag } => {
                 self.locks.push(BlobLock::share(path)?);
                 let layout = Layout::open_directory(path)?;

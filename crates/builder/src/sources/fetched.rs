@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::time;
 use crate::key::{CacheKey, Origin};
 use crate::reader::Reader;
-use crate::services::Services;
+use crate::services::{Fetch, Services};
 use crate::{BuildError, Result};
 
 /// The name of the one file that a download gives.
@@ -86,7 +86,7 @@ impl Fetched {
                     time: Time::NewestFile,
                 })
             }
-            None => download(services, url, None).map(|record| Self::stored(record.id, record.snapshot)),
+            None => download_latest(services, url).map(|record| Self::stored(record.id, record.snapshot)),
         }
     }
 
@@ -94,6 +94,7 @@ impl Fetched {
         let commit = services
             .reporter
             .task(&format!("resolve {}", redact_url(&url.remote)), || git_source(services, url).commit())?;
+        services.fetched.lock().insert(Fetch::git(url), commit.clone());
         Ok(Self {
             id: Origin::Git { url, commit: &commit }.id(),
             time: Time::Commit(url.clone(), commit.clone()),
@@ -109,7 +110,7 @@ impl Fetched {
 
     /// A download that is no archive becomes a context with nothing but that Dockerfile.
     pub fn context_url(services: &Services, url: &str) -> Result<Self> {
-        let record = download(services, url, None)?;
+        let record = download_latest(services, url)?;
         let (snapshot, reader) = (services.store.snapshots().open(record.snapshot)?, Reader::new(services));
         let entry = snapshot.tree().get(&TreePath::new(DOWNLOAD))?.map(|node| &node.entry);
         let modified = entry.map(|entry| entry.meta.mtime.seconds).filter(|&seconds| seconds != 0);
@@ -205,6 +206,12 @@ fn kept(
 
 fn write(services: &Services, tree: &Tree, reader: &Reader<'_>) -> Result<Option<SnapshotId>> {
     Ok(services.store.snapshots().write(&Snapshot::default(), tree, reader, true)?.snapshot.id())
+}
+
+fn download_latest(services: &Services, url: &str) -> Result<FetchRecord> {
+    let record = download(services, url, None)?;
+    services.fetched.lock().insert(Fetch::Url(url.into()), record.id.to_string());
+    Ok(record)
 }
 
 /// An earlier download is still good if it had the checksum, or if the server confirms its ETag.

@@ -18,7 +18,7 @@ pub(crate) struct Sources<'a> {
     services: &'a Services,
     options: &'a BuildOptions,
     context: Files,
-    named: Vec<Files>,
+    named: Vec<(NamedContext, Files)>,
     /// By name and platform.
     known: HashMap<(String, Option<Platform>), Resolved>,
 }
@@ -50,11 +50,15 @@ impl<'a> Sources<'a> {
     }
 
     pub fn named(&self, id: SourceId) -> Files {
-        self.named[id.0].clone()
+        self.named[id.0].1.clone()
+    }
+
+    pub fn origin(&self, id: SourceId) -> &NamedContext {
+        &self.named[id.0].0
     }
 
     pub fn close(&self) -> Result<()> {
-        self.named.iter().chain([&self.context]).try_for_each(Files::close)
+        self.named.iter().map(|(_, files)| files).chain([&self.context]).try_for_each(Files::close)
     }
 
     fn find(&mut self, name: String, source: &NamedContext, platform: &Platform) -> Result<Resolved> {
@@ -79,7 +83,7 @@ impl<'a> Sources<'a> {
             }
         };
         let resolved = Resolved { id: SourceId(self.named.len()), config };
-        self.named.push(files);
+        self.named.push((source.clone(), files));
         self.known.insert(key, resolved.clone());
         Ok(resolved)
     }

@@ -100,12 +100,7 @@ impl Fixture {
 
     /// The result's files go to the directory that is named like `target`.
     pub fn options(&self, dockerfile: &str, target: &str) -> BuildOptions {
-        let output = Output {
-            target: Target::Files(self.path(target)),
-            names: Vec::new(),
-            compression: Default::default(),
-            media_types: Default::default(),
-        };
+        let output = Output::new(Target::Files(self.path(target)), Vec::new());
         BuildOptions {
             context: ContextLocation::Directory { path: self.path("context"), dockerfile: None },
             dockerfile: DockerfileSource::Given { name: "Dockerfile".into(), bytes: dockerfile.into() },

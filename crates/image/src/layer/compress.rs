@@ -35,13 +35,20 @@ pub(super) enum Compressor {
 
 impl Compressor {
     pub(super) fn new(compression: Compression) -> io::Result<Option<Self>> {
+        Self::at_level(compression, None)
+    }
+
+    /// [`Compressor::key`] holds only for the default level.
+    pub(super) fn at_level(compression: Compression, level: Option<u8>) -> io::Result<Option<Self>> {
         Ok(match compression {
             Compression::Uncompressed => None,
             Compression::Gzip => {
-                let level = CompressionLvl::new(GZIP_LEVEL).unwrap_or_default();
+                let level = CompressionLvl::new(level.map_or(GZIP_LEVEL, i32::from)).unwrap_or_default();
                 Some(Self::Gzip(libdeflater::Compressor::new(level), Vec::new()))
             }
-            Compression::Zstd => Some(Self::Zstd(zstd::bulk::Compressor::new(ZSTD_LEVEL)?)),
+            Compression::Zstd => {
+                Some(Self::Zstd(zstd::bulk::Compressor::new(level.map_or(ZSTD_LEVEL, i32::from))?))
+            }
         })
     }
 

@@ -8,6 +8,7 @@ mod piece;
 mod plan;
 mod read;
 mod read_ahead;
+mod recode;
 mod write;
 
 pub use compress::ENCODING_VERSION;
@@ -16,4 +17,5 @@ pub use item::Item;
 pub use piece::{Piece, PieceCache, PieceKey};
 pub use plan::exported_meta;
 pub use read::{Plain, read};
+pub use recode::Recoder;
 pub use write::{WriteOptions, Written, diff_id, write};

@@ -84,7 +84,7 @@ impl Layout {
             let position = *positions.entry(entry.digest).or_insert(found.len());
             if position == found.len() {
                 let images = self.load_all(entry, &mut budget).at(&self.origin)?;
-                found.push(Export { names: Vec::new(), images });
+                found.push(Export::new(Vec::new(), images));
             }
             found[position].names.extend(full_name(entry));
         }

@@ -13,7 +13,7 @@ fn sample(seed: u8, platform: &str) -> Image {
 
 fn export(names: &[&str], images: &[&Image]) -> Export {
     let names = names.iter().map(|name| name.parse().unwrap()).collect();
-    Export { names, images: images.iter().copied().cloned().collect() }
+    Export::new(names, images.iter().copied().cloned().collect())
 }
 
 fn read_layers(image: &Image) -> Result<()> {

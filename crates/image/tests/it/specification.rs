@@ -52,7 +52,7 @@ fn sha512_entry() -> Value {
 
 fn export(directory: &Path, names: &[&str]) -> Result<()> {
     let names = names.iter().map(|name| name.parse().unwrap()).collect();
-    write_layout(directory, &[Export { names, images: vec![image(&[], &Platform::host())] }])
+    write_layout(directory, &[Export::new(names, vec![image(&[], &Platform::host())])])
 }
 
 fn read_index(directory: &Path) -> Value {
@@ -200,7 +200,7 @@ fn artifacts_beside_a_layouts_images_are_passed_over() {
 #[test]
 fn a_platform_chooses_its_own_image_over_one_that_it_can_also_run() {
     let images = ["386", "amd64"].map(|platform| image(&[], &platform.parse().unwrap())).to_vec();
-    let export = Export { names: Vec::new(), images };
+    let export = Export::new(Vec::new(), images);
     let chosen = |platform: &str| export.image_for(&platform.parse().unwrap()).map(Image::id);
     assert_eq!((chosen("amd64"), chosen("arm64")), (Some(export.images[1].id()), None));
 }

@@ -121,7 +121,7 @@ fn umoci_unpacks_what_was_written() {
     let temp = tempfile::tempdir().unwrap();
     let archive = temp.path().join("image.tar");
     let images = vec![image(&[&lower, &varied()], &Platform::host())];
-    save_archive(&archive, &[Export { names: vec!["a".parse().unwrap()], images }]).unwrap();
+    save_archive(&archive, &[Export::new(vec!["a".parse().unwrap()], images)]).unwrap();
     let unpacked = Unpacked::new(&archive);
     let root = unpacked.rootfs();
     assert!(root.join("d/kept").exists() && !root.join("d/old").exists());

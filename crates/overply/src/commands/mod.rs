@@ -6,8 +6,10 @@ mod check;
 mod containers;
 mod explain;
 mod images;
+mod imagetools;
 pub mod manual;
 mod mount;
+mod system;
 mod times;
 
 use overply_containers::NOT_STARTED;
@@ -22,12 +24,15 @@ pub enum Command {
     Mount(mount::Args),
     #[command(flatten)]
     Images(images::Command),
+    Imagetools(imagetools::Imagetools),
     #[command(flatten)]
     Advice(advice::Command),
     Explain(explain::Explain),
     #[command(flatten)]
     Manual(manual::Command),
     Check(check::Check),
+    #[command(flatten)]
+    System(system::Command),
 }
 
 impl Command {
@@ -42,7 +47,8 @@ impl Command {
 
     pub fn uses_store(&self, app: &App) -> bool {
         match self {
-            Self::Advice(_) | Self::Manual(_) => false,
+            Self::Advice(_) | Self::Manual(_) | Self::Imagetools(_) => false,
+            Self::System(command) => matches!(command, system::Command::Info(_)),
             Self::Images(command) => {
                 !matches!(command, images::Command::Login(_) | images::Command::Logout(_))
             }

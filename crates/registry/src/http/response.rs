@@ -124,7 +124,7 @@ fn describe(error: &Value) -> Option<String> {
         Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
         other => Some(other.to_string()).filter(|json| !matches!(json.as_str(), "null" | "{}" | "[]")),
     };
-    let message = ["message", "details", "error_description", "code"].into_iter().find_map(field);
+    let message = ["message", "msg", "details", "error_description", "code"].into_iter().find_map(field);
     match (message, field("detail")) {
         (Some(message), Some(detail)) if message != detail => Some(format!("{message}: {detail}")),
         (message, detail) => message.or(detail),

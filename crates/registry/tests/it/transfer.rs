@@ -67,7 +67,8 @@ fn an_index_serves_each_platform() {
     let platform = |text: &str| Platform::parse(text).unwrap();
     let images: [Image; 2] =
         [image(&platform("linux/amd64"), &[0, 1]), image(&platform("linux/arm64"), &[0, 2])];
-    let index = client.push_all(&reference, &images).unwrap();
+    let index =
+        client.push_all(&reference, &overply_image::Export::new(Vec::new(), images.to_vec())).unwrap();
     for image in &images {
         let resolved = client.resolve(&reference, &image.platform()).unwrap();
         assert_eq!((resolved.digest, resolved.image.digest()), (index.digest, image.digest()));

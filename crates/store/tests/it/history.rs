@@ -78,8 +78,7 @@ impl History {
     pub fn unpack(&self, layers: &[Vec<Change>]) -> Unpacked {
         let image = self.store.images().encode(&self.image(layers), Compression::Uncompressed).unwrap();
         let layout = tempfile::tempdir().unwrap();
-        overply_image::write_layout(layout.path(), &[Export { names: Vec::new(), images: vec![image] }])
-            .unwrap();
+        overply_image::write_layout(layout.path(), &[Export::new(Vec::new(), vec![image])]).unwrap();
         Unpacked::new(layout.path())
     }
 

@@ -2,7 +2,7 @@
 
 mod context;
 mod directory;
-mod lint;
+pub mod lint;
 
 use std::process::ExitCode;
 

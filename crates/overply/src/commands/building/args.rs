@@ -10,9 +10,10 @@ use overply_text::Bytes;
 
 use super::outputs::{self, OutputFlag};
 use super::progress::Mode;
-use super::values::{self, SecretFlag, SshFlag};
+use super::values::{self, AnnotationFlag, AttestFlag, SecretFlag, SshFlag};
 use crate::dockerfile::build_args;
 use crate::failure::Failure;
+use crate::limits::LimitArgs;
 
 const EXAMPLES: &str = "Examples:
   overply build -t app .
@@ -34,10 +35,10 @@ pub struct Build {
     pub tags: Vec<Reference>,
     /// The stage to build [default: the last]
     #[arg(long, value_name = "STAGE")]
-    target: Option<String>,
+    pub target: Option<String>,
     /// A value for an ARG; without a value, the environment's
     #[arg(long, value_name = "NAME[=VALUE]")]
-    build_arg: Vec<String>,
+    pub build_arg: Vec<String>,
     /// Another source for FROM and --from: a directory, a URL, docker-image://NAME or oci-layout://DIR[:TAG]
     #[arg(long, value_name = "NAME=SOURCE", value_parser = values::named_context)]
     build_context: Vec<(String, NamedContext)>,
@@ -50,6 +51,12 @@ pub struct Build {
     /// Ask the registry for base images, even those in the store
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pull: Option<bool>,
+    /// Build nothing: run Docker's build checks, and show what `overply lint` finds
+    #[arg(long)]
+    check: bool,
+    /// What to do; check is the same as --check
+    #[arg(long, value_parser = ["build", "check"], value_name = "METHOD")]
+    call: Option<String>,
 
     /// The network of RUN steps: by default each has its own; host shares this machine's
     #[arg(long, value_enum, default_value_t, help_heading = "RUN steps")]
@@ -66,6 +73,8 @@ pub struct Build {
     /// Open a shell in the state in which a step failed
     #[arg(long, help_heading = "RUN steps")]
     debug_shell: bool,
+    #[command(flatten, next_help_heading = "RUN steps")]
+    limits: LimitArgs,
 
     /// Run every step
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -74,10 +83,10 @@ pub struct Build {
     /// Run every step of these stages
     #[arg(long, value_delimiter = ',', value_name = "STAGE", help_heading = "Cache")]
     no_cache_filter: Vec<String>,
-    /// A shared cache to read: type=registry,ref=NAME or type=local,src=DIR
+    /// A shared cache to read: type=registry,ref=NAME or type=local,src=DIR or type=gha, or an image's name
     #[arg(long, value_name = "CACHE", value_parser = values::cache_from, help_heading = "Cache")]
     cache_from: Vec<CacheLocation>,
-    /// A shared cache to write: type=registry,ref=NAME or type=local,dest=DIR
+    /// A shared cache to write: type=registry,ref=NAME or type=local,dest=DIR or type=gha or type=inline
     #[arg(long, value_name = "CACHE", value_parser = values::cache_to, help_heading = "Cache")]
     cache_to: Vec<CacheExport>,
     /// The size past which the least recently used parts of the store's cache are dropped
@@ -107,6 +116,16 @@ pub struct Build {
     /// Join this build's layers into one
     #[arg(long, conflicts_with = "layers", help_heading = "Output")]
     squash: bool,
+    /// An annotation for the manifest, or for manifest-descriptor, index or index-descriptor
+    #[arg(long, value_name = "[PLACE:]KEY=VALUE", value_parser = values::annotation, help_heading = "Output")]
+    annotation: Vec<AnnotationFlag>,
+    /// Attach a statement of how the image was built: true, false, mode=min or mode=max [default: false]
+    #[arg(long, value_name = "OPTIONS", value_parser = |value: &str| values::attest_as("provenance", value))]
+    #[arg(help_heading = "Output")]
+    provenance: Option<AttestFlag>,
+    /// The same as --provenance, as type=provenance[,mode=max]; any type may be disabled=true
+    #[arg(long, value_name = "OPTIONS", value_parser = values::attest, help_heading = "Output")]
+    attest: Vec<AttestFlag>,
     /// Write the image's ID to a file
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     pub iidfile: Option<PathBuf>,
@@ -120,12 +139,13 @@ pub struct Build {
     #[arg(short, long, help_heading = "Output")]
     pub quiet: bool,
 
-    /// Only false: there are no attestations
-    #[arg(long, value_name = "BOOL", value_parser = values::no_attestation, help_heading = "Accepted for Docker's sake")]
-    provenance: Option<bool>,
-    /// Only false: there are no attestations
-    #[arg(long, value_name = "BOOL", value_parser = values::no_attestation, help_heading = "Accepted for Docker's sake")]
-    sbom: Option<bool>,
+    /// Only false: no SBOM is made
+    #[arg(long, value_name = "BOOL", value_parser = |value: &str| values::attest_as("sbom", value))]
+    #[arg(help_heading = "Accepted for Docker's sake")]
+    sbom: Option<AttestFlag>,
+    /// Any name: the build runs in this process
+    #[arg(long, value_name = "NAME", help_heading = "Accepted for Docker's sake")]
+    builder: Option<String>,
     /// Only network.host, which needs no permission
     #[arg(long, value_parser = ["network.host"], hide_possible_values = true, help_heading = "Accepted for Docker's sake")]
     allow: Vec<String>,
@@ -151,6 +171,10 @@ enum LayersFlag {
 }
 
 impl Build {
+    pub(super) fn checks_only(&self) -> bool {
+        self.check || self.call.as_deref() == Some("check")
+    }
+
     /// All but the input and the agents, which need the store.
     pub(super) fn options(&self) -> Result<BuildOptions, Failure> {
         let mut plan = overply_plan::Options::new(Platform::host());
@@ -164,6 +188,11 @@ impl Build {
             NetworkFlag::None => Network::None,
         };
         let platforms = crate::docker_settings::platforms(&self.platform)?;
+        let annotations: Vec<_> = self.annotation.iter().flat_map(|flag| flag.0.clone()).collect();
+        let outputs = match self.checks_only() {
+            true => Vec::new(),
+            false => outputs::resolve(&self.output, &self.tags, &annotations, self.push, self.load)?,
+        };
         Ok(BuildOptions {
             plan,
             contexts: self.build_context.iter().cloned().collect(),
@@ -176,13 +205,16 @@ impl Build {
             unset_secrets: self.secret.iter().filter_map(SecretFlag::unset).collect(),
             cache_limit: Some(self.cache_limit.0),
             extra_hosts: self.add_host.clone(),
+            limits: self.limits.limits()?,
             debug_shell: self.debug_shell,
             layering: match (self.squash, self.layers) {
                 (true, _) => Layering::Squash,
                 (false, LayersFlag::Prune) => Layering::Prune,
                 (false, LayersFlag::Keep) => Layering::Keep,
             },
-            outputs: outputs::resolve(&self.output, &self.tags, self.push, self.load)?,
+            outputs,
+            provenance: self.provenance.iter().chain(&self.attest).find_map(|flag| flag.0.clone()),
+            check_only: self.checks_only(),
             wants_descriptor: self.metadata_file.is_some()
                 || platforms.len() > 1 && (self.quiet || self.iidfile.is_some()),
             platforms,

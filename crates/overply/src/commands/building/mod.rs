@@ -2,12 +2,13 @@
 
 mod agents;
 mod args;
+mod check;
 mod input;
 mod interrupt;
 mod outputs;
 mod progress;
 mod results;
-mod values;
+pub mod values;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -45,7 +46,10 @@ impl Build {
         let built = built
             .map_err(|error| interrupt.failure().unwrap_or_else(|| failure(error, progress.source())))?;
 
-        results::write_files(&self, &options, &built)?;
+        if self.checks_only() {
+            return check::report(&self, &built.violations, &progress.source().unwrap_or_default());
+        }
+        results::write_files(&self, &built)?;
         progress.summarize(&built);
         if self.quiet && !options.outputs.iter().any(Output::is_stdout) {
             results::image_id(&built).map_or(Ok(()), crate::output::line)?;

@@ -1,14 +1,15 @@
 //! The values of flags that have a syntax of their own.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::net::IpAddr;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use overply_builder::{CacheExport, CacheLocation, ContextLocation, NamedContext};
-use overply_image::{Compression, MediaTypes, Reference};
+use overply_builder::{
+    Attributes, CacheExport, CacheLocation, ContextLocation, NamedContext, Parsed, Provenance, boolean,
+};
+use overply_image::Annotation;
 use overply_plan::GitUrl;
 
 use crate::failure::Failure;
@@ -16,71 +17,36 @@ use crate::failure::Failure;
 /// BuildKit's limit.
 const MAX_SECRET_BYTES: u64 = 500 << 10;
 
-pub type Parsed<T> = Result<T, String>;
-
-/// `key=value,key=value`, where a field in double quotes may hold commas. Keys ignore case.
-pub struct Fields(BTreeMap<String, String>);
-
-impl Fields {
-    pub fn parse(value: &str) -> Parsed<Self> {
-        // An argument can hold line ends, but no NUL.
-        let mut format = csv::ReaderBuilder::new();
-        let mut reader = format.terminator(csv::Terminator::Any(0)).from_reader(value.as_bytes());
-        let field = |field: &str| {
-            let field = field.replace('"', "");
-            let (key, value) =
-                field.split_once('=').ok_or(format!("expected KEY=VALUE in place of {field:?}"))?;
-            Ok((key.trim().to_lowercase(), value.to_owned()))
-        };
-        reader.headers().map_err(text)?.iter().map(field).collect::<Parsed<_>>().map(Self)
-    }
-
-    pub fn take(&mut self, key: &str) -> Option<String> {
-        self.0.remove(key)
-    }
-
-    pub fn require(&mut self, key: &str) -> Parsed<String> {
-        self.take(key).filter(|value| !value.is_empty()).ok_or(format!("it needs {key}=…"))
-    }
-
-    pub fn switch(&mut self, key: &str) -> Parsed<Option<bool>> {
-        self.take(key).map(|value| boolean(&value).ok_or(format!("{key} must be true or false"))).transpose()
-    }
-
-    pub fn compression(&mut self) -> Parsed<Compression> {
-        self.take("compression").map_or(Ok(Compression::default()), |name| name.parse().map_err(text))
-    }
-
-    /// Accepts a switch only at the one value that describes what we do.
-    pub fn fixed(&mut self, key: &str, value: bool) -> Parsed<()> {
-        match self.switch(key)? {
-            Some(given) if given != value => Err(format!("{key}={given} is not supported")),
-            _ => Ok(()),
-        }
-    }
-
-    /// Refuses whatever has not been taken.
-    pub fn finish<T>(self, value: T) -> Parsed<T> {
-        self.0.into_keys().next().map_or(Ok(value), |key| Err(format!("the option {key:?} is not supported")))
-    }
-}
-
-pub fn text(error: impl ToString) -> String {
+fn text(error: impl ToString) -> String {
     error.to_string()
 }
 
-fn boolean(text: &str) -> Option<bool> {
-    match text.to_lowercase().as_str() {
-        "1" | "t" | "true" => Some(true),
-        "0" | "f" | "false" => Some(false),
-        _ => None,
-    }
+/// Gives `parse` the type and the other attributes, and refuses those that it leaves.
+pub fn typed<T>(mut attributes: Attributes, parse: fn(&str, &mut Attributes) -> Parsed<T>) -> Parsed<T> {
+    let parsed = parse(&attributes.require("type")?, &mut attributes)?;
+    attributes.finish(parsed)
 }
 
-pub fn no_attestation(value: &str) -> Parsed<bool> {
-    boolean(value)
-        .filter(|wanted| !wanted)
-        .ok_or("attestations are not supported; only false is accepted".into())
+#[derive(Clone)]
+pub struct AnnotationFlag(pub Vec<Annotation>);
+
+pub fn annotation(value: &str) -> Parsed<AnnotationFlag> {
+    if value.is_empty() { Ok(Vec::new()) } else { Annotation::parse(value).map_err(text) }.map(AnnotationFlag)
+}
+
+#[derive(Clone)]
+pub struct AttestFlag(pub Option<Provenance>);
+
+pub fn attest(value: &str) -> Parsed<AttestFlag> {
+    typed(Attributes::parse(value)?, Provenance::parse).map(AttestFlag)
+}
+
+/// `--provenance` and `--sbom` take a boolean, or attributes.
+pub fn attest_as(kind: &str, value: &str) -> Parsed<AttestFlag> {
+    match boolean(value) {
+        Some(is_wanted) => attest(&format!("type={kind},disabled={}", !is_wanted)),
+        None => attest(&format!("type={kind},{value}")),
+    }
 }
 
 /// A git repository or a download, if `value` is the address of one.
@@ -135,7 +101,7 @@ pub struct SecretFlag {
 }
 
 pub fn secret(value: &str) -> Parsed<SecretFlag> {
-    let mut fields = Fields::parse(value)?;
+    let mut fields = Attributes::parse(value)?;
     let (id, source) = (fields.require("id")?, fields.take("src").or(fields.take("source")));
     let (file, variable) = match (fields.take("type").as_deref(), fields.take("env")) {
         (None | Some("env"), Some(variable)) => (None, Some(variable)),
@@ -187,48 +153,25 @@ pub fn ssh(value: &str) -> Parsed<SshFlag> {
 }
 
 pub fn cache_from(value: &str) -> Parsed<CacheLocation> {
-    let mut fields = cache_fields(value)?;
-    let location = cache_location(&mut fields, "src")?;
-    fields.finish(location)
+    typed(cache_attributes(value)?, CacheLocation::parse)
 }
 
 pub fn cache_to(value: &str) -> Parsed<CacheExport> {
-    let mut fields = cache_fields(value)?;
-    let location = cache_location(&mut fields, "dest")?;
-    let all_stages = match fields.take("mode").as_deref() {
-        None | Some("min") => false,
-        Some("max") => true,
-        Some(_) => return Err("mode must be min or max".into()),
-    };
-    // The cache has one format, which is what this asks for.
-    fields.fixed("image-manifest", true)?;
-    let (compression, ignore_error) =
-        (fields.compression()?, fields.switch("ignore-error")?.unwrap_or_default());
-    let media_types = match (fields.switch("oci-mediatypes")?, compression) {
-        (Some(false), Compression::Zstd) => return Err("Docker's media types have no zstd".into()),
-        (Some(false), _) => MediaTypes::Docker,
-        _ => MediaTypes::Oci,
-    };
-    let mounts = fields.switch("mounts")?.unwrap_or_default();
-    fields.finish(CacheExport { location, all_stages, mounts, compression, media_types, ignore_error })
+    typed(cache_attributes(value)?, CacheExport::parse)
 }
 
-/// A bare name is in a registry.
-fn cache_fields(value: &str) -> Parsed<Fields> {
-    if value.contains('=') {
-        Fields::parse(value)
-    } else {
-        Fields::parse(&format!("type=registry,ref={value}"))
+/// A bare name is in a registry. What GitHub tells an action fills in what `type=gha` leaves out.
+fn cache_attributes(value: &str) -> Parsed<Attributes> {
+    if !value.contains('=') {
+        return Attributes::parse(&format!("type=registry,ref={value}"));
     }
-}
-
-fn cache_location(fields: &mut Fields, path_key: &str) -> Parsed<CacheLocation> {
-    match fields.require("type")?.as_str() {
-        "registry" => Ok(CacheLocation::Registry(Reference::parse(&fields.require("ref")?).map_err(text)?)),
-        "local" => {
-            let tag = fields.take("tag").unwrap_or_else(|| "latest".into());
-            Ok(CacheLocation::Directory { path: fields.require(path_key)?.into(), tag })
+    let mut attributes = Attributes::parse(value)?;
+    if attributes.clone().take("type").as_deref() == Some("gha") {
+        for (key, variable) in [("token", "ACTIONS_RUNTIME_TOKEN"), ("url", "ACTIONS_RESULTS_URL")] {
+            if let Some(value) = attributes.take(key).or_else(|| std::env::var(variable).ok()) {
+                attributes.insert(key, value);
+            }
         }
-        other => Err(format!("the cache type {other:?} is not supported; use registry or local")),
     }
+    Ok(attributes)
 }

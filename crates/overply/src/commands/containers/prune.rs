@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 use std::process::ExitCode;
 
-use overply_containers::{Containers, Pruning};
+use overply_containers::{Containers, Prunable, Pruning};
 use overply_text::Bytes;
 use serde_json::{Value, json};
 
@@ -27,6 +27,10 @@ pub struct Prune {
     #[arg(long)]
     volumes: bool,
 
+    /// Remove only this kind, as `container prune`, `image prune` and `buildx prune` do
+    #[arg(long, value_enum, value_name = "KIND", conflicts_with = "volumes")]
+    only: Option<Only>,
+
     /// Do not ask first
     #[arg(short, long)]
     force: bool,
@@ -36,13 +40,26 @@ pub struct Prune {
     json: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Only {
+    Containers,
+    Images,
+    Cache,
+}
+
 impl Prune {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         let containers = Containers::new(app.store()?);
         if !self.force && !self.is_confirmed()? {
             return Ok(ExitCode::SUCCESS);
         }
-        let pruned = containers.prune(Pruning { named_images: self.all, anonymous_volumes: self.volumes })?;
+        let only = self.only.map(|only| match only {
+            Only::Containers => Prunable::Containers,
+            Only::Images => Prunable::Images,
+            Only::Cache => Prunable::Cache,
+        });
+        let pruned =
+            containers.prune(Pruning { named_images: self.all, anonymous_volumes: self.volumes, only })?;
         if self.json {
             output::json(&json!({
                 "containers": pruned.containers.iter().map(|container| &*container.id).collect::<Value>(),
@@ -66,9 +83,13 @@ impl Prune {
     fn is_confirmed(&self) -> Result<bool, Failure> {
         let images = if self.all { "unused images" } else { "unused images without a name" };
         let volumes = if self.volumes { ", unused anonymous volumes" } else { "" };
-        output::status(format_args!(
-            "Remove all stopped containers, {images}{volumes} and the build cache? [y/N]"
-        ));
+        let what = match self.only {
+            None => format!("all stopped containers, {images}{volumes} and the build cache"),
+            Some(Only::Containers) => "all stopped containers".into(),
+            Some(Only::Images) => format!("all {images}"),
+            Some(Only::Cache) => "the build cache".into(),
+        };
+        output::status(format_args!("Remove {what}? [y/N]"));
         let mut answer = Vec::new();
         // A script that was never asked before must not take this for a success.
         if io::stdin().lock().take(MAX_ANSWER_BYTES).read_until(b'\n', &mut answer)? == 0 {

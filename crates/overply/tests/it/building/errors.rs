@@ -51,15 +51,11 @@ fn what_is_not_supported_is_refused_before_any_step() {
     }
     let sandbox = Sandbox::new();
     for (args, part) in [
-        (&["--cache-to", "type=gha"][..], "\"gha\" is not supported"),
-        (&["-o", "type=oci,dest=x,force-compression=true"], "force-compression=true is not supported"),
+        (&["--cache-to", "type=azblob"][..], "\"azblob\" is not supported"),
         (&["-o", "type=oci,dest=x,colour=red"], "\"colour\" is not supported"),
         (&["-o", "type=oci,dest=no/such/x"], "no/such/x"),
-        (&["--provenance=true"], "attestations"),
-        (&["--shm-size=1g"], "--shm-size is not supported"),
-        (&["--ulimit", "nofile=9"], "--ulimit is not supported"),
-        (&["-m1g"], "-m is not supported"),
-        (&["--annotation", "a=b"], "--annotation is not supported"),
+        (&["--cpuset-cpus=0"], "--cpuset-cpus is not supported"),
+        (&["--ulimit", "colour=9"], "colour"),
         (&["--push"], "needs a name"),
         (&["--secret", "id=a,src=absent"], "cannot read absent"),
         (&["--add-host", "name:nowhere"], "not an IP address"),

@@ -65,7 +65,7 @@ pub fn moved_tree() -> Image {
 /// A sandbox in which [`ARCHIVE`] is `image`, named `app:1`.
 pub fn holding(image: Image) -> Sandbox {
     let sandbox = Sandbox::new();
-    let export = Export { names: vec!["app:1".parse().unwrap()], images: vec![image] };
+    let export = Export::new(vec!["app:1".parse().unwrap()], vec![image]);
     save_archive(&sandbox.context().join("image.tar"), &[export]).unwrap();
     sandbox
 }

@@ -69,7 +69,7 @@ pub fn image_of(sandbox: &Sandbox, layers: &[Tar]) -> String {
     let descriptors = layers.iter().map(|layer| blobs.insert(media_type::OCI_LAYER, layer.bytes())).collect();
     let image = Image::new(&config, descriptors, Arc::new(blobs)).unwrap();
     let layout = sandbox.path(&image.id().short());
-    let export = Export { names: vec!["hostile:latest".parse().unwrap()], images: vec![image] };
+    let export = Export::new(vec!["hostile:latest".parse().unwrap()], vec![image]);
     overply_image::write_layout(&layout, &[export]).unwrap();
     format!("--build-context=hostile=oci-layout://{}:latest", layout.display())
 }

@@ -40,7 +40,7 @@ pub fn foreign_image(files: &[&str]) -> Image {
 
 pub fn archive(sandbox: &Sandbox, names: &[&str], images: &[&Image]) -> PathBuf {
     let names = names.iter().map(|name| name.parse().unwrap()).collect();
-    let export = Export { names, images: images.iter().copied().cloned().collect() };
+    let export = Export::new(names, images.iter().copied().cloned().collect());
     let path = sandbox.path("fixture.tar");
     overply_image::save_archive(&path, &[export]).unwrap();
     path

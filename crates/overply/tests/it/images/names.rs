@@ -112,7 +112,7 @@ fn hundreds_of_images_come_and_go_in_one_command() {
         let mut config = base.config().clone();
         config.author = number.to_string();
         let image = Image::new(&config, base.layers().to_vec(), base.source().clone()).unwrap();
-        Export { names: vec![format!("app:{number}").parse().unwrap()], images: vec![image] }
+        Export::new(vec![format!("app:{number}").parse().unwrap()], vec![image])
     };
     overply_image::save_archive(&sandbox.context().join("all.tar"), &Vec::from_iter((0..300).map(numbered)))
         .unwrap();
