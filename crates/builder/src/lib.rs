@@ -14,6 +14,7 @@ mod attributes;
 mod base_image;
 mod build;
 mod cache;
+mod caller;
 mod container;
 mod copy;
 mod deferred;
@@ -21,6 +22,7 @@ mod error;
 mod events;
 mod executor;
 mod export;
+mod inbox;
 mod job;
 mod key;
 mod mounted;
@@ -44,18 +46,21 @@ mod workdir;
 pub use overply_runtime::{Cancel, Stream};
 pub use overply_store::Recoding;
 
-pub use crate::attributes::{Attributes, Parsed};
+pub use crate::attributes::{Attributes, Parsed, extra_host, remote_context};
+pub use crate::caller::{Caller, DirectorySender, LentImages, SentDirectory, SentLayout};
 pub use crate::container::ContainerExecutor;
 pub use crate::error::{BuildError, Result};
 pub use crate::events::{Event, StepPlace};
 pub use crate::executor::{Console, Executor, Mount, MountSource, Process};
 pub use crate::export::BuiltImage;
+pub use crate::inbox::{Arriving, Inbox};
 pub use crate::options::{
     BuildOptions, CacheExport, CacheLocation, ContextLocation, DOCKERFILE_NAMES, DockerfileSource,
     GitHubCache, Layering, NamedContext, Output, Provenance, Target, boolean,
 };
 pub use crate::output::Built;
 pub use crate::session::Session;
+pub use crate::sources::Browser;
 
 /// Trees are walked by recursion, up to the limit on their depth.
-const STACK_BYTES: usize = 16 << 20;
+pub const STACK_BYTES: usize = 16 << 20;

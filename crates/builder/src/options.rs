@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use overply_image::{Annotation, Compression, MediaTypes, Platform, Reference};
 use overply_plan::GitUrl;
 use overply_runtime::Limits;
 use overply_store::Recoding;
+
+use crate::caller::{Caller, LentImages, SentDirectory, SentLayout};
 
 /// What a Dockerfile that nobody names may be called.
 pub const DOCKERFILE_NAMES: [&str; 3] = ["Dockerfile", "dockerfile", "Containerfile"];
@@ -37,6 +40,8 @@ pub struct BuildOptions {
     pub unset_secrets: BTreeMap<String, String>,
     /// The socket of each SSH agent.
     pub agents: BTreeMap<String, PathBuf>,
+    /// The client of a server, who is asked for secrets, agents and logins.
+    pub caller: Option<Arc<dyn Caller>>,
     /// `None` is the host's own address.
     pub extra_hosts: Vec<(String, Option<IpAddr>)>,
     /// Of each RUN.
@@ -82,6 +87,7 @@ pub enum ContextLocation {
     /// A tar, or any other file, which then is a Dockerfile.
     Url(String),
     Git(GitUrl),
+    Sent(SentDirectory),
 }
 
 /// What `--build-context` can name.
@@ -94,6 +100,8 @@ pub enum NamedContext {
         directory: PathBuf,
         wanted: Option<String>,
     },
+    SentLayout(SentLayout),
+    Lent(LentImages),
 }
 
 /// How this build's steps become layers. Those of the base image stay as they are.
@@ -168,6 +176,8 @@ pub enum CacheLocation {
         path: PathBuf,
         tag: String,
     },
+    /// Only for reading.
+    Sent(SentLayout),
     GitHub(GitHubCache),
     /// In the image that is built. It can only be written.
     Inline,
@@ -301,6 +311,7 @@ impl fmt::Display for CacheLocation {
             Self::Directory { path, .. } => path.display().fmt(f),
             Self::GitHub(cache) => write!(f, "of GitHub Actions ({})", cache.scope),
             Self::Inline => f.write_str("type=inline"),
+            Self::Sent(layout) => f.write_str(&layout.name),
         }
     }
 }

@@ -13,11 +13,13 @@ use overply_tree::{ContentId, ContentReader, Entry, FileData, OpenContent, Place
 use parking_lot::Mutex;
 
 use crate::Result;
+use crate::inbox::Inbox;
 use crate::services::Services;
 
 pub(crate) struct Reader<'a> {
     services: &'a Services,
     context: Option<Arc<Context>>,
+    inbox: Option<Arc<Inbox>>,
     /// Opened on first use, which may mount the pool.
     store: OnceLock<Arc<dyn ContentReader + Send>>,
     /// Of files in the store. A context keeps those of its own.
@@ -29,11 +31,15 @@ pub(crate) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(services: &'a Services) -> Self {
         let (store, hashes, context_changed) = Default::default();
-        Self { services, context: None, store, hashes, context_changed }
+        Self { services, context: None, inbox: None, store, hashes, context_changed }
     }
 
     pub fn with_context(self, context: Arc<Context>, context_changed: Arc<AtomicBool>) -> Self {
         Self { context: Some(context), context_changed, ..self }
+    }
+
+    pub fn with_inbox(self, inbox: Arc<Inbox>) -> Self {
+        Self { inbox: Some(inbox), ..self }
     }
 
     pub fn context(&self) -> Option<&Context> {
@@ -113,8 +119,13 @@ impl<'a> Reader<'a> {
 impl ContentReader for Reader<'_> {
     fn read_at(&self, file: &FileData, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.services.check_cancelled().map_err(io::Error::other)?;
-        let Some(context) = self.context_of(file) else { return self.store()?.read_at(file, offset, buffer) };
-        self.watch(context.read_at(file, offset, buffer))
+        match (self.context_of(file), &self.inbox) {
+            (Some(context), _) => self.watch(context.read_at(file, offset, buffer)),
+            (None, Some(inbox)) if matches!(file.placement, Placement::Host { .. }) => {
+                inbox.read_at(file, offset, buffer)
+            }
+            _ => self.store()?.read_at(file, offset, buffer),
+        }
     }
 
     fn data_ranges(&self, file: &FileData) -> Option<Vec<Range<u64>>> {

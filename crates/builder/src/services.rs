@@ -1,7 +1,10 @@
 //! What every part of one build works with.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use overply_disk::OrDiskError;
 use overply_image::Reference;
 use overply_plan::GitUrl;
 use overply_registry::Client;
@@ -10,6 +13,7 @@ use overply_store::Store;
 use overply_tree::Change;
 use parking_lot::Mutex;
 
+use crate::caller::Caller;
 use crate::events::Reporter;
 use crate::{BuildError, Result};
 
@@ -17,7 +21,8 @@ pub(crate) struct Services {
     /// With this build's own lease and publish queue.
     pub store: Store,
     pub registry: Client,
-    pub secrets: BTreeMap<String, Vec<u8>>,
+    pub given: Credentials,
+    pub caller: Option<Arc<dyn Caller>>,
     pub cancel: Cancel,
     pub reporter: Reporter,
     /// The digest or the commit that each has led to.
@@ -36,9 +41,31 @@ impl Fetch {
     }
 }
 
+/// Secrets and the sockets of SSH agents, by their ids.
+#[derive(Clone, Default)]
+pub(crate) struct Credentials {
+    pub secrets: BTreeMap<String, Vec<u8>>,
+    pub agents: BTreeMap<String, PathBuf>,
+}
+
 impl Services {
     pub fn registry_for(&self, reference: &Reference, insecure: bool) -> Client {
         if insecure { self.registry.trusting(reference) } else { self.registry.clone() }
+    }
+
+    /// Those that the build was given, and those of the named ones that its caller has.
+    pub fn credentials(&self, secrets: &[&str], agents: &[&str]) -> Result<Credentials> {
+        let mut found = self.given.clone();
+        let Some(caller) = &self.caller else { return Ok(found) };
+        for &id in secrets {
+            let secret = caller.secret(id).or_cannot("get the secret", id)?;
+            found.secrets.extend(secret.map(|secret| (id.to_owned(), secret)));
+        }
+        for &id in agents {
+            let socket = caller.agent(id).or_cannot("reach the SSH agent", id)?;
+            found.agents.extend(socket.map(|socket| (id.to_owned(), socket)));
+        }
+        Ok(found)
     }
 
     pub fn check_cancelled(&self) -> Result<()> {

@@ -13,12 +13,14 @@ use crate::ahead::Ahead;
 use crate::build::Build;
 use crate::cache::{Cache, StepLocks};
 use crate::events::Reporter;
+use crate::export::export;
 use crate::outline::Outlines;
 use crate::provenance::Invocation;
-use crate::services::Services;
+use crate::services::{Credentials, Services};
 use crate::shared_cache::{SharedCache, inline};
-use crate::sources::{Files, Sources};
-use crate::{BuildOptions, Built, DockerfileSource, Event, Executor, Result, output, stages};
+use crate::sources::{Browser, Files, Sources};
+use crate::state::Finished;
+use crate::{BuildOptions, Built, DockerfileSource, Event, Executor, LentImages, Result, output, stages};
 
 /// Any number of threads may build at once. A step that several of their builds need runs only once.
 pub struct Session {
@@ -44,13 +46,7 @@ impl Session {
         listener: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Built> {
         output::check(options)?;
-        let listener = Arc::new(listener);
-        let reporter = Reporter::new(listener.clone());
-        let registry = self.registry.with_progress(move |transfer| listener(Event::Transfer(transfer)));
-        let (store, secrets) = (self.store.fork()?, options.secrets.clone());
-        let registry = Images::new(&store).remembering(&registry);
-        let services =
-            Arc::new(Services { store, registry, secrets, cancel, reporter, fetched: Default::default() });
+        let services = self.services(options, cancel, listener)?;
         let built = self.plan_and_build(&services, options).and_then(|built| {
             // The build's lease still protects what it used.
             options.cache_limit.map(|limit| services.store.collector().limit_cache(limit)).transpose()?;
@@ -60,6 +56,43 @@ impl Session {
         let built = built?;
         closed?;
         Ok(built)
+    }
+
+    /// Fetches the context of `options` for reading. With a `file_name`, a URL gives one file of that name.
+    pub fn browse(
+        &self,
+        options: &BuildOptions,
+        file_name: Option<&str>,
+        cancel: Cancel,
+        listener: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Browser> {
+        Browser::open(self.services(options, cancel, listener)?, &options.context, file_name)
+    }
+
+    fn services(
+        &self,
+        options: &BuildOptions,
+        cancel: Cancel,
+        listener: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Arc<Services>> {
+        let (listener, store, caller) = (Arc::new(listener), self.store.fork()?, options.caller.clone());
+        let reporter = Reporter::new(listener.clone());
+        let registry = match caller.clone() {
+            Some(caller) => self.registry.with_logins(move |registry| caller.login(registry)),
+            None => self.registry.clone(),
+        };
+        let registry = registry.with_progress(move |transfer| listener(Event::Transfer(transfer)));
+        let registry = Images::new(&store).remembering(&registry);
+        let given = Credentials { secrets: options.secrets.clone(), agents: options.agents.clone() };
+        Ok(Arc::new(Services {
+            store,
+            registry,
+            given,
+            caller,
+            cancel,
+            reporter,
+            fetched: Default::default(),
+        }))
     }
 
     fn plan_and_build(&self, services: &Arc<Services>, options: &BuildOptions) -> Result<Built> {
@@ -81,14 +114,16 @@ impl Session {
             Invocation { options, sources, plans, dockerfile_name: &name, dockerfile_text: &text, started };
         let shared = SharedCache::import(services, options, plans, started);
         let (mut written, mut damaged) = (None, 0);
-        let built = loop {
-            let failure = match self.build_plans(services, &invocation, &shared, &mut written) {
-                Ok(built) => break built,
-                Err(failure) => failure,
-            };
-            // A damaged layer is a miss in the next attempt.
-            damaged = Some(shared.find_damage(services)).filter(|now| *now > damaged).ok_or(failure)?;
-        };
+        let built = sources.receiving(plans, || {
+            loop {
+                let failure = match self.build_plans(services, &invocation, &shared, &mut written) {
+                    Ok(built) => break Ok(built),
+                    Err(failure) => failure,
+                };
+                // A damaged layer is a miss in the next attempt.
+                damaged = Some(shared.find_damage(services)).filter(|now| *now > damaged).ok_or(failure)?;
+            }
+        })?;
         shared.sweep(services, &options.cache_to);
         Ok(built)
     }
@@ -112,6 +147,10 @@ impl Session {
         let closed = sources.close();
         let finished = finished?;
         closed?;
+        sources.remember(&finished)?;
+        if let Some(caller) = &options.caller {
+            caller.confirm_export(&|| lend(&build, &finished))?;
+        }
         let (built, own_layers) = match written.clone() {
             Some(built) => (built, Vec::new()),
             None => output::write(&build, &finished, &invocation.predicates(services, &finished)?)?,
@@ -121,6 +160,19 @@ impl Session {
         apart.try_for_each(|to| shared.export(services, to, &finished, &own_layers))?;
         Ok(built)
     }
+}
+
+/// The images need nothing more from this build's caller, who may leave before they are used.
+fn lend(build: &Build<'_>, finished: &[Finished]) -> Result<LentImages> {
+    let (store, mut images) = (&build.services.store, Vec::new());
+    for one in finished {
+        one.target.state.snapshot(build.services)?;
+        let image = export(build, one, None)?.image;
+        image.layers.iter().try_for_each(|layer| store.layers().fetch(layer))?;
+        images.push(image);
+    }
+    store.flush()?;
+    Ok(LentImages { images, _lease: store.clone() })
 }
 
 fn check(

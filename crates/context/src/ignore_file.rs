@@ -47,4 +47,10 @@ impl IgnoreFile {
         }
         Ok(Self::default())
     }
+
+    /// Names the rule that excludes `path`, if one does.
+    pub fn why_excluded(&self, path: &[u8]) -> Option<String> {
+        let rule = self.rules.deciding_rule(path).filter(|rule| !rule.is_exception)?;
+        Some(format!("line {} of {} excludes it: {}", rule.line, self.path.as_ref()?.display(), rule.text))
+    }
 }

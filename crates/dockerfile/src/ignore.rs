@@ -90,6 +90,11 @@ impl Ignore {
         Ok(Self { rules })
     }
 
+    /// Each rule as it was written.
+    pub fn patterns(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().map(|rule| rule.text.as_str())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty()
     }

@@ -49,6 +49,11 @@ impl Images<'_> {
         Ok(StoreImage::select(self.open(|| self.ids_of(name))?, platform))
     }
 
+    /// Whether an image of this repository came from a registry or went to one.
+    pub fn is_in_a_registry(&self, name: &Reference) -> Result<bool> {
+        Ok(!self.store.records().keys::<Tag>(&format!("{}@", name.name()))?.is_empty())
+    }
+
     /// Every image, the most recently stored first. None is leased: each lock of a file makes the
     /// kernel's next one slower.
     pub fn list(&self) -> Result<Vec<Listed>> {

@@ -3,6 +3,7 @@
 
 mod aliases;
 mod app;
+mod buildkit;
 mod cli;
 mod commands;
 mod docker_settings;
@@ -32,7 +33,11 @@ static ALLOCATOR: overply_sys::memory::Allocator = overply_sys::memory::Allocato
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
     overply_containers::measure::enter_if_experiment();
-    let cli = match cli::parse(std::env::args_os().collect()) {
+    let arguments = buildkit::translate(std::env::args_os().collect());
+    if let Some(code) = buildkit::run_as_buildctl(&arguments) {
+        return code;
+    }
+    let cli = match cli::parse(arguments) {
         Ok(cli) => cli,
         Err(code) => return code,
     };
@@ -58,6 +63,7 @@ fn run(command: Command, app: &mut App) -> Result<ExitCode, Failure> {
             command.run(app, connection)
         }
         Command::Build(command) => command.run(app),
+        Command::Serve(command) => command.run(app),
         Command::Containers(command) => command.run(app),
         Command::Images(command) => command.run(app),
         Command::Imagetools(command) => command.run(app),

@@ -57,6 +57,17 @@ impl Client {
         Self { settings: settings.into(), endpoints: Arc::default(), ..self.clone() }
     }
 
+    /// A client that shares no connection or token with this one, and has only the logins that `find` gives:
+    /// a registry's user and password, or without a user an identity token.
+    pub fn with_logins(
+        &self,
+        find: impl Fn(&str) -> std::io::Result<Option<(String, String)>> + Send + Sync + 'static,
+    ) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        settings.logins = Some(Arc::new(find));
+        Self::new(settings)
+    }
+
     pub fn with_manifest_cache(&self, cache: impl ManifestCache + 'static) -> Self {
         Self { manifests: Some(Arc::new(cache)), ..self.clone() }
     }

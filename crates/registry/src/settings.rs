@@ -1,6 +1,7 @@
 //! Everything that the environment decides about network access.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use overply_text::redact_url;
@@ -11,6 +12,9 @@ use crate::url::Url;
 
 pub(crate) const DOCKER_HUB: &str = "docker.io";
 
+/// Gives a registry's user and password, or without a user an identity token.
+pub(crate) type Logins = dyn Fn(&str) -> std::io::Result<Option<(String, String)>> + Send + Sync;
+
 /// Network settings; `docs/registries.md` describes the variables that they come from.
 #[derive(Clone)]
 pub struct Settings {
@@ -18,6 +22,8 @@ pub struct Settings {
     pub(crate) docker_config: Option<PathBuf>,
     /// The same format, inline, as GitLab CI hands it over.
     pub(crate) inline_docker_config: Option<String>,
+    /// Takes the place of both.
+    pub(crate) logins: Option<Arc<Logins>>,
     /// PATH, for credential helpers.
     pub(crate) program_path: Option<String>,
     pub(crate) certs_dirs: Vec<PathBuf>,
@@ -68,6 +74,7 @@ impl Settings {
         Ok(Self {
             docker_config: docker_dir.map(|dir| dir.join("config.json")),
             inline_docker_config: get("DOCKER_AUTH_CONFIG"),
+            logins: None,
             program_path: get("PATH"),
             certs_dirs,
             timeout: Duration::from_secs(number("OVERPLY_TIMEOUT", 60, 1, 86_400)?.into()),

@@ -2,6 +2,7 @@
 //!
 //! Each parser takes the attributes that it knows. The front end decides what becomes of the rest.
 
+mod addresses;
 mod attestation;
 mod cache;
 mod output;
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use overply_image::Compression;
 use overply_store::Recoding;
 
+pub use self::addresses::{extra_host, remote_context};
 use crate::options::boolean;
 
 pub type Parsed<T> = Result<T, String>;

@@ -81,6 +81,7 @@ fn image(services: &Services, origin: &NamedContext, base: &BaseImage) -> Result
             }
             (package_url(name, &base.image.config.platform()), digest.or(manifest))
         }
+        NamedContext::Lent(_) => ("pkg:generic/target".to_owned(), manifest),
         _ => ("pkg:oci/layout".to_owned(), manifest),
     };
     let mut resource = resource(&uri, digest.map(|digest| digest.to_string()));

@@ -51,7 +51,8 @@ pub(crate) fn inputs(job: &Job<'_>, op: &RunOp) -> Result<Vec<Digest>> {
 
 fn execute(job: &Job<'_>, op: &RunOp, before: &Snapshot, shown: &[Stored]) -> Result<(Snapshot, Costs)> {
     let (build, services) = (job.build, job.build.services);
-    let (process, _caches) = process::prepare(job, op, shown)?;
+    let credentials = process::credentials(job, op)?;
+    let (process, _caches) = process::prepare(job, op, shown, &credentials)?;
     let mut start = before.clone();
     if !process.mounts.iter().any(|mount| mount.target == op.cwd) {
         let owner = || owner::of_command(job, &op.user, before.tree()).map(Some);

@@ -8,6 +8,7 @@ use super::bind::{self, Stored};
 use super::cache_mount::OpenCache;
 use crate::job::Job;
 use crate::key::CacheKey;
+use crate::services::Credentials;
 use crate::{BuildError, Mount, MountSource, Process, Result};
 
 /// BuildKit's, because some programs write the name into what they build.
@@ -18,6 +19,7 @@ pub(super) fn prepare<'a>(
     job: &Job<'a>,
     op: &'a RunOp,
     shown: &'a [Stored],
+    credentials: &'a Credentials,
 ) -> Result<(Process<'a>, BTreeMap<CacheKey, OpenCache>)> {
     let (options, mut shown) = (job.build.options, shown.iter());
     let wanted: Vec<_> =
@@ -41,7 +43,7 @@ pub(super) fn prepare<'a>(
                 add(Some(MountSource::Tmpfs { size: tmpfs.size }), &tmpfs.target, tmpfs.read_only)
             }
             Wanted::Secret(mount) => {
-                let secret = given(&options.secrets, "secret", &mount.id, mount.required)?;
+                let secret = given(&credentials.secrets, "secret", &mount.id, mount.required)?;
                 if let Some(target) = &mount.target {
                     add(
                         secret.map(|content| MountSource::File { content, owner: mount.owner }),
@@ -59,7 +61,7 @@ pub(super) fn prepare<'a>(
                 }
             }
             Wanted::Ssh(ssh) => {
-                let agent = given(&options.agents, "SSH agent", &ssh.id, ssh.required)?;
+                let agent = given(&credentials.agents, "SSH agent", &ssh.id, ssh.required)?;
                 add(agent.map(|socket| MountSource::Agent { socket, owner: ssh.owner }), &ssh.target, false);
             }
         }
@@ -84,6 +86,18 @@ pub(super) fn prepare<'a>(
         },
         caches,
     ))
+}
+
+pub(super) fn credentials(job: &Job<'_>, op: &RunOp) -> Result<Credentials> {
+    let (mut secrets, mut agents) = (Vec::new(), Vec::new());
+    for mount in &op.mounts {
+        match mount {
+            Wanted::Secret(secret) => secrets.push(secret.id.as_str()),
+            Wanted::Ssh(ssh) => agents.push(ssh.id.as_str()),
+            _ => {}
+        }
+    }
+    job.build.services.credentials(&secrets, &agents)
 }
 
 /// Whoever named a variable meant to pass it, so this fails even where the cache has the step.

@@ -126,6 +126,7 @@ impl SharedCache {
                 blobs.push((&entry, &documents));
                 self.author.publish(path, tag, entry.clone(), &blobs)?;
             }
+            CacheLocation::Sent(_) => return Err(BuildError::Refused("it can only be read".into())),
         }
         Ok(())
     }

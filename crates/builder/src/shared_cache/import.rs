@@ -89,6 +89,9 @@ impl SharedCache {
                 catalogues.into_iter().for_each(|catalogue| self.add(catalogue, location, source.clone()));
             }
             CacheLocation::Inline => return Err(BuildError::Refused("name the image that has it".into())),
+            CacheLocation::Sent(layout) => {
+                self.add(directory::read(&layout.entry, &*layout.blobs)?, location, layout.blobs.clone());
+            }
             CacheLocation::Directory { path, tag } => {
                 self.locks.push(BlobLock::share(path)?);
                 let layout = Layout::open_directory(path)?;

@@ -57,12 +57,6 @@ impl HostDirectory {
 
     pub fn why_ignored(&self, path: &TreePath) -> Option<String> {
         self.path.join(path.as_path()).symlink_metadata().ok()?;
-        let rule = self.ignore.rules.deciding_rule(path.as_bytes()).filter(|rule| !rule.is_exception)?;
-        Some(format!(
-            "line {} of {} excludes it: {}",
-            rule.line,
-            self.ignore.path.as_ref()?.display(),
-            rule.text
-        ))
+        self.ignore.why_excluded(path.as_bytes())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -91,9 +91,9 @@ impl Fetched {
     }
 
     pub fn git(services: &Services, url: &GitUrl) -> Result<Self> {
-        let commit = services
-            .reporter
-            .task(&format!("resolve {}", redact_url(&url.remote)), || git_source(services, url).commit())?;
+        let commit = services.reporter.task(&format!("resolve {}", redact_url(&url.remote)), || {
+            with_git(services, url, |git| Ok(git.commit()?))
+        })?;
         services.fetched.lock().insert(Fetch::git(url), commit.clone());
         Ok(Self {
             id: Origin::Git { url, commit: &commit }.id(),
@@ -136,7 +136,7 @@ impl Fetched {
     pub fn time(&self, services: &Services) -> Result<Option<i64>> {
         match &self.time {
             Time::Commit(url, commit) => {
-                time::of_commit(services, git_source(services, url), commit).map(Some)
+                with_git(services, url, |git| time::of_commit(services, git, commit)).map(Some)
             }
             Time::LastModified(seconds) => Ok(Some(*seconds)),
             Time::NewestFile => time::of_newest_file(self.snapshot(services)?.tree().root()),
@@ -250,7 +250,7 @@ fn check_out(services: &Services, url: &GitUrl, commit: &str) -> Result<Option<S
     let (scratch, name) = (services.store.scratch()?, redact_url(&url.remote));
     let directory = tempfile::tempdir_in(&scratch).or_cannot("create a directory in", scratch.display())?;
     services.reporter.task(&format!("fetch {name}"), || {
-        if git_source(services, url).checkout(directory.path())? != commit {
+        if with_git(services, url, |git| Ok(git.checkout(directory.path())?))? != commit {
             return Err(BuildError::Refused(format!("{name} got a new commit during the build; try again")));
         }
         let context = Context::open(directory.path(), ContextOptions::default())?;
@@ -262,14 +262,22 @@ fn check_out(services: &Services, url: &GitUrl, commit: &str) -> Result<Option<S
     })
 }
 
-fn git_source<'a>(services: &'a Services, url: &'a GitUrl) -> GitSource<'a> {
-    GitSource {
+fn with_git<T>(
+    services: &Services,
+    url: &GitUrl,
+    work: impl FnOnce(GitSource<'_>) -> Result<T>,
+) -> Result<T> {
+    let secrets: Vec<String> = GitSecret::names(&url.remote).collect();
+    let credentials =
+        services.credentials(&Vec::from_iter(secrets.iter().map(String::as_str)), &["default"])?;
+    work(GitSource {
         remote: &url.remote,
         reference: url.reference.as_deref(),
         subdir: url.subdir.as_deref(),
         checksum: url.checksum.as_deref(),
         keep_git_dir: url.keep_git_dir,
         submodules: url.submodules,
-        secret: GitSecret::choose(&url.remote, &services.secrets),
-    }
+        secret: GitSecret::choose(&url.remote, &credentials.secrets),
+        agent: credentials.agents.get("default").map(PathBuf::as_path),
+    })
 }

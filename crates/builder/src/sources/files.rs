@@ -11,6 +11,7 @@ use overply_tree::{Tree, TreePath};
 
 use super::directory::HostDirectory;
 use super::fetched::Fetched;
+use super::received::Received;
 use crate::reader::Reader;
 use crate::services::Services;
 use crate::state::State;
@@ -19,6 +20,7 @@ use crate::{BuildError, ContextLocation, DOCKERFILE_NAMES, Result};
 #[derive(Clone)]
 pub(crate) enum Files {
     Directory(Arc<HostDirectory>),
+    Received(Arc<Received>),
     Fetched(Arc<Fetched>),
     Built(State),
     /// A stage that is known only by its fingerprint.
@@ -33,6 +35,7 @@ impl Files {
                 let ignore = IgnoreFile::find(path, dockerfile.as_deref())?;
                 Self::Directory(Arc::new(HostDirectory::new(path, ignore)?))
             }
+            ContextLocation::Sent(directory) => Self::Received(Received::new(directory.clone()).into()),
             ContextLocation::Archive(path) => Self::Fetched(Fetched::archive(services, path)?.into()),
             ContextLocation::Url(url) => Self::Fetched(Fetched::context_url(services, url)?.into()),
             ContextLocation::Git(url) => Self::Fetched(Fetched::git(services, url)?.into()),
@@ -54,7 +57,7 @@ impl Files {
     /// Names the files without reading them. A directory has no such name.
     pub fn id(&self) -> Option<Digest> {
         match self {
-            Self::Directory(_) => None,
+            Self::Directory(_) | Self::Received(_) => None,
             Self::Fetched(fetched) => Some(fetched.id),
             Self::Built(state) => Some(state.id()),
             Self::Deferred(fingerprint) => Some(*fingerprint),
@@ -64,7 +67,7 @@ impl Files {
     /// `None` for a directory, which is outside the store.
     pub fn snapshot(&self, services: &Services) -> Result<Option<Snapshot>> {
         match self {
-            Self::Directory(_) => Ok(None),
+            Self::Directory(_) | Self::Received(_) => Ok(None),
             Self::Fetched(fetched) => fetched.snapshot(services).map(Some),
             Self::Built(state) => state.snapshot(services).map(Some),
             Self::Deferred(_) => Err(BuildError::Refused("the stage has not been built".into())),
@@ -76,6 +79,10 @@ impl Files {
         if let Self::Directory(directory) = self {
             let context = directory.context(&services.store)?;
             return Ok((context.tree().clone(), Reader::new(services).with_context(context, changed)));
+        }
+        if let Self::Received(received) = self {
+            let (tree, inbox) = received.open(services)?;
+            return Ok((tree, Reader::new(services).with_inbox(inbox)));
         }
         Ok((self.snapshot(services)?.unwrap_or_default().tree().clone(), Reader::new(services)))
     }
@@ -91,6 +98,7 @@ impl Files {
     pub fn not_found(&self, path: TreePath) -> BuildError {
         let (place, ignored_by) = match self {
             Self::Directory(directory) => (directory.description(), directory.why_ignored(&path)),
+            Self::Received(received) => (received.description(), received.why_ignored(&path)),
             Self::Fetched(_) => ("the build context".into(), None),
             Self::Built(State { base: None, steps }) if steps.is_empty() => ("an empty source".into(), None),
             Self::Built(_) | Self::Deferred(_) => ("the stage or image that it is taken from".into(), None),

@@ -3,16 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use overply_disk::OrDiskError;
 use overply_dockerfile::Dockerfile;
-use overply_image::{Layout, Platform, Reference};
-use overply_plan::{Plan, ResolveError, Resolved, Resolver, SourceId};
+use overply_image::{Image, Layout, Platform, Reference};
+use overply_images::Images;
+use overply_plan::{Input, Plan, ResolveError, Resolved, Resolver, SourceId};
 use overply_store::StoreImage;
 
 use super::files::Files;
+use super::received::{Received, remember_stages};
 use crate::base_image::BaseImage;
 use crate::services::Services;
-use crate::state::State;
-use crate::{BuildOptions, NamedContext, Result};
+use crate::state::{Finished, State};
+use crate::{BuildError, BuildOptions, NamedContext, Result, STACK_BYTES};
 
 pub(crate) struct Sources<'a> {
     services: &'a Services,
@@ -45,6 +48,39 @@ impl<'a> Sources<'a> {
         Ok(plans)
     }
 
+    /// Does `work` while a caller sends the directories that `plans` read.
+    pub fn receiving<T>(&self, plans: &[Plan], work: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::thread::scope(|scope| {
+            for (input, received) in self.received() {
+                if received.expect(input, plans, &self.options.project) {
+                    // A step that needs the files reports a failure.
+                    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+                    thread
+                        .spawn_scoped(scope, || received.open(self.services))
+                        .or_cannot("start", "a thread")?;
+                }
+            }
+            work().inspect_err(|_| self.services.cancel.cancel())
+        })
+    }
+
+    /// Lets the next build of this project find the bytes that it is sent.
+    pub fn remember(&self, finished: &[Finished]) -> Result<()> {
+        match self.received().next() {
+            Some(_) => remember_stages(&self.services.store, &self.options.project, finished),
+            None => Ok(()),
+        }
+    }
+
+    fn received(&self) -> impl Iterator<Item = (Input, &Received)> {
+        let named =
+            self.named.iter().enumerate().map(|(id, (_, files))| (Input::Source(SourceId(id)), files));
+        named.chain([(Input::Context, &self.context)]).filter_map(|(input, files)| match files {
+            Files::Received(received) => Some((input, &**received)),
+            _ => None,
+        })
+    }
+
     pub fn context(&self) -> Files {
         self.context.clone()
     }
@@ -75,7 +111,23 @@ impl<'a> Sources<'a> {
         let (config, files) = match source {
             NamedContext::Files(location) => (None, Files::at(self.services, location)?),
             NamedContext::Image(reference) => {
-                image(BaseImage::find(self.services, reference, platform, self.options.pull)?)
+                // What one caller's login has pulled is another's only if the registry agrees.
+                let pull = self.options.pull
+                    || self.options.caller.is_some()
+                        && Images::new(&self.services.store).is_in_a_registry(reference)?;
+                image(BaseImage::find(self.services, reference, platform, pull)?)
+            }
+            NamedContext::SentLayout(layout) => {
+                let found = Image::load(layout.blobs.clone(), &layout.entry, platform)?;
+                image(BaseImage::new(StoreImage::from(&found), key.0.clone()))
+            }
+            NamedContext::Lent(lent) => {
+                let found = match &lent.images[..] {
+                    [only] => Some(only.clone()),
+                    several => StoreImage::select(several.to_vec(), platform),
+                };
+                let missing = || BuildError::Refused(format!("its target is not built for {platform}"));
+                image(BaseImage::new(found.ok_or_else(missing)?, key.0.clone()))
             }
             NamedContext::Layout { directory, wanted } => {
                 let found = Layout::open_directory(directory)?.image(wanted.as_deref(), platform)?;

@@ -9,6 +9,7 @@ mod images;
 mod imagetools;
 pub mod manual;
 mod mount;
+mod serve;
 mod system;
 mod times;
 
@@ -19,6 +20,7 @@ use crate::app::App;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Build(Box<building::Build>),
+    Serve(serve::Serve),
     #[command(flatten)]
     Containers(containers::Command),
     Mount(mount::Args),

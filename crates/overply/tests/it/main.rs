@@ -3,6 +3,7 @@
 
 mod advice;
 mod building;
+mod buildx;
 mod buildx_words;
 mod containers;
 mod explain;

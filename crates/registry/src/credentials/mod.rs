@@ -29,6 +29,18 @@ fn config_path(settings: &Settings) -> Result<&Path> {
 }
 
 pub(crate) fn find(settings: &Settings, registry: &str) -> Result<Option<Credentials>> {
+    if let Some(logins) = &settings.logins {
+        let failure = |error: std::io::Error| Error::Setting {
+            name: format!("the login to {registry}"),
+            problem: error.to_string(),
+        };
+        return Ok(logins(registry).map_err(failure)?.map(|(username, password)| {
+            match username.is_empty() {
+                true => Credentials::IdentityToken(password),
+                false => Credentials::Password { username, password },
+            }
+        }));
+    }
     let inline = settings.inline_docker_config.as_ref();
     let inline = inline.map(|text| ConfigFile::parse(Path::new("DOCKER_AUTH_CONFIG"), text));
     let on_disk = settings.docker_config.iter().map(|path| ConfigFile::read(path));

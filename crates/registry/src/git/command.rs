@@ -73,10 +73,11 @@ pub(super) struct Git {
 }
 
 impl Git {
-    pub(super) fn new(remote: &str, secret: Option<GitSecret<'_>>) -> Result<Self> {
+    pub(super) fn new(remote: &str, secret: Option<GitSecret<'_>>, agent: Option<&Path>) -> Result<Self> {
         let public = redact_url(remote);
         let mut git =
             Self { login: Login::new(remote, &public, secret)?, remote: public, config: Vec::new() };
+        git.login.variables.extend(agent.map(|socket| ("SSH_AUTH_SOCK", socket.to_string_lossy().into())));
         // The remote is named for the user's conditional includes.
         let origin = format!("remote.origin.url={}", git.remote);
         let listing = git.output(

@@ -20,15 +20,17 @@ pub struct GitSecret<'a> {
 }
 
 impl<'a> GitSecret<'a> {
-    /// One whose name ends in `.HOST[:PORT]` comes first, and a header comes before a token.
+    /// One that ends in `.HOST[:PORT]` comes first, and a header comes before a token.
+    pub fn names(remote: &str) -> impl Iterator<Item = String> {
+        let address = server(remote).rsplit(['/', '@']).nth(1);
+        let ends = address.into_iter().flat_map(|address| [format!(".{address}"), String::new()]);
+        ends.flat_map(|end| [HEADER_SECRET, TOKEN_SECRET].map(|name| format!("{name}{end}")))
+    }
+
     pub fn choose(remote: &str, secrets: &'a BTreeMap<String, Vec<u8>>) -> Option<Self> {
-        let address = server(remote).rsplit(['/', '@']).nth(1)?;
-        let for_host = format!(".{address}");
-        let mut names =
-            [&*for_host, ""].into_iter().flat_map(|end| [(HEADER_SECRET, end), (TOKEN_SECRET, end)]);
-        names.find_map(|(name, end)| {
-            let value = secrets.get(&format!("{name}{end}"))?.trim_ascii();
-            (!value.is_empty()).then_some(Self { is_token: name == TOKEN_SECRET, value })
+        Self::names(remote).find_map(|name| {
+            let value = secrets.get(&name)?.trim_ascii();
+            (!value.is_empty()).then_some(Self { is_token: name.starts_with(TOKEN_SECRET), value })
         })
     }
 

@@ -25,6 +25,8 @@ pub struct GitSource<'a> {
     pub keep_git_dir: bool,
     pub submodules: bool,
     pub secret: Option<GitSecret<'a>>,
+    /// The socket of an SSH agent to use in place of the user's.
+    pub agent: Option<&'a Path>,
 }
 
 /// Where a reference leads on the remote.
@@ -37,12 +39,12 @@ struct Tip {
 impl GitSource<'_> {
     /// The ID of the commit that `checkout` would give now, without fetching it.
     pub fn commit(&self) -> Result<String> {
-        Ok(self.find_tip(&Git::new(self.remote, self.secret)?)?.commit)
+        Ok(self.find_tip(&Git::new(self.remote, self.secret, self.agent)?)?.commit)
     }
 
     /// Fills the empty directory `dest`, and returns the commit's ID.
     pub fn checkout(&self, dest: &Path) -> Result<String> {
-        let git = Git::new(self.remote, self.secret)?;
+        let git = Git::new(self.remote, self.secret, self.agent)?;
         let tip = self.find_tip(&git)?;
         match self.subdir.filter(|subdir| !subdir.is_empty()) {
             None => {
@@ -73,7 +75,7 @@ impl GitSource<'_> {
 
     /// When `commit` was committed, in seconds since 1970. It is fetched into the empty directory `scratch`.
     pub fn commit_time(&self, commit: &str, scratch: &Path) -> Result<i64> {
-        let git = Git::new(self.remote, self.secret)?;
+        let git = Git::new(self.remote, self.secret, self.agent)?;
         Self { submodules: false, ..*self }.fetch(&git, &self.find_tip(&git)?, scratch)?;
         let seconds =
             git.run(scratch, &["log", "-1", "--no-show-signature", "--format=%ct", commit, "--"])?;

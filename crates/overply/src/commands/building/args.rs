@@ -62,7 +62,7 @@ pub struct Build {
     #[arg(long, value_enum, default_value_t, help_heading = "RUN steps")]
     network: NetworkFlag,
     /// An entry for /etc/hosts
-    #[arg(long, value_name = "HOST:IP", value_parser = values::host, help_heading = "RUN steps")]
+    #[arg(long, value_name = "HOST:IP", value_parser = overply_builder::extra_host, help_heading = "RUN steps")]
     add_host: Vec<(String, Option<IpAddr>)>,
     /// A secret for --mount=type=secret: id=NAME[,src=FILE|,env=VARIABLE]
     #[arg(long, value_parser = values::secret, help_heading = "RUN steps")]

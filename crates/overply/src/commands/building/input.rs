@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use overply_builder::{ContextLocation, DockerfileSource};
+use overply_builder::{ContextLocation, DockerfileSource, remote_context};
 use overply_store::Store;
 
 use super::args::Build;
-use super::values::remote_context;
 use crate::dockerfile::Dockerfile;
 use crate::failure::Failure;
 use crate::snippet::SourceFile;

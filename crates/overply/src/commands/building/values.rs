@@ -2,15 +2,14 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::net::IpAddr;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use overply_builder::{
     Attributes, CacheExport, CacheLocation, ContextLocation, NamedContext, Parsed, Provenance, boolean,
+    remote_context,
 };
 use overply_image::Annotation;
-use overply_plan::GitUrl;
 
 use crate::failure::Failure;
 
@@ -49,13 +48,6 @@ pub fn attest_as(kind: &str, value: &str) -> Parsed<AttestFlag> {
     }
 }
 
-/// A git repository or a download, if `value` is the address of one.
-pub fn remote_context(value: &str) -> Parsed<Option<ContextLocation>> {
-    let is_url = value.starts_with("http://") || value.starts_with("https://");
-    let git = GitUrl::parse(value).map_err(text)?.map(ContextLocation::Git);
-    Ok(git.or(is_url.then(|| ContextLocation::Url(value.to_owned()))))
-}
-
 pub fn named_context(value: &str) -> Parsed<(String, NamedContext)> {
     let halves = value.split_once('=').filter(|(name, source)| !name.is_empty() && !source.is_empty());
     let (name, source) = halves.ok_or("expected NAME=SOURCE")?;
@@ -79,18 +71,6 @@ pub fn named_context(value: &str) -> Parsed<(String, NamedContext)> {
         NamedContext::Files(ContextLocation::Directory { path: source.into(), dockerfile: None })
     };
     Ok((name.to_owned(), context))
-}
-
-pub fn host(value: &str) -> Parsed<(String, Option<IpAddr>)> {
-    let (name, address) = value.split_once('=').or(value.split_once(':')).ok_or("expected HOST:IP")?;
-    if name.is_empty() || name.contains(|character: char| !character.is_ascii_graphic() || character == '#') {
-        return Err(format!("{name:?} is not a host name"));
-    }
-    if address == "host-gateway" {
-        return Ok((name.to_owned(), None));
-    }
-    let address = address.trim_matches(['[', ']']);
-    Ok((name.to_owned(), Some(address.parse().map_err(|_| format!("{address:?} is not an IP address"))?)))
 }
 
 #[derive(Clone)]

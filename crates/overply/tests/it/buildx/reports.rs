@@ -1,0 +1,74 @@
+//! Progress, errors, refusals, and what the builder says of itself.
+
+use super::{Builder, can_serve};
+
+#[test]
+fn steps_warnings_and_errors_show_with_their_lines() {
+    if !can_serve() {
+        return;
+    }
+    let Builder { sandbox, server: _server } = &Builder::start();
+    let dockerfile = "FROM base AS app\nRUN echo fine\nRUN echo the reason; \\\n  exit 3\n";
+    let shown =
+        ["[app 1/2] RUN echo fine", " the reason\n", "Dockerfile:3", "4 | >>>   exit 3", "exit code: 3"];
+    sandbox.buildx_build(dockerfile, &[]).fails_with(&shown);
+    sandbox.buildx_build(dockerfile, &[]).fails_with(&["CACHED"]);
+    sandbox.buildx_build("FROM base\nCOPYY a b\n", &[]).fails_with(&["Dockerfile:2", ">>> COPYY a b"]);
+    let warned = sandbox.buildx_build("FROM base\n", &["--build-arg", "UNUSED=1"]).succeeds().stderr;
+    assert!(warned.contains("1 warning found") && warned.contains("UNUSED"), "{warned}");
+
+    let checked = sandbox.buildx_build("FROM base AS App\nRUN exit 1\n", &["--check"]).fails_with(&[]).stdout;
+    assert!(checked.contains("StageNameCasing") && checked.contains(">>> FROM base AS App"), "{checked}");
+    sandbox.buildx_build("FROM base\nRUN exit 1\n", &["--check"]).succeeds();
+}
+
+#[test]
+fn flags_reach_the_build_or_are_refused_by_name() {
+    if !can_serve() {
+        return;
+    }
+    let Builder { sandbox, server: _server } = &Builder::start();
+    let dockerfile = "FROM base AS one\nARG A\nRUN echo $A $(ulimit -n) $(grep -w db /etc/hosts) $(ls /sys/class/net) \
+                      $(df -k /dev/shm | awk 'END { print $2 }') .\nFROM base\nRUN false\n";
+    let flags =
+        "--target one --build-arg A=a --ulimit nofile=99 --add-host db=10.1.2.3 --network none --shm-size 2m";
+    let log = sandbox.buildx_build(dockerfile, &Vec::from_iter(flags.split(' '))).succeeds().stderr;
+    assert!(log.contains(" a 99 10.1.2.3 db lo 2048 ."), "{log}");
+    for (flag, named) in [
+        ("--build-arg=BUILDKIT_SYNTAX=example.test/other", "example.test/other"),
+        ("--cache-to=type=s3,bucket=b", "s3"),
+        ("--sbom=true", "SBOM"),
+        ("--cgroup-parent=x", "--cgroup-parent"),
+        ("--call=outline", "outline"),
+        ("--output=type=oci,dest=../x,colour=red", "colour"),
+    ] {
+        sandbox.buildx_build("FROM base\n", &[flag]).fails_with(&[named, "support"]);
+    }
+    sandbox.write("Dockerfile.rego", "package docker\ndecision := {\"allow\": false}\n");
+    sandbox.buildx_build("FROM base\n", &[]).fails_with(&["source policies are not supported"]);
+    sandbox.buildx_build("FROM base\n", &["--policy", "disabled=true"]).succeeds();
+}
+
+#[test]
+fn the_cache_is_listed_pruned_and_kept_within_its_limit() {
+    if !can_serve() {
+        return;
+    }
+    let Builder { sandbox, server: _server } =
+        &Builder::start_with(crate::sandbox::Sandbox::new(), &["--cache-limit", "8MB"]);
+    let inspected = sandbox.buildx(&["inspect"]).succeeds().stdout;
+    assert!(
+        ["running", "linux/", env!("CARGO_PKG_VERSION")].iter().all(|part| inspected.contains(part)),
+        "{inspected}"
+    );
+    let cached_bytes = || sandbox.run(&["df", "--json"]).json()["cache"]["bytes"].as_u64().unwrap();
+    for number in 0..5 {
+        sandbox.write("f", vec![number + 1; 3_000_000]);
+        sandbox.buildx_build(&format!("FROM scratch\nCOPY f /{number}\n"), &[]).succeeds();
+    }
+    assert!((3_000_000..=8_000_000).contains(&cached_bytes()), "{}", cached_bytes());
+    assert!(sandbox.buildx(&["du"]).succeeds().stdout.contains("Reclaimable:\t6."));
+    sandbox.buildx(&["prune", "-f", "--filter", "until=1h"]).fails_with(&["until"]);
+    assert!(sandbox.buildx(&["prune", "-f"]).succeeds().stdout.contains("Total:\t6."));
+    assert_eq!(cached_bytes(), 0);
+}
