@@ -80,6 +80,12 @@ fn adopt_settings(defaults: &mut ContainerConfig, container: &Container) {
     defaults.env.clone_from(&container.env);
     defaults.working_dir.clone_from(&container.working_dir);
     defaults.user.clone_from(&container.user);
+    defaults.labels.extend(container.service.labels.clone());
+    defaults.exposed_ports.extend(container.service.exposed.iter().map(|port| (port.clone(), Empty {})));
+    defaults.healthcheck = container.service.health.clone().or(defaults.healthcheck.take());
+    if let Some(signal) = &container.service.stop_signal {
+        defaults.stop_signal.clone_from(signal);
+    }
     let anonymous = container
         .mounts
         .iter()

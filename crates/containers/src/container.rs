@@ -8,7 +8,8 @@ use overply_runtime::{Limits, Network};
 use overply_store::{Held, NamedLock, Record, SnapshotId};
 use serde::{Deserialize, Serialize};
 
-use crate::{Containers, Error, Mount, Result};
+use crate::control::RETRY_DELAY;
+use crate::{Containers, Error, Mount, Result, Service};
 
 /// As a shell reports SIGKILL.
 pub(crate) const KILLED: u8 = 137;
@@ -37,8 +38,11 @@ pub struct Container {
     pub auto_remove: bool,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default)]
+    pub service: Service,
     /// The writable layer.
     pub layer: SnapshotId,
+    /// 0 until the first start.
     pub started: i64,
     pub state: State,
 }
@@ -55,9 +59,8 @@ pub enum State {
 }
 
 impl State {
-    pub fn name(self) -> &'static str {
-        if self == Self::Running { "running" } else { "exited" }
-    }
+    /// That of a container that has never started. Every version of the store can read it.
+    pub(crate) const CREATED: Self = Self::Exited { code: 0, finished: None };
 
     pub fn exit_code(self) -> Option<u8> {
         if let Self::Exited { code, .. } = self { Some(code) } else { None }
@@ -82,6 +85,19 @@ impl Container {
         self.id.get(..SHORT_ID_DIGITS).unwrap_or(&self.id)
     }
 
+    /// False for one that is still being made, although a process holds it.
+    pub fn is_running(&self) -> bool {
+        self.state == State::Running && self.started != 0
+    }
+
+    pub fn state_name(&self) -> &'static str {
+        match (self.started, self.state) {
+            (0, _) => "created",
+            (_, State::Running) => "running",
+            (_, State::Exited { .. }) => "exited",
+        }
+    }
+
     pub fn argv(&self) -> Vec<String> {
         [&self.entrypoint[..], &self.cmd].concat()
     }
@@ -100,6 +116,31 @@ impl Containers<'_> {
     /// By ID, name or the start of an ID.
     pub fn find(&self, text: &str) -> Result<Container> {
         find_among(self.list()?, text)
+    }
+
+    /// `None` once it has been removed.
+    pub(crate) fn latest(&self, container: &Container) -> Result<Option<Container>> {
+        Ok(self.list()?.into_iter().find(|latest| latest.id == container.id))
+    }
+
+    /// Gives the lock on records and the container's own, once nobody copies to it, makes it or removes it.
+    pub(crate) fn claim_stopped(&self, name: &str) -> Result<(NamedLock, Container, NamedLock)> {
+        loop {
+            let (records, containers) = self.lock_and_list()?;
+            let container = find_among(containers, name)?;
+            if container.is_running() {
+                return Err(Error::Running(name.to_owned()));
+            }
+            if let Some(claim) = self.try_claim(&container.id, &records)? {
+                if container.state == (State::Exited { code: KILLED, finished: None }) {
+                    // Its record says "running", which would seem true while it is claimed.
+                    self.store.records().put(&container.id, &container)?;
+                }
+                return Ok((records, container, claim));
+            }
+            drop(records);
+            std::thread::sleep(RETRY_DELAY);
+        }
     }
 
     /// The images that containers were made from, which should outlive them.
@@ -150,7 +191,7 @@ fn claim_name(id: &str) -> String {
     format!("container {id}")
 }
 
-pub(crate) fn find_among(mut containers: Vec<Container>, text: &str) -> Result<Container> {
+fn find_among(mut containers: Vec<Container>, text: &str) -> Result<Container> {
     if let Some(named) = containers.iter().position(|container| container.name == text) {
         return Ok(containers.swap_remove(named));
     }

@@ -43,6 +43,21 @@ pub enum Error {
     AmbiguousContainer(String),
     #[error("the container {0:?} is running")]
     Running(String),
+    #[error("the container {0:?} is not running")]
+    NotRunning(String),
+    /// What a detached container's monitor failed with.
+    #[error("{message}")]
+    Monitor { message: String, code: u8 },
+    #[error("cannot publish {given:?}: {reason}")]
+    BadPort { given: String, reason: &'static str },
+    #[error("a container can publish {0} ports at most")]
+    TooManyPorts(usize),
+    #[error("{0:?} is not a signal")]
+    BadSignal(String),
+    #[error("the container {0:?} keeps no log")]
+    NoLog(String),
+    #[error("the copy was killed in the container")]
+    CopyKilled,
     #[error("the container {0:?} cannot be paused")]
     NotPaused(String),
     #[error("the container {container:?} came from the image {image:?}, which has been removed")]
@@ -62,12 +77,16 @@ impl Error {
     pub fn hint(&self) -> Option<&'static str> {
         match self {
             Self::Store(error) | Self::Images(overply_images::Error::Store(error)) => error.hint(),
-            Self::BadMount { .. } => {
-                Some("the forms are -v [SOURCE:]TARGET[:ro] and --tmpfs TARGET[:OPTIONS]")
-            }
+            Self::BadMount { .. } => Some(
+                "the forms are -v [SOURCE:]TARGET[:ro], --tmpfs TARGET[:OPTIONS] and --mount type=TYPE,source=SOURCE,target=TARGET",
+            ),
+            Self::BadPort { .. } => Some("the form is -p [[ADDRESS:]HOST_PORT:]PORT[/udp]"),
+            Self::NotRunning(_) => Some("`overply start` starts it, and `overply logs` shows how it ended"),
             Self::NameInUse { .. } => Some("remove that container with `overply rm`, or choose another name"),
             Self::NoSuchContainer(_) => Some("`overply ps -a` lists the containers"),
-            Self::Running(_) => Some("wait for it to end, or kill and remove it with `overply rm -f`"),
+            Self::Running(_) => {
+                Some("stop it with `overply stop`, or kill and remove it with `overply rm -f`")
+            }
             Self::NotPaused(_) => Some("resume its `overply run` if that is suspended, or add --pause=false"),
             Self::NoSuchVolume(_) => Some("`overply volume ls` lists the volumes"),
             Self::VolumeInUse { .. } => Some("remove that container first, with `overply rm`"),
@@ -80,6 +99,7 @@ impl Error {
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Runtime(error) => error.exit_code(),
+            Self::Monitor { code, .. } => *code,
             _ => NOT_STARTED,
         }
     }

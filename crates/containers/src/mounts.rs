@@ -1,4 +1,4 @@
-//! The values of `-v` and `--tmpfs`.
+//! The values of `-v`, `--tmpfs` and `--mount`.
 
 use std::path::PathBuf;
 
@@ -88,6 +88,65 @@ impl Mount {
         }
         let read_only = options.iter().any(|option| option == "ro");
         Ok(Self { source: Source::Tmpfs { options }, target, read_only })
+    }
+
+    /// Parses the fields of `--mount`, each `KEY=VALUE` or a bare switch. `text` is the whole value.
+    pub fn parse_fields(text: &str, fields: &[String]) -> Result<Self> {
+        let bad = |reason: &str| Error::BadMount { given: text.to_owned(), reason: reason.to_owned() };
+        let (mut kind, mut source, mut target) = ("volume".to_owned(), "", None);
+        let (mut read_only, mut copy, mut options, mut needs) = (false, true, Vec::new(), Vec::new());
+        for field in fields {
+            let (key, value) = field.split_once('=').unwrap_or((field, ""));
+            let switch = || match value.to_ascii_lowercase().as_str() {
+                "" | "1" | "true" => Ok(true),
+                "0" | "false" => Ok(false),
+                _ => Err(bad(&format!("{key} must be true or false"))),
+            };
+            let key = key.trim().to_ascii_lowercase();
+            match key.as_str() {
+                "type" => kind = value.to_ascii_lowercase(),
+                "source" | "src" => source = value,
+                "target" | "destination" | "dst" => target = Some(clean_target(value).map_err(bad)?),
+                "readonly" | "ro" => read_only = switch()?,
+                "volume-nocopy" => copy = !switch()?,
+                "tmpfs-size" => {
+                    let size = overply_text::Bytes::parse_binary(value)
+                        .ok_or_else(|| bad("tmpfs-size is not a size"))?;
+                    options.push(format!("size={}", size.0));
+                }
+                "tmpfs-mode" if u32::from_str_radix(value, 8).is_ok() => {
+                    options.push(format!("mode={value}"))
+                }
+                // These change nothing here.
+                "consistency" => {}
+                "bind-propagation" if value.ends_with("private") => {}
+                "volume-driver" if value == "local" => {}
+                _ => return Err(bad(&format!("{field:?} is not supported"))),
+            }
+            needs.extend(key.split_once('-').map(|(kind, _)| kind.to_owned()));
+        }
+        let target = target.ok_or_else(|| bad("it has no target"))?;
+        if let Some(other) = needs.iter().find(|needed| **needed != kind) {
+            return Err(bad(&format!("it has an option of the type {other}")));
+        }
+        let source = match (kind.as_str(), source) {
+            ("volume", "") => Source::Volume { name: crate::names::random_id()?, anonymous: true, copy },
+            ("volume", name) => {
+                check_name("volume", name).map_err(|error| bad(&error.to_string()))?;
+                Source::Volume { name: name.to_owned(), anonymous: false, copy }
+            }
+            // Unlike -v, this creates nothing.
+            ("bind", path) => match std::fs::metadata(path).and_then(|_| std::path::absolute(path)) {
+                Ok(absolute) => Source::Bind { source: absolute.components().collect() },
+                Err(error) => return Err(bad(&format!("its source {path:?} cannot be used: {error}"))),
+            },
+            ("tmpfs", "") => {
+                Source::Tmpfs { options: options.into_iter().chain(read_only.then(|| "ro".into())).collect() }
+            }
+            ("tmpfs", _) => return Err(bad("a tmpfs has no source")),
+            _ => return Err(bad("the types are volume, bind and tmpfs")),
+        };
+        Ok(Self { source, target, read_only })
     }
 
     pub(crate) fn anonymous_volume(target: String) -> Result<Self> {

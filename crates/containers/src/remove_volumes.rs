@@ -2,6 +2,7 @@
 //! holds the lock called `REMOVAL` deletes them.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::{fs, io};
 
 use overply_disk::OrDiskError;
@@ -51,7 +52,7 @@ impl Containers<'_> {
         drop(records);
 
         // Files first: on a full disk the database needs the space that they free.
-        (0..volumes.len()).try_for_each(|number| remove_directory(&aside(number)))?;
+        (0..volumes.len()).try_for_each(|number| self.delete_volume_files(&aside(number)))?;
         self.finish_volume_removals()?;
         let (_records, mut edits) = (self.lock_records()?, Edits::default());
         // One that has a directory again was made anew meanwhile.
@@ -64,6 +65,12 @@ impl Containers<'_> {
         Ok(volumes)
     }
 
+    /// A link into the pool goes last, so that an interrupted removal is found again.
+    fn delete_volume_files(&self, directory: &Path) -> Result<()> {
+        remove_directory(&self.follow_into_pool(directory)?)?;
+        Ok(remove_directory(directory)?)
+    }
+
     /// Deletes what interrupted removals have left.
     pub(crate) fn finish_volume_removals(&self) -> Result<()> {
         for entry in fs::read_dir(self.volume_directories()).into_iter().flatten().flatten() {
@@ -71,7 +78,7 @@ impl Containers<'_> {
             if let ["", removal, _] = name.split('.').collect::<Vec<_>>()[..]
                 && let Some(_removing) = self.store.try_lock(removal)?
             {
-                remove_directory(&entry.path())?;
+                self.delete_volume_files(&entry.path())?;
             }
         }
         Ok(())

@@ -2,23 +2,23 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
+use std::thread::{self, Scope, ScopedJoinHandle};
+use std::time::Duration;
 
 use overply_disk::OrDiskError;
-use overply_runtime::{Cancel, Runtime, Spec, Stdio};
+use overply_runtime::{Cancel, Event, Network, Port, Runtime, Spec, Stdio};
 use overply_store::{Durability, Format, NamedLock, Writable};
 use overply_tree::Timestamp;
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{Mode, OFlags};
 
-use crate::container::{KILLED, find_among};
-use crate::{Container, Containers, Error, Result, Source, State, pause};
+use crate::container::KILLED;
+use crate::control::sleep_unless;
+use crate::stop::open_stop_pipe;
+use crate::{Container, Containers, Error, Result, Service, Source, State, Status, log, ports, requests};
 
-/// A pipe in the container's directory. A byte in it ends the run.
-const STOP_PIPE: &str = "stop";
 /// A private container that ends sooner never touches the database.
-const RECORD_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+const RECORD_DELAY: Duration = Duration::from_millis(100);
 
 /// A container that this process runs.
 pub(crate) struct Session {
@@ -28,39 +28,49 @@ pub(crate) struct Session {
     pub claim: NamedLock,
 }
 
+/// Who sees a container's output, beside its log.
+#[derive(Clone, Copy)]
+pub(crate) enum Audience<'a> {
+    /// Whoever sees this process's.
+    Foreground { stdin: bool },
+    /// Nobody. The function is called once the command has started, unless that ends at once.
+    Detached(&'a dyn Fn()),
+}
+
 /// How a run ended. The command may have written something, so the container and its volumes stay.
+#[derive(Default)]
 pub(crate) struct Ending {
     pub code: u8,
     /// What went wrong around the command.
     pub fault: Option<Error>,
-}
-
-impl Ending {
-    fn failed(error: Error) -> Self {
-        Self { code: error.exit_code(), fault: Some(error) }
-    }
+    /// They are sent the code once it is recorded.
+    pub waiters: Vec<UnixStream>,
 }
 
 impl Containers<'_> {
     /// Runs a stopped container again on this process's output, and gives its exit code.
     pub fn start(&self, name: &str, interactive: bool) -> Result<u8> {
-        let (records, containers) = self.lock_and_list()?;
-        let mut container = find_among(containers, name)?;
-        let claim =
-            self.try_claim(&container.id, &records)?.ok_or_else(|| Error::Running(name.to_owned()))?;
+        self.start_for(name, Audience::Foreground { stdin: interactive })
+    }
+
+    pub(crate) fn start_for(&self, name: &str, audience: Audience<'_>) -> Result<u8> {
+        let (records, mut container, claim) = self.claim_stopped(name)?;
         for mount in &container.mounts {
             // It is missing if the container's creation or removal was interrupted.
             if let Source::Volume { name, anonymous, .. } = &mount.source {
                 self.ensure_volume(name, *anonymous, &records)?;
             }
         }
+        // The first run has none to replace.
+        let _ = fs::remove_file(self.status_path(&container.id));
         (container.state, container.started) = (State::Running, Timestamp::now().seconds);
         let layer = self.store.writables().open(container.layer)?;
         self.store.records().put(&container.id, &container)?;
         drop(records);
         let mut session = Session { container, layer, is_recorded: true, claim };
-        let stdin = interactive && session.container.interactive;
-        let ending = self.execute(&mut session, stdin).unwrap_or_else(Ending::failed);
+        let failed =
+            |error: Error| Ending { code: error.exit_code(), fault: Some(error), ..Ending::default() };
+        let ending = self.execute(&mut session, audience).unwrap_or_else(failed);
         self.finish(session, ending)
     }
 
@@ -76,98 +86,133 @@ impl Containers<'_> {
     }
 
     /// Fails only if the command did not start.
-    pub(crate) fn execute(&self, session: &mut Session, stdin: bool) -> Result<Ending> {
-        let container = &session.container;
-        let directory = self.directory(&container.id);
-        let stop = open_stop_pipe(&directory).or_cannot("create", directory.display())?;
-        overply_runtime::wait_until_ended(&directory)?;
-        let pauses = self.listen_for_pauses(&container.id)?;
+    pub(crate) fn execute(&self, session: &mut Session, audience: Audience<'_>) -> Result<Ending> {
+        let (container, directory) = (&session.container.clone(), self.directory(&session.container.id));
+        let stop = &open_stop_pipe(&directory).or_cannot("create", directory.display())?;
+        // This waits for the end of a pause that began while the container was not running.
+        let listener = {
+            let _starting = self.lock_pauses(&container.id)?;
+            overply_runtime::wait_until_ended(&directory)?;
+            self.listen(&container.id)?
+        };
         let durability = if container.auto_remove { Durability::Volatile } else { Durability::Durable };
         let mounted = session.layer.mount(durability)?;
         let root_misses_syncs = durability == Durability::Durable && session.layer.format() == Format::Packed;
-        let spec = Spec { root_misses_syncs, ..self.spec(container, mounted.root()) };
-        let stdio = if container.terminal { Stdio::Terminal { stdin } } else { Stdio::Inherit { stdin } };
-        let cancel = Cancel::default();
-        let outcome = std::thread::scope(|scope| {
-            let watch = || {
-                let mut polled = [PollFd::new(&stop, PollFlags::IN)];
-                let waited =
-                    rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, Some(&RECORD_DELAY)));
+        let (ports, mut ports_lock) = self.choose_ports(container)?;
+        let spec = Spec { root_misses_syncs, ports, ..self.spec(container, mounted.root()) };
+        let check = container.service.health_command().map(|argv| Spec { argv, ..spec.clone() });
+        let (stdio, _open_input) = stdio(container, audience).or_cannot("create", "a pipe")?;
+        let (cancel, first) = (Cancel::default(), OnceLock::new());
+        let mut log =
+            log::Writer::new(&directory, container.service.log_bytes.unwrap_or(Service::DEFAULT_LOG_BYTES));
+
+        let (outcome, waiters) = thread::scope(|scope| {
+            let server = spawn(scope, || {
                 if !session.is_recorded
-                    && waited == Ok(0)
+                    && sleep_unless(stop, RECORD_DELAY)
                     && let Err(error) = self.record(session)
                 {
                     tracing::warn!(%error, "the container is missing from `ps`");
                 }
-                pause::serve(&pauses, &stop, &mounted);
+                let waiters = requests::serve(listener, stop, &mounted, &first);
                 cancel.cancel();
-            };
-            std::thread::Builder::new().spawn_scoped(scope, watch).or_cannot("start", "a thread")?;
-            let outcome = Runtime::default().run(&spec, stdio, &cancel);
-            // This process has the other end of the pipe too, so writing cannot fail.
-            let _ = (&stop).write_all(&[0]);
-            Ok::<_, Error>(outcome)
+                waiters
+            })?;
+            let outcome = Runtime::default().run_observed(&spec, stdio, &cancel, &mut |event| match event {
+                Event::Output(stream, bytes) => log.write(stream, bytes),
+                Event::Started(process) => {
+                    drop(ports_lock.take());
+                    let status =
+                        Status { pid: process.id().unwrap_or(0), ports: spec.ports.clone(), health: None };
+                    status.save(&self.status_path(&container.id));
+                    first.get_or_init(|| process);
+                    if let Some(check) = &check
+                        && let Err(error) =
+                            spawn(scope, move || self.check_health(container, check, status, stop))
+                    {
+                        tracing::warn!(%error, "the container's health is not checked");
+                    }
+                    if let Audience::Detached(announce) = audience {
+                        announce();
+                    }
+                }
+            });
+            end_threads(stop);
+            Ok::<_, Error>((outcome, server.join().unwrap_or_default()))
         })?;
-        let code = match outcome {
-            Err(overply_runtime::Error::Cancelled) => KILLED,
-            Err(error @ overply_runtime::Error::AfterStart(_)) => return Ok(Ending::failed(error.into())),
-            outcome => outcome?.code(),
+
+        let (code, fault) = match (outcome, audience) {
+            (Err(overply_runtime::Error::Cancelled), _) => (KILLED, None),
+            // Its helper was killed, and the kernel has killed the container.
+            (Err(overply_runtime::Error::AfterStart(_)), Audience::Detached(_)) if first.get().is_some() => {
+                (KILLED, None)
+            }
+            (Err(error @ overply_runtime::Error::AfterStart(_)), _) => {
+                (error.exit_code(), Some(error.into()))
+            }
+            (outcome, _) => (outcome?.code(), None),
         };
-        Ok(Ending { code, fault: mounted.unmount().err().map(Error::from) })
+        Ok(Ending { code, fault: fault.or(mounted.unmount().err().map(Error::from)), waiters })
     }
 
-    pub(crate) fn finish(&self, mut session: Session, Ending { code, fault }: Ending) -> Result<u8> {
-        if session.container.auto_remove {
+    /// Until the lock is dropped, no other container of the store looks for ports.
+    fn choose_ports(&self, container: &Container) -> Result<(Vec<Port>, Option<NamedLock>)> {
+        if container.network != Network::Private || container.service.ports.is_empty() {
+            return Ok((Vec::new(), None));
+        }
+        let lock = self.store.lock("ports")?;
+        Ok((ports::choose(&container.service.ports)?, Some(lock)))
+    }
+
+    pub(crate) fn finish(&self, mut session: Session, Ending { code, fault, waiters }: Ending) -> Result<u8> {
+        let is_restarting =
+            || self.store.try_lock(&restart_lock(&session.container.id)).map(|lock| lock.is_none());
+        if session.container.auto_remove && !(session.is_recorded && is_restarting()?) {
             self.discard(session)?;
         } else {
             session.container.state = State::Exited { code, finished: Some(Timestamp::now().seconds) };
             // This syncs the layer, and so reports what a full disk has lost.
             self.record(&mut session)?;
             self.store.release(&overply_store::Record::holds(&session.container))?;
+            drop(session);
+        }
+        for mut waiter in waiters {
+            // It may have gone.
+            let _ = waiter.write_all(&[code]);
         }
         fault.map_or(Ok(code), Err)
     }
-
-    /// Asks the process that runs a container to kill it. Does nothing if that is not listening.
-    pub(crate) fn request_stop(&self, id: &str) {
-        let mut options = File::options();
-        options.write(true).custom_flags(OFlags::NONBLOCK.bits() as i32);
-        let pipe = options.open(self.directory(id).join(STOP_PIPE));
-        if let Err(error) = pipe.and_then(|mut pipe| pipe.write_all(&[0])) {
-            tracing::debug!(%error, id, "the container is not listening");
-        }
-    }
-
-    fn spec(&self, container: &Container, root: &Path) -> Spec {
-        use overply_runtime::Mount::{Bind, Tmpfs};
-        let mounts = container.mounts.iter().map(|mount| {
-            let (target, read_only) = (mount.target.clone().into(), mount.read_only);
-            match &mount.source {
-                Source::Bind { source } => Bind { source: source.clone(), target, read_only },
-                Source::Volume { name, .. } => Bind { source: self.volume_path(name), target, read_only },
-                Source::Tmpfs { options } => Tmpfs { target, options: options.clone() },
-            }
-        });
-        Spec {
-            env: [&[format!("HOSTNAME={}", container.hostname)], &container.env[..]].concat(),
-            cwd: container.working_dir.clone().into(),
-            user: container.user.clone(),
-            hostname: container.hostname.clone(),
-            like_docker_run: true,
-            network: container.network,
-            mounts: mounts.collect(),
-            read_only: container.read_only,
-            limits: container.limits.clone(),
-            ..Spec::new(root, self.directory(&container.id), container.argv())
-        }
-    }
 }
 
-pub(crate) fn open_stop_pipe(directory: &Path) -> io::Result<File> {
-    let path = directory.join(STOP_PIPE);
-    fs::create_dir_all(directory)?;
-    if !path.exists() {
-        rustix::fs::mkfifoat(rustix::fs::CWD, &path, Mode::RUSR | Mode::WUSR)?;
-    }
-    File::options().read(true).write(true).open(path)
+/// While someone holds it, the end of a run does not remove a container that has `--rm`.
+pub(crate) fn restart_lock(id: &str) -> String {
+    format!("restart {id}")
+}
+
+/// A detached container that takes input never sees its end, for as long as the writer is kept.
+fn stdio(
+    container: &Container,
+    audience: Audience<'_>,
+) -> io::Result<(Stdio<'static>, Option<io::PipeWriter>)> {
+    let (terminal, interactive) = (container.terminal, container.interactive);
+    Ok(match audience {
+        Audience::Foreground { stdin } if terminal => (Stdio::Terminal { stdin: stdin && interactive }, None),
+        Audience::Foreground { stdin } => (Stdio::Inherit { stdin: stdin && interactive }, None),
+        Audience::Detached(_) => {
+            let (input, writer) = (interactive && !terminal).then(io::pipe).transpose()?.unzip();
+            (Stdio::Observed { input, terminal }, writer)
+        }
+    })
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    Ok(thread::Builder::new().spawn_scoped(scope, work).or_cannot("start", "a thread")?)
+}
+
+fn end_threads(mut stop: &File) {
+    // This process has the other end of the pipe too, so writing cannot fail.
+    let _ = stop.write_all(&[0]);
 }

@@ -8,7 +8,8 @@ use overply_unionfs::Connection;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::create::describe;
-use crate::start::{Ending, Session, open_stop_pipe};
+use crate::start::{Ending, Session};
+use crate::stop::open_stop_pipe;
 use crate::{Container, Containers, Error, Result, RunOptions};
 
 /// How soon an unmount by someone else is noticed.
@@ -63,6 +64,8 @@ impl View<'_> {
         let mut polled = [PollFd::new(&self.stop, PollFlags::IN)];
         while self.mounted.is_alive() && poll(&mut polled, Some(&WATCH_INTERVAL)) != Ok(1) {}
         let fault = self.mounted.unmount().err().map(Error::from);
-        self.containers.finish(self.session, Ending { code: u8::from(fault.is_some()), fault }).map(drop)
+        self.containers
+            .finish(self.session, Ending { code: u8::from(fault.is_some()), fault, ..Ending::default() })
+            .map(drop)
     }
 }

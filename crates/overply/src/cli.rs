@@ -46,6 +46,10 @@ fn report_usage(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
     if let Some(refusal) = unknown.and_then(|flag| unsupported::refusal(command, &flag.to_string())) {
         return output::report(refusal.exit_code(code));
     }
+    let name = error.get(ContextKind::InvalidSubcommand).filter(|_| command.is_empty());
+    if let Some(refusal) = name.and_then(|name| unsupported::missing_command(&name.to_string())) {
+        return output::report(refusal.exit_code(code));
+    }
     let (text, public) = (error.to_string(), overply_text::redact_urls(&error.to_string()));
     if error.use_stderr() && public != text {
         output::status(format_args!("{}", public.trim_end()));

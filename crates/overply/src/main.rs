@@ -15,6 +15,7 @@ mod live;
 mod logging;
 mod output;
 mod snippet;
+mod template;
 mod unsupported;
 
 use std::process::ExitCode;
@@ -32,6 +33,7 @@ static ALLOCATOR: overply_sys::memory::Allocator = overply_sys::memory::Allocato
 
 fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
+    overply_containers::enter_if_monitor();
     overply_containers::measure::enter_if_experiment();
     let arguments = buildkit::translate(std::env::args_os().collect());
     if let Some(code) = buildkit::run_as_buildctl(&arguments) {

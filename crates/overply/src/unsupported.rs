@@ -2,9 +2,6 @@
 
 use crate::failure::Failure;
 
-pub const NO_DAEMON: &str = "there is no daemon, so a container lives as long as the command that runs it";
-pub const USE_BACKGROUND: &str = "put that command in the background with &, or make it a service";
-
 struct Gap {
     commands: &'static [&'static str],
     /// With spaces between them.
@@ -26,7 +23,7 @@ const GAPS: &[Gap] = &[
     },
     Gap {
         commands: &["build", "run"],
-        flags: "--cap-add --cap-drop --device --device-cgroup-rule --domainname --gpus --group-add --init \
+        flags: "--cap-add --cap-drop --device --device-cgroup-rule --domainname --gpus --group-add \
                 --ipc --isolation --pid --privileged --runtime --security-opt --sysctl --use-api-socket \
                 --userns --uts",
         reason: "every container is set up in the same way, with Docker's default privileges",
@@ -45,56 +42,79 @@ const GAPS: &[Gap] = &[
         reason: "the build runs in this process, with no builder to talk to",
         hint: Some("leave the flag out"),
     },
-    Gap { commands: &["run"], flags: "-d --detach --restart", reason: NO_DAEMON, hint: Some(USE_BACKGROUND) },
     Gap {
         commands: &["run"],
-        flags: "-a --attach --cidfile --detach-keys --log-driver --log-opt --sig-proxy --stop-signal \
-                --stop-timeout",
-        reason: "a container runs in the foreground, with the output and the signals of this command",
+        flags: "--restart",
+        reason: "there is no daemon to start a container again",
+        hint: Some("have a service manager run `overply start -a`"),
+    },
+    Gap {
+        commands: &["run", "start", "exec"],
+        flags: "-a --attach --detach-keys --sig-proxy",
+        reason: "a command in the foreground has all the output and signals, until it ends",
+        hint: Some("use -d, with `overply logs -f` and `overply exec`"),
+    },
+    Gap {
+        commands: &[""],
+        flags: "-H --host --context --tls --tlsverify",
+        reason: "there is no daemon, and Docker's HTTP API is not served",
+        hint: Some("--store chooses a store"),
+    },
+    Gap {
+        commands: &["exec"],
+        flags: "--privileged",
+        reason: "a further command is confined as the first is",
         hint: None,
     },
+    Gap { commands: &["run"], flags: "--cidfile", reason: "-d and `create` print the ID", hint: None },
     Gap {
         commands: &["run"],
-        flags: "--expose -p --publish -P --publish-all",
-        reason: "the ports of a container's own network cannot be published",
-        hint: Some("use --network host, and connect to the port that the program opens"),
-    },
-    Gap {
-        commands: &["run"],
-        flags: "--add-host --dns --dns-opt --dns-option --dns-search --ip --ip6 --link --link-local-ip \
-                --mac-address --net-alias --network-alias",
+        flags: "--add-host --dns --dns-opt --dns-option --dns-search --ip --ip6 --link-local-ip --mac-address",
         reason: "a container's addresses and name servers are not configurable",
         hint: Some("for other names, mount a file on /etc/hosts or /etc/resolv.conf with -v"),
     },
     Gap {
         commands: &["run"],
-        flags: "--health-cmd --health-interval --health-retries --health-start-interval --health-start-period \
-                --health-timeout --no-healthcheck",
-        reason: "health checks are never run",
-        hint: Some("leave the flag out"),
+        flags: "--link --net-alias --network-alias --pod --pod-id-file",
+        reason: "there are no pods, and no bridges between containers",
+        hint: Some("publish a port with -p, or use --network host"),
     },
     Gap {
         commands: &["run"],
-        flags: "--mount --volume-driver --volumes-from",
-        reason: "mounts are given with -v and --tmpfs",
+        flags: "--volume-driver --volumes-from",
+        reason: "mounts are given with -v, --tmpfs and --mount",
         hint: None,
     },
     Gap {
         commands: &["run"],
-        flags: "--annotation -l --label --label-file",
-        reason: "containers have no labels or annotations",
-        hint: Some("tell them apart with --name"),
+        flags: "--annotation --label-file",
+        reason: "a container is described with --label alone",
+        hint: None,
     },
     Gap {
-        commands: &["run"],
-        flags: "-q --quiet",
-        reason: "a pull shows its progress",
-        hint: Some("run `overply pull -q` first"),
+        commands: &["ps", "inspect"],
+        flags: "-s --size",
+        reason: "sizes are measured only on request",
+        hint: Some("`overply diff` and `overply df` show them"),
     },
 ];
 
+/// Why there is no such command, if Docker or Podman has it.
+pub fn missing_command(name: &str) -> Option<Failure> {
+    let (reason, hint) = match name {
+        "network" | "pod" => {
+            ("there are no pods, and no bridges between containers", "publish ports with -p")
+        }
+        "compose" | "up" => ("Compose files are not run", "start each service with `overply run -d`"),
+        "attach" => ("a detached container stays so", "use `overply logs -f` and `overply exec`"),
+        _ => return None,
+    };
+    Some(Failure::new(format!("`{name}` is not supported: {reason}")).hint(hint))
+}
+
 /// Why `command` lacks `flag`, if Docker's has it.
 pub fn refusal(command: &str, flag: &str) -> Option<Failure> {
+    let command = if command == "create" { "run" } else { command };
     let is_about = |gap: &&Gap| gap.commands.contains(&command) && gap.flags.split(' ').any(|it| it == flag);
     let gap = GAPS.iter().find(is_about)?;
     let failure = Failure::new(format!("{flag} is not supported: {}", gap.reason));

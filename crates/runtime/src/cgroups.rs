@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use overply_sys::process::{attach_device_filter, fork_into_pid_namespace};
+use overply_sys::process::{attach_device_filter, fork, fork_into_pid_namespace};
 use rustix::fs::Access;
 use rustix::process::Pid;
 
@@ -94,6 +94,35 @@ impl Cgroups {
 }
 
 impl Entrance {
+    /// Into the cgroups of a container's first process, by its name in /proc, where they are not ours too.
+    pub(crate) fn of(process: &str) -> Result<Self> {
+        let mut entrance = Self::default();
+        if let Some(directory) =
+            unified_directory(process).filter(|theirs| Some(theirs) != unified_directory("self").as_ref())
+        {
+            entrance.unified = Some(File::open(&directory).cannot(format_args!("open {directory:?}"))?);
+        }
+        let memberships =
+            fs::read_to_string(format!("/proc/{process}/cgroup")).cannot("find the container's cgroups")?;
+        // All of a container's cgroups have one name, and those of version 1 lie directly in ours.
+        let names = memberships
+            .lines()
+            .filter_map(|line| line.rsplit('/').next())
+            .filter(|name| name.starts_with(PREFIX));
+        if let (CgroupView::Split(hierarchies), Some(name)) = (CgroupView::of_this_process(), names.max()) {
+            for directory in
+                hierarchies.iter().map(|(_, own)| own.join(name)).filter(|directory| directory.is_dir())
+            {
+                entrance.split.push(open_tasks(&directory).cannot(format_args!("enter {directory:?}"))?);
+            }
+        }
+        Ok(entrance)
+    }
+
+    pub(crate) fn fork(self) -> Result<Option<Pid>> {
+        self.finish(fork(self.unified.as_ref().map(AsFd::as_fd)).cannot("start a process in the container")?)
+    }
+
     /// Forks the first process of a PID namespace, and gives whether its devices are filtered.
     /// Being born in a cgroup is free, while moving into one waits for every processor.
     pub(crate) fn fork_first(mut self) -> Result<(Option<Pid>, bool)> {

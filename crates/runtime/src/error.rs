@@ -39,6 +39,10 @@ pub enum Error {
     /// Unlike the errors above, this one leaves open whether the command ran.
     #[error("{0}")]
     AfterStart(String),
+    #[error("cannot publish ports: {0}")]
+    NoPorts(String),
+    #[error("the container has ended")]
+    Ended,
     #[error("cancelled")]
     Cancelled,
 }

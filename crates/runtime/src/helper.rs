@@ -18,26 +18,31 @@ use crate::error::{Context, Error, Result};
 use crate::in_root::Root;
 use crate::init::Init;
 use crate::network::Uplink;
-use crate::protocol::{self, HELPER_NAME};
+use crate::protocol::{self, HELPER_NAME, JOINER_NAME};
 use crate::stubs::Stubs;
-use crate::supervisor::{supervise, wait};
-use crate::user::resolve_user;
-use crate::{filesystem, network_files};
+use crate::supervisor::supervise;
+use crate::watch::wait;
+use crate::{filesystem, join, network_files};
 
 /// The soft limit on open files, before the program raised it for its own needs.
 pub(crate) static ORIGINAL_OPEN_FILES: OnceLock<Option<u64>> = OnceLock::new();
 
-/// Call this first in `main`, before any thread starts. If `Runtime::run` started this process,
-/// it runs the container and never returns.
+/// Call this first in `main`, before any thread starts. If a `Runtime` started this process,
+/// it does its work and never returns.
 pub fn enter_if_helper() {
     ORIGINAL_OPEN_FILES.get_or_init(|| getrlimit(Resource::Nofile).current);
     // If our parent had it ignored, no child's exit code could be read.
     reset_signal(libc::SIGCHLD);
-    if std::env::args_os().next().is_none_or(|name| name != HELPER_NAME) {
-        return;
-    }
+    let serve: fn(&UnixStream) -> Result<()> = match std::env::args_os().next() {
+        Some(name) if name == HELPER_NAME => serve,
+        Some(name) if name == JOINER_NAME => join::serve,
+        _ => return,
+    };
+    rustix::process::umask(Mode::from_raw_mode(0o022));
     let Ok(socket) = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from) else { exit(1) };
-    if let Err(error) = serve(&socket) {
+    if let Err(error) =
+        close_inherited_descriptors().cannot("close inherited files").and_then(|()| serve(&socket))
+    {
         protocol::send_report(&socket, &Err(error));
     }
     exit(0)
@@ -52,20 +57,18 @@ pub fn wait_until_ended(scratch: &Path) -> Result<()> {
 }
 
 fn serve(socket: &UnixStream) -> Result<()> {
-    close_inherited_descriptors().cannot("close inherited files")?;
-    rustix::process::umask(Mode::from_raw_mode(0o022));
     let (mut request, stdin) =
         protocol::receive_request(socket).cannot("read the container's description")?;
     let spec = &mut request.spec;
-    if spec.argv.is_empty() {
+    if spec.argv.is_empty() && spec.transfer.is_none() {
         return Err(Error::NoCommand);
     }
     spec.rootfs = spec.rootfs.canonicalize().cannot(format_args!("open {:?}", spec.rootfs))?;
     let scratch = File::open(&spec.scratch).cannot(format_args!("open {:?}", spec.scratch))?;
     scratch.lock_shared().cannot(format_args!("lock {:?}", spec.scratch))?;
     let root = Root::open(&spec.rootfs)?;
-    let user = resolve_user(&spec.user, &root.read_text("/etc/passwd")?, &root.read_text("/etc/group")?)?;
-    let uplink = Uplink::choose(spec.network)?;
+    let user = root.user(&spec.user)?;
+    let uplink = Uplink::publishing(spec.network, &spec.ports)?;
     let (generated, link_covers) = filesystem::sort_out_links(&root, network_files::generate(spec, &uplink)?);
     spec.mounts.splice(0..0, generated);
     filesystem::settle_mounts(&root, &mut spec.mounts)?;

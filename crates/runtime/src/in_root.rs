@@ -11,8 +11,9 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use crate::error::{Context, Error, Result};
+use crate::user::{User, resolve_user};
 
-const MAX_LINKS: u32 = 40;
+pub(crate) const MAX_LINKS: u32 = 40;
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
 pub(crate) struct Root(OwnedFd);
@@ -35,8 +36,13 @@ impl Root {
         }
     }
 
+    /// Docker's `user[:group]`, looked up in this root.
+    pub(crate) fn user(&self, name: &str) -> Result<User> {
+        resolve_user(name, &self.read_text("/etc/passwd")?, &self.read_text("/etc/group")?)
+    }
+
     /// The text of a regular file; empty if there is none. Never opens a device or a pipe.
-    pub(crate) fn read_text(&self, path: &str) -> Result<String> {
+    fn read_text(&self, path: &str) -> Result<String> {
         let action = format!("read the image's {path}");
         let handle = match self.at(Path::new(path), OFlags::PATH) {
             Err(Errno::NOENT | Errno::NOTDIR) => return Ok(String::new()),

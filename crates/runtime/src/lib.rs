@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! caller          `run`: moves input, output and signals
-//! └ helper        our binary again, single-threaded: makes and removes mount points and cgroups
-//!   └ supervisor  first process of an outer PID namespace: when it ends, the kernel kills all below it
-//!     ├ pasta     carries the container's traffic, if it has a network of its own
-//!     └ init      first process of the container: mounts, drops privileges, becomes the command
+//! ├ helper        our binary again, single-threaded: makes and removes mount points and cgroups
+//! │ └ supervisor  first process of an outer PID namespace: when it ends, the kernel kills all below it
+//! │   ├ pasta     carries the container's traffic, if it has a network of its own
+//! │   └ init      first process of the container: mounts, drops privileges, becomes the command
+//! └ joiner        our binary again, for each further command: enters the container and forks it
 //! ```
 //!
 //! The supervisor ends when the caller's socket closes or the helper dies, so no container outlives either.
@@ -28,9 +29,13 @@ mod filesystem;
 mod helper;
 mod in_root;
 mod init;
+mod join;
+mod launch;
 mod limits;
 mod network;
 mod network_files;
+mod ports;
+mod process;
 mod protocol;
 mod relay;
 mod run;
@@ -40,15 +45,20 @@ mod spec;
 mod stubs;
 mod supervisor;
 mod terminal;
+mod transfer;
 mod user;
+mod watch;
 
 pub use cancel::Cancel;
 pub use error::{Error, Result};
 pub use helper::{enter_if_helper, wait_until_ended};
 pub use limits::{Limits, Ulimit};
 pub use network::Uplink;
-pub use relay::{Stdio, Stream};
-pub use run::Runtime;
+pub use ports::{Port, Protocol};
+pub use process::Process;
+pub use relay::{Event, Stdio, Stream};
+pub use run::{Runtime, join, join_detached};
 pub use spec::{Exit, Mount, Network, Spec};
 pub use stubs::{MTAB, own_mount_points};
+pub use transfer::{Pack, Transfer, Unpack};
 pub use user::{User, resolve_owner, resolve_user};

@@ -13,9 +13,11 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::CapabilitySet;
 
 use crate::error::{Context, Error, Result};
+use crate::ports::{Port, Protocol};
 use crate::spec::Network;
 
 const INTERFACE: &str = "eth0";
+pub(crate) const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 100);
 const GATEWAY: &str = "10.0.2.2";
 /// pasta passes queries for these on to the host's first name server of the same family.
 const DNS_V4: Ipv4Addr = Ipv4Addr::new(169, 254, 1, 1);
@@ -43,32 +45,40 @@ pub struct Pasta {
 
 impl Uplink {
     pub fn choose(network: Network) -> Result<Self> {
+        Self::publishing(network, &[])
+    }
+
+    /// Ports need pasta, even where a container could do without.
+    pub(crate) fn publishing(network: Network, ports: &[Port]) -> Result<Self> {
+        let refusal = if ports.is_empty() { Error::NoNetwork } else { Error::NoPorts };
         match network {
             Network::Host => return Ok(Self::Host),
             Network::None => return Ok(Self::None),
             Network::Private => {}
         }
         let obstacle = match obstacle() {
-            Some(obstacle) if is_in_container() => return Ok(Self::OuterContainer { obstacle }),
+            Some(obstacle) if ports.is_empty() && is_in_container() => {
+                return Ok(Self::OuterContainer { obstacle });
+            }
             other => other,
         };
         let ipv4 = routed_interface("route", |fields| fields.first().filter(|name| **name != "Iface"));
         // Every interface has routes for its own link, so only a default route counts.
         let ipv6 =
             routed_interface("ipv6_route", |fields| fields.last().filter(|_| fields.get(1) == Some(&"00")));
-        let Some(template) = ipv6.clone().or(ipv4.clone()) else { return Ok(Self::None) };
+        let loopback = (!ports.is_empty()).then(|| "lo".to_owned());
+        let Some(template) = ipv6.clone().or(ipv4.clone()).or(loopback) else { return Ok(Self::None) };
         if let Some(obstacle) = obstacle {
-            return Err(Error::NoNetwork(obstacle));
+            return Err(refusal(obstacle));
         }
         let program =
             std::env::split_paths(&std::env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin".into()))
                 .map(|directory| directory.join("pasta"))
                 .find(|program| program.is_absolute() && program.is_file())
-                .ok_or_else(|| {
-                    Error::NoNetwork("pasta is not installed (it is in the package passt)".into())
-                })?;
-        let has_ipv6 = ipv6.is_some() || resolves_only_over_ipv6();
-        Ok(Self::Pasta(Pasta { program, template, has_ipv4: ipv4.is_some(), has_ipv6 }))
+                .ok_or_else(|| refusal("pasta is not installed (it is in the package passt)".into()))?;
+        let has_ipv6 =
+            ipv6.is_some() || resolves_only_over_ipv6() || ports.iter().any(|port| port.host.is_ipv6());
+        Ok(Self::Pasta(Pasta { program, template, has_ipv4: ipv4.is_some() || !ports.is_empty(), has_ipv6 }))
     }
 
     pub(crate) fn is_shared(&self) -> bool {
@@ -103,20 +113,26 @@ impl Uplink {
 impl Pasta {
     /// Returns once the network in `namespace` works. pasta stays behind as a daemon, so the caller must be
     /// in a PID namespace that ends with the container.
-    pub(crate) fn start(&self, namespace: OwnedFd) -> Result<()> {
+    pub(crate) fn start(&self, namespace: OwnedFd, ports: &[Port]) -> Result<()> {
         create_interface(namespace.as_fd()).cannot("create the network interface")?;
         let mut command = Command::new(&self.program);
         // Every option here is known to pasta from March 2023, which is Debian 12's, onwards.
         command.args(["--quiet", "--config-net", "--ns-ifname", INTERFACE, "--interface", &self.template]);
         // By default it forwards every port both ways, and leads the gateway's address to the host's loopback.
-        command.args("-t none -u none -T none -U none --no-map-gw".split(' '));
+        command.args("-u none -T none -U none --no-map-gw".split(' '));
+        let tcp = ports.iter().filter(|port| port.protocol == Protocol::Tcp);
+        let forwards: Vec<String> =
+            tcp.map(|port| format!("{}/{}:{}", port.host.ip(), port.host.port(), port.container)).collect();
+        for forward in forwards.iter().map(String::as_str).chain(forwards.is_empty().then_some("none")) {
+            command.args(["-t", forward]);
+        }
         // By default it copies the host's addresses, which the container could then not reach. Nor need the
         // host's route have a gateway, or its interface a MAC address.
         command.args(["--mac-addr", "02:00:00:00:00:01"]);
         if self.has_ipv4 {
             command.args([
                 "-a",
-                "10.0.2.100",
+                &ADDRESS.to_string(),
                 "-n",
                 "24",
                 "-g",

@@ -1,7 +1,7 @@
 //! The socket between the caller and the processes around the container.
 //!
 //! Down go a `Request`, then one byte per signal. Up come the terminal's descriptor, if there is one,
-//! and `Report`s, of which the first failure counts.
+//! [`STARTED`], and `Report`s, of which the first failure counts. A joiner is first sent the two pipes for output.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -19,6 +19,12 @@ use crate::spec::{Exit, Spec};
 
 /// The `argv[0]` that makes our binary a helper.
 pub(crate) const HELPER_NAME: &str = "overply-container";
+pub(crate) const JOINER_NAME: &str = "overply-exec";
+/// The command has started, unless a report came first. A container's first process comes with it, as a pidfd.
+/// Between reports it is only white space.
+pub(crate) const STARTED: u8 = b'\n';
+/// What libcontainer sends with a terminal.
+pub(crate) const TERMINAL: &[u8] = b"/dev/ptmx";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Request {
@@ -27,6 +33,8 @@ pub(crate) struct Request {
     pub terminal: Option<(u16, u16)>,
     /// The soft limit on open files that the caller started with.
     pub open_files: Option<u64>,
+    /// For a joiner: the command has no input or output, and outlives the caller.
+    pub is_detached: bool,
 }
 
 pub(crate) type Report = Result<Exit>;

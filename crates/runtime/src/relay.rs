@@ -14,7 +14,8 @@ use signal_hook::consts::{SIGINT, SIGKILL, SIGTERM, SIGWINCH};
 use signal_hook::iterator::Signals;
 
 use crate::cancel::{Cancel, hang_up};
-use crate::protocol::{self, Report};
+use crate::process::Process;
+use crate::protocol::{self, Report, STARTED, TERMINAL};
 use crate::spec::Exit;
 use crate::terminal;
 
@@ -23,6 +24,10 @@ const BUFFER_SIZE: usize = 64 * 1024;
 const STALL: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// How long a command whose reader is gone has to end by itself.
 const GRACE: Duration = Duration::from_secs(2);
+/// What a joined command leaves running may hold its output open. Once the command has ended, that output is
+/// waited for this long, and then read for as long as it may still be the command's own: the most that a pipe holds.
+const LINGER: Duration = Duration::from_secs(1);
+const PIPE_CAPACITY: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -39,13 +44,22 @@ pub enum Stdio<'a> {
     Inherit { stdin: bool },
     /// Like `Inherit`, through a terminal of the container's own that follows the size of ours.
     Terminal { stdin: bool },
+    /// Only the observer sees the output. The input is a pipe; with a terminal, nothing is ever typed.
+    Observed { input: Option<PipeReader>, terminal: bool },
+}
+
+/// What an observer learns, on the calling thread.
+pub enum Event<'a> {
+    /// The container's command has started. One that ends at once may give none.
+    Started(Process),
+    Output(Stream, &'a [u8]),
 }
 
 /// The caller's hold on a running container.
 pub(crate) struct Link {
     pub socket: Arc<UnixStream>,
     pub terminal: OnceLock<File>,
-    cancel: Cancel,
+    pub cancel: Cancel,
     /// How many times SIGINT or SIGTERM has come.
     requests_to_end: AtomicU32,
     no_thread: OnceLock<io::Error>,
@@ -81,6 +95,7 @@ impl Link {
         pipes: [PipeReader; 2],
         mut stdio: Stdio<'_>,
         on_terminal: impl Fn(File),
+        observer: &mut dyn FnMut(Event<'_>),
     ) -> io::Result<Option<Report>> {
         let [stdout, stderr] = pipes.map(|pipe| File::from(OwnedFd::from(pipe)));
         let mut outputs = vec![(Stream::Stdout, stdout), (Stream::Stderr, stderr)];
@@ -88,10 +103,17 @@ impl Link {
         let mut reports = Vec::new();
         let mut buffer = vec![0; BUFFER_SIZE];
         let mut lost: Option<(io::Error, Instant)> = None;
+        let (mut deadline, mut late_bytes) = (None::<Instant>, 0);
         while socket.is_some() || !outputs.is_empty() {
             let sources = outputs.iter().map(|(_, file)| file.as_fd()).chain(socket.map(AsFd::as_fd));
             let mut polled: Vec<_> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-            rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, lost.is_some().then_some(&STALL)))?;
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let limit = left.and_then(|left| left.try_into().ok()).or(lost.as_ref().map(|_| STALL));
+            let count = rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, limit.as_ref()))?;
+            let is_late = left.is_some_and(|left| left.is_zero());
+            if is_late && (count == 0 || late_bytes > 2 * PIPE_CAPACITY) {
+                break;
+            }
             if lost.as_ref().is_some_and(|(_, since)| since.elapsed() >= GRACE) {
                 hang_up(&self.socket);
             }
@@ -102,27 +124,35 @@ impl Link {
                 ready.next() != Some(true)
                     || match file.read(&mut buffer) {
                         Ok(0) => false,
-                        Ok(count) => match self.deliver(&mut stdio, *stream, &buffer[..count]) {
-                            Ok(()) => true,
-                            Err(error) => {
-                                lost.get_or_insert_with(|| {
-                                    self.signal(SIGTERM);
-                                    (error, Instant::now())
-                                });
-                                false
-                            }
-                        },
+                        Ok(count) => {
+                            late_bytes += if is_late { count } else { 0 };
+                            observer(Event::Output(*stream, &buffer[..count]));
+                            let Err(error) = self.deliver(&mut stdio, *stream, &buffer[..count]) else {
+                                return true;
+                            };
+                            lost.get_or_insert_with(|| {
+                                self.signal(SIGTERM);
+                                (error, Instant::now())
+                            });
+                            false
+                        }
                         Err(error) => is_transient(&error),
                     }
             });
             if let (Some(open), Some(true)) = (socket, ready.next()) {
                 match protocol::receive(open, &mut buffer) {
-                    Ok((_, Some(master))) => {
+                    Ok((count, Some(process))) if buffer[..count] == [STARTED] && reports.is_empty() => {
+                        observer(Event::Started(Process(process)));
+                    }
+                    Ok((count, Some(master)))
+                        if let Some(earlier) = buffer[..count].strip_suffix(TERMINAL) =>
+                    {
+                        reports.extend_from_slice(earlier);
                         outputs.push((Stream::Stdout, master.try_clone()?.into()));
                         on_terminal(master.into());
                     }
-                    Ok((0, None)) | Err(_) => socket = None,
-                    Ok((count, None)) => reports.extend_from_slice(&buffer[..count]),
+                    Ok((0, None)) | Err(_) => (socket, deadline) = (None, Some(Instant::now() + LINGER)),
+                    Ok((count, _)) => reports.extend_from_slice(&buffer[..count]),
                 }
             }
         }
@@ -145,6 +175,7 @@ impl Link {
                 callback(stream, bytes);
                 Ok(())
             }
+            (Stdio::Observed { .. }, _) => Ok(()),
             (_, Stream::Stdout) => self.write_output(io::stdout().as_fd(), bytes),
             (_, Stream::Stderr) => self.write_output(io::stderr().as_fd(), bytes),
         }

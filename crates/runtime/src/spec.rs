@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::limits::Limits;
+use crate::ports::Port;
+use crate::transfer::Transfer;
 
 /// A process and the container around it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,6 +35,12 @@ pub struct Spec {
     /// For a root on FUSE, which never hears of `sync` and `syncfs`: they then `fsync` the root directory first.
     pub root_misses_syncs: bool,
     pub limits: Limits,
+    /// Only for [`Network::Private`]. Try them with [`Port::bind`] first: pasta may pass over one that is taken.
+    pub ports: Vec<Port>,
+    /// Whether the command runs below a first process that passes signals on and reaps orphans.
+    pub init: bool,
+    /// Done in place of `argv`.
+    pub transfer: Option<Transfer>,
 }
 
 impl Spec {
@@ -53,6 +61,9 @@ impl Spec {
             read_only: false,
             root_misses_syncs: false,
             limits: Limits::default(),
+            ports: Vec::new(),
+            init: false,
+            transfer: None,
         }
     }
 }

@@ -29,3 +29,8 @@ pub fn age(rfc_3339: Option<&str>) -> String {
     let time = rfc_3339.and_then(|text| text.parse::<Timestamp>().ok());
     time.map_or("N/A".into(), |time| format!("{} ago", since(time.as_second())))
 }
+
+/// As Docker's templates give it.
+pub fn in_listing(seconds: i64) -> String {
+    Timestamp::from_second(seconds).unwrap_or_default().strftime("%F %T +0000 UTC").to_string()
+}

@@ -4,16 +4,16 @@ use std::process::ExitCode;
 
 use overply_containers::{Containers, NOT_STARTED};
 
-use super::run::exit_as;
+use super::process::with_exit_code;
 use crate::app::App;
 use crate::failure::Failure;
-use crate::unsupported::{NO_DAEMON, USE_BACKGROUND};
+use crate::output;
 
-/// Run a stopped container again, in the foreground
+/// Start containers that have stopped or were only created
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  overply start -a db")]
+#[command(after_help = "Example:\n  overply start db")]
 pub struct Start {
-    /// Show the command's output and pass signals to it; needed unless -i is given
+    /// Run one container in the foreground, with its output, its signals and its exit code
     #[arg(short, long)]
     attach: bool,
 
@@ -21,17 +21,23 @@ pub struct Start {
     #[arg(short, long)]
     interactive: bool,
 
-    /// Its name, its ID or the start of its ID
-    container: String,
+    /// Names, IDs or the starts of IDs
+    #[arg(required = true, value_name = "CONTAINER")]
+    containers: Vec<String>,
 }
 
 impl Start {
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
-        if !self.attach && !self.interactive {
-            let failure = Failure::new(format!("start needs -a: {NO_DAEMON}"));
-            return Err(failure.hint(USE_BACKGROUND).exit_code(NOT_STARTED));
+        let containers = Containers::new(app.store().map_err(|failure| failure.exit_code(NOT_STARTED))?);
+        match (self.attach || self.interactive, &self.containers[..]) {
+            (false, names) => Ok(output::for_each(names, |name| {
+                containers.start_detached(name)?;
+                output::line(name)
+            })),
+            (true, [name]) => {
+                containers.start(name, self.interactive).map(ExitCode::from).map_err(with_exit_code)
+            }
+            (true, _) => Err(Failure::new("only one container can run in the foreground")),
         }
-        let store = app.store().map_err(|failure| failure.exit_code(NOT_STARTED))?;
-        exit_as(Containers::new(store).start(&self.container, self.interactive))
     }
 }

@@ -12,8 +12,11 @@ use crate::app::App;
 use crate::commands::times;
 use crate::failure::Failure;
 use crate::output::{self, Table};
+use crate::template::Template;
 
 const NONE: &str = "<none>";
+const HEADINGS: [(&str, &str); 3] =
+    [("ID", "IMAGE ID"), ("CreatedAt", "CREATED AT"), ("CreatedSince", "CREATED")];
 
 /// List the images in the store
 #[derive(clap::Args)]
@@ -34,6 +37,10 @@ pub struct Images {
     /// dangling=true|false, label=KEY[=VALUE], reference=PATTERN, before=IMAGE or since=IMAGE
     #[arg(short, long, value_name = "CONDITION")]
     filter: Vec<String>,
+
+    /// Print each name with a Go template, which may start with table; or json, for a line of it each
+    #[arg(long, value_name = "TEMPLATE", value_parser = Template::parse_listing, conflicts_with = "json")]
+    format: Option<Template>,
 
     #[command(flatten)]
     style: Style,
@@ -63,9 +70,29 @@ impl Images {
             output::json(&listed.iter().map(Listed::to_json).collect::<Vec<_>>())
         } else if self.style.quiet {
             listed.iter().try_for_each(|entry| output::line(self.style.id(entry.image.id)))
+        } else if let Some(template) = self.format.as_ref().filter(|template| !template.is_default_table()) {
+            template
+                .print_rows(&listed.iter().flat_map(|entry| self.rows(entry)).collect::<Vec<_>>(), &HEADINGS)
         } else {
             output::line(self.table(&listed))
         }
+    }
+
+    /// With the fields of Docker's templates.
+    fn rows(&self, entry: &Listed) -> Vec<serde_json::Value> {
+        let config = &entry.image.config;
+        let row = |[repository, tag, digest]: [String; 3]| {
+            json!({
+                "ID": self.style.id(entry.image.id),
+                "Repository": repository,
+                "Tag": tag,
+                "Digest": digest,
+                "CreatedAt": times::in_listing(created(config).unwrap_or_default().as_second()),
+                "CreatedSince": times::age(config.created.as_deref()),
+                "Size": Bytes(entry.image.size).to_string(),
+            })
+        };
+        entry.name_cells().into_iter().map(row).collect()
     }
 
     fn table(&self, listed: &[Listed]) -> Table {

@@ -15,17 +15,10 @@ pub struct Style {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-
-    #[arg(long = "format", hide = true, value_parser = refuse_template)]
-    _format: Option<String>,
 }
 
 impl Style {
     pub fn id(&self, id: Digest) -> String {
         if self.no_trunc { id.to_string() } else { id.short() }
     }
-}
-
-fn refuse_template(_: &str) -> Result<String, &'static str> {
-    Err("Docker's templates are not supported; use --json")
 }

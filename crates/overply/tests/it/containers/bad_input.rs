@@ -34,9 +34,20 @@ fn a_run_that_cannot_start_leaves_nothing() {
         ("--name a/b base", 125, "a/b"),
         ("--network backend base", 125, "backend"),
         (&long_name, 125, "hhhh"),
-        ("-d base", 125, "no daemon"),
-        ("-p 80:80 base", 125, "--network host"),
-        ("-itd base", 125, "-d is not supported"),
+        ("-d base ghost", 127, "\"ghost\""),
+        ("-d --rm base /etc", 126, "directory"),
+        ("-d --init base ghost", 127, "\"ghost\""),
+        ("-d -u ghost base", 125, "\"ghost\""),
+        ("--restart always base", 125, "no daemon"),
+        ("--link db base", 125, "--link is not supported"),
+        ("--pod web base", 125, "--pod is not supported"),
+        ("-p 80:eighty base", 125, "80:eighty"),
+        ("--stop-signal NOPE base", 125, "NOPE"),
+        ("--health-interval 5 base", 125, "duration"),
+        ("--log-opt tag=x base", 125, "tag=x"),
+        ("--mount type=bind,src=./ghost,dst=/a base", 125, "./ghost"),
+        ("--mount type=tmpfs,dst=/a,volume-nocopy base", 125, "volume"),
+        ("--ulimit nofile=2:1 base", 125, "soft limit"),
         ("--memory=1m base", 125, "at least 6m"),
         ("--shm-size big base", 125, "expected a size"),
         ("-it base", 125, "not a TTY"),
@@ -62,7 +73,13 @@ fn what_is_in_use_or_unknown_is_named() {
         ("run --name web base true", &["\"web\"", "in use"][..]),
         ("rm web", &["\"web\"", "running", "rm -f"]),
         ("start -a web", &["\"web\"", "running"]),
-        ("start web", &["-a", "no daemon"]),
+        ("clone web web", &["\"web\"", "in use"]),
+        ("port web 80", &["80/tcp"]),
+        ("ps --filter colour=red", &["colour"]),
+        ("inspect -f {{.Nope}} web", &["Nope"]),
+        ("compose up", &["`compose` is not supported"]),
+        ("network create backend", &["bridges"]),
+        ("-H tcp://elsewhere ps", &["HTTP API"]),
         ("volume rm data", &["\"data\"", "\"web\""]),
         ("volume create ../up", &["../up"]),
         ("commit -c RUN web app", &["RUN"]),
@@ -70,7 +87,21 @@ fn what_is_in_use_or_unknown_is_named() {
     ] {
         overply(&sandbox, words).fails_with(parts);
     }
-    for words in ["start -a", "rm", "diff", "commit", "inspect", "volume rm", "volume inspect"] {
+    for words in [
+        "start -a",
+        "rm",
+        "diff",
+        "commit",
+        "inspect",
+        "stop",
+        "kill",
+        "restart",
+        "wait",
+        "logs",
+        "port",
+        "volume rm",
+        "volume inspect",
+    ] {
         overply(&sandbox, &format!("{words} ghost")).fails_with(&["ghost"]);
     }
     let space = json(&sandbox, "df --json");

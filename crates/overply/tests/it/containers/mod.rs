@@ -1,8 +1,12 @@
 //! Containers, volumes and the pool.
 
 mod bad_input;
+mod clone;
+mod copy;
 mod databases;
+mod detached;
 mod doctor;
+mod exec;
 mod layer;
 mod lifecycle;
 mod options;
@@ -30,6 +34,54 @@ fn loaded(sandbox: Sandbox) -> Option<Sandbox> {
         Outcome::of(sandbox.command().args(["load", "-i"]).arg((sandbox.base)().archive())).succeeds();
         sandbox
     })
+}
+
+/// A sandbox whose detached containers end with it.
+struct Services(Sandbox);
+
+impl Services {
+    fn new(sandbox: Sandbox) -> Option<Self> {
+        loaded(sandbox).map(Self)
+    }
+
+    /// Starts a script in the background, and returns once it has printed `ready`.
+    #[track_caller]
+    fn detach(&self, words: &str, text: &str) -> String {
+        let id = sh(self, &format!("-d {words}"), text).trim().to_owned();
+        eventually("the start", || stdout(self, &format!("logs {id}")).contains("ready"));
+        id
+    }
+
+    #[track_caller]
+    fn inspect(&self, name: &str, template: &str) -> String {
+        self.run(&["inspect", "-f", template, name]).succeeds().stdout.trim().to_owned()
+    }
+
+    #[track_caller]
+    fn exec(&self, words: &str, text: &str) -> String {
+        Outcome::of(command(self, &format!("exec {words} sh -ec")).arg(text)).succeeds().stdout
+    }
+
+    /// A container's first process, then its supervisor, its helper and its monitor.
+    fn processes(&self, name: &str) -> Vec<Pid> {
+        let parent = |pid: &String| Some(self.shell(&format!("ps -o ppid= -p {pid}")).trim().to_owned());
+        let pids = std::iter::successors(Some(self.inspect(name, "{{.State.Pid}}")), parent).take(4);
+        pids.map(|pid| Pid::from_raw(pid.parse().unwrap()).unwrap()).collect()
+    }
+}
+
+impl std::ops::Deref for Services {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.0
+    }
+}
+
+impl Drop for Services {
+    fn drop(&mut self) {
+        overply(self, &format!("rm -f {}", overply(self, "ps -q").stdout));
+    }
 }
 
 /// The binary with arguments that hold no spaces.

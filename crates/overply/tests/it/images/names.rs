@@ -32,7 +32,8 @@ fn images_are_listed_newest_first_and_filtered() {
     assert_eq!(tags(&sandbox, &["-f", "label=year=2010"]), ["app:1"]);
     assert_eq!(tags(&sandbox, &["-f", "before=app:2"]), ["app:1"]);
     assert_eq!(tags(&sandbox, &["-f", "since=app:1", "app"]), ["app:2"]);
-    sandbox.run(&["images", "--format", "{{.ID}}"]).fails_with(&["--json"]);
+    let names = sandbox.run(&["images", "--format", "{{.Repository}}:{{.Tag}}", "app"]).succeeds().stdout;
+    assert_eq!(names, "app:2\napp:1\n");
     sandbox.run(&["images", "-f", "colour=red"]).fails_with(&["colour=red", "dangling="]);
 }
 

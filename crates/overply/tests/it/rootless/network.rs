@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::process::Stdio;
 use std::thread;
+use std::time::Duration;
 
 use overply_testkit::{Need, require};
 
-use super::account::{Account, USUAL};
+use super::account::{Account, Host, USUAL};
 
 const HOST: &str = "192.0.2.2";
 
@@ -92,7 +93,7 @@ fn nothing_listens_on_the_host_and_pasta_ends_with_a_killed_run() {
         assert_eq!(pastas(), 1);
         run.kill().and_then(|()| run.wait()).unwrap();
         assert!((0..600).any(|_| pastas() == 0 || {
-            thread::sleep(std::time::Duration::from_millis(50));
+            thread::sleep(Duration::from_millis(50));
             false
         }));
     });
@@ -144,4 +145,102 @@ fn a_container_without_the_device_shares_its_network() {
     let printed = account.output("container=docker overply run --rm base ls /sys/class/net");
     assert!(printed.lines().any(|name| name == "out"), "{printed}");
     assert!(account.output("container=docker overply doctor").contains("network     shared"));
+}
+
+/// Removes the account's containers, however a test ends.
+struct Cleanup<'a>(&'a Account);
+
+impl Drop for Cleanup<'_> {
+    fn drop(&mut self) {
+        self.0.run("overply rm -f $(overply ps -aq)");
+    }
+}
+
+fn page(address: &str) -> Option<String> {
+    let ask = || {
+        let mut server = TcpStream::connect(address).ok()?;
+        server.write_all(b"GET / HTTP/1.0\r\n\r\n").ok()?;
+        BufReader::new(server).lines().map_while(Result::ok).skip_while(|line| !line.is_empty()).nth(1)
+    };
+    (0..1000).inspect(|attempt| thread::sleep(Duration::from_millis(20.min(*attempt)))).find_map(|_| ask())
+}
+
+fn web(account: &Account, name: &str, flags: &str) {
+    account.output(&format!("overply run -d --name {name} {flags} base sh -c 'echo {name} >/tmp/index.html; exec httpd -f -h /tmp'"));
+}
+
+#[test]
+fn published_ports_lead_into_their_containers() {
+    both(|account| {
+        let _cleanup = Cleanup(&account);
+        web(&account, "one", "-p 127.0.0.1:8081:80 -p 8053:53/udp");
+        web(&account, "two", "--expose 80 -P");
+        assert_eq!(account.output("overply port one"), "53/udp -> 0.0.0.0:8053\n80/tcp -> 127.0.0.1:8081");
+        let chosen = account.output(
+            r#"overply inspect -f '{{(index (index .NetworkSettings.Ports "80/tcp") 0).HostPort}}' two"#,
+        );
+        assert_eq!(account.output("overply port two 80"), format!("0.0.0.0:{chosen}"));
+        assert_eq!(
+            [page("127.0.0.1:8081").unwrap(), page(&format!("{HOST}:{chosen}")).unwrap()],
+            ["one", "two"]
+        );
+        assert_eq!(account.sandbox.shell("ss -Hltun").lines().count(), 3);
+        assert!(TcpStream::connect((HOST, 8081)).is_err());
+
+        // A thread of ours in the container's network stands in for a server there.
+        let pid = account.output("overply inspect -f '{{.State.Pid}}' one");
+        let listen = move || {
+            let network = std::fs::File::open(format!("/proc/{pid}/ns/net")).unwrap();
+            rustix::thread::move_into_link_name_space(std::os::fd::AsFd::as_fd(&network), None).unwrap();
+            UdpSocket::bind("0.0.0.0:53").unwrap()
+        };
+        let server = thread::spawn(listen).join().unwrap();
+        for address in ["127.0.0.1", HOST] {
+            let (client, mut buffer) = (UdpSocket::bind("0.0.0.0:0").unwrap(), [0; 4]);
+            for socket in [&client, &server] {
+                socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+            }
+            client.connect((address, 8053)).and_then(|()| client.send(b"ping")).unwrap();
+            server.recv_from(&mut buffer).and_then(|(_, from)| server.send_to(b"pong", from)).unwrap();
+            client.recv(&mut buffer).unwrap();
+            assert_eq!(&buffer, b"pong");
+        }
+
+        for (taken, named) in [("8081:80", "8081/tcp"), ("8053:80/udp", "8053/udp")] {
+            let refused =
+                account.run(&format!("overply run -d -p {taken} base true")).fails_with(&[named, "in use"]);
+            assert_eq!(refused.code, Some(125));
+        }
+        account.output("overply restart -t 0 one; overply clone one three; overply start three");
+        assert_eq!(page("127.0.0.1:8081").unwrap(), "one");
+        assert_eq!(page(&account.output("overply port three 80")).unwrap(), "one");
+        assert_eq!(account.output("overply kill one two three | wc -l; overply ps -aq | wc -l"), "3\n3");
+        assert_eq!(account.sandbox.shell("ss -Hltun"), "");
+    });
+}
+
+#[test]
+fn ports_need_pasta_but_no_way_out() {
+    let Some(account) = alone(Account::root()) else { return };
+    let _cleanup = Cleanup(&account);
+    account.run("PATH=${PATH%%:*} overply run -d -p 8081:80 base true").fails_with(&["pasta", "passt"]);
+    assert_eq!(account.output("overply ps -aq"), "");
+    web(&account, "one", "-p 8081:80");
+    assert_eq!(page("127.0.0.1:8081").unwrap(), "one");
+}
+
+#[test]
+fn an_ordinary_user_runs_a_service() {
+    for host in [USUAL, Host { fuse: false, ..USUAL }] {
+        let test = move || {
+            let Some(account) = alone(Account::ordinary(host)) else { return };
+            let _cleanup = Cleanup(&account);
+            let script = "overply run -d --init --network host --name one -v /data base sleep 300 >/dev/null
+                echo in >file; overply cp file one:/data; overply exec -u app one sh -c 'cat /data/file >/tmp/copy; id -un; sync'
+                overply clone one two >/dev/null; overply stop one; overply wait one
+                overply cp two:/tmp/copy back; overply start two; overply exec two cat /data/file; cat back";
+            assert_eq!(account.output(script), "app\none\n143\ntwo\nin\nin");
+        };
+        thread::spawn(test).join().unwrap();
+    }
 }
