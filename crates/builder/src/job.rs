@@ -163,13 +163,13 @@ impl<'a> Job<'a> {
             return Ok(());
         }
         let reason = match self.key.may_reuse {
-            false => "the cache is turned off".to_owned(),
+            false => Some("the cache is turned off".to_owned()),
             true => match changed_files()? {
-                Some(files) => files,
+                Some(files) => Some(files),
                 None => self.this_build().difference(&self.build.services.store, self.place)?,
             },
         };
-        self.task.missed(&reason);
+        reason.inspect(|reason| self.task.missed(reason));
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use overply_runtime::MTAB;
 use overply_store::{Format, Writable};
@@ -14,6 +15,8 @@ pub struct Difference {
     pub is_directory: bool,
     /// The data that the layer alone holds for it. Blocks shared with the image do not count.
     pub disk_bytes: u64,
+    /// For a regular file, its data, and the data that the image has at its path.
+    pub data: Option<(FileData, Option<FileData>)>,
 }
 
 impl Containers<'_> {
@@ -40,7 +43,9 @@ impl Containers<'_> {
                 (Cause::CopiedUp, Some(node)) => node.entry.size(),
                 _ => effect.bytes,
             };
+            let data = |node: Option<&Arc<Node>>| node.and_then(|node| node.entry.file().cloned());
             Ok(Difference {
+                data: data(node).zip(Some(data(layer.parent().tree().get(&effect.path)?))),
                 is_directory: node.is_some_and(|node| node.entry.is_directory()),
                 disk_bytes,
                 effect: Effect { bytes, ..effect },

@@ -18,6 +18,8 @@ pub enum Error {
     UnsupportedDriver(String),
     #[error("{program}: {problem}")]
     Program { program: &'static str, problem: String },
+    #[error("cannot measure Docker: {0}")]
+    Probe(String),
     #[error(transparent)]
     Docker(#[from] overply_registry::Error),
     #[error(transparent)]

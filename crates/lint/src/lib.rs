@@ -6,6 +6,7 @@
 
 mod checks;
 mod cost;
+mod error;
 mod finding;
 mod fix;
 mod follow;
@@ -15,9 +16,11 @@ mod rules;
 mod shell;
 mod summary;
 mod suppress;
+mod walk;
 
 pub use cost::{Cost, Level};
+pub use error::LintError;
 pub use finding::{Edit, Finding};
-pub use lint::{Fixed, LintError, fix, lint};
+pub use lint::{Fixed, fix, lint};
 pub use rules::Rule;
 pub use summary::{Part, Reason, Summary, summarize, why};

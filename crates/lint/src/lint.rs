@@ -1,58 +1,24 @@
-//! The walk over a Dockerfile's stages and steps.
+//! Findings, with the rewrites that prove to remove them.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 
 use overply_context::Context;
-use overply_dockerfile::{Command, Dockerfile, Instruction, Keyword, Span, parse, path};
-use overply_plan::{
-    Base, CopyOp, CopySource, EmptyImages, Input, Mount, Op, Options, Plan, PlanError, RunOp, Step, plan,
-};
-use overply_tree::TreeError;
+use overply_plan::Options;
 
-use crate::checks::{self, Installs};
-use crate::fix::{self, Site};
-use crate::follow::{self, ContextFiles, File, Files, Kind, Place, Script, Session, Trace};
-use crate::{Finding, suppress};
+use crate::fix::apply;
+use crate::walk::{MAX_WORK, Project, Walked};
+use crate::{Finding, LintError, Rule};
 
-/// The entries and shell statements that one run may handle.
-const MAX_WORK: usize = 5_000_000;
 const MAX_FIX_PASSES: usize = 16;
-
-#[derive(Debug, thiserror::Error)]
-pub enum LintError {
-    #[error(transparent)]
-    Dockerfile(#[from] PlanError),
-    #[error(transparent)]
-    Context(#[from] TreeError),
-}
+/// A rewrite of mv may bring out a chown that needs one of its own.
+const MAX_REWRITES_OF_A_STEP: usize = 3;
 
 /// The findings about the stages that the target needs, in order of position.
 pub fn lint(source: &str, context: &Context, options: &Options) -> Result<Vec<Finding>, LintError> {
-    let dockerfile = parse(source).map_err(PlanError::from)?;
-    let plan = plan(&dockerfile, options, &mut EmptyImages)?;
-    let instructions = dockerfile.stages.iter().flat_map(|stage| &stage.instructions);
-    let mut walk = Walk {
-        source,
-        dockerfile: &dockerfile,
-        instructions: instructions.map(|instruction| (instruction.span, instruction)).collect(),
-        context,
-        context_files: ContextFiles::new(context.tree()),
-        finished: Vec::new(),
-        spans: Vec::new(),
-        work_left: Cell::new(MAX_WORK),
-        findings: Vec::new(),
-    };
-    walk.stages(&plan)?;
-    if walk.work_left.get() == 0 {
-        walk.findings.extend(walk.spans.last().copied().map(too_much_work));
-    }
-    let mut findings = suppress::apply(source, &dockerfile, walk.findings);
-    findings.sort_by_key(|finding| finding.span);
-    Ok(findings)
+    findings(&mut Project::new(context, options), source)
 }
 
-/// A Dockerfile after [`fix`].
+/// A Dockerfile after [`fix()`].
 #[derive(Debug)]
 pub struct Fixed {
     pub source: String,
@@ -63,208 +29,64 @@ pub struct Fixed {
 
 /// Applies every rewrite that keeps the image the same, including those that an earlier one makes possible.
 pub fn fix(source: &str, context: &Context, options: &Options) -> Result<Fixed, LintError> {
-    let mut fixed =
-        Fixed { source: source.to_owned(), applied: 0, findings: lint(source, context, options)? };
+    let project = &mut Project::new(context, options);
+    let mut fixed = Fixed { source: source.to_owned(), applied: 0, findings: findings(project, source)? };
     for _ in 0..MAX_FIX_PASSES {
-        let (source, applied) = fix::apply(&fixed.source, &fixed.findings);
+        let (source, applied) = apply(&fixed.source, &fixed.findings);
         if applied == 0 {
             break;
         }
-        fixed =
-            Fixed { findings: lint(&source, context, options)?, source, applied: fixed.applied + applied };
+        fixed = Fixed { findings: findings(project, &source)?, source, applied: fixed.applied + applied };
     }
     Ok(fixed)
 }
 
-/// What a stage hands to those derived from it.
-#[derive(Clone, Default)]
-struct State<'a> {
-    files: Files,
-    installs: Installs,
-    /// Whether the working directory depends on neither the base image nor a variable.
-    has_literal_cwd: bool,
-    /// The last ENTRYPOINT, or else the last CMD.
-    start: Option<&'a Instruction>,
+fn findings(project: &mut Project<'_>, source: &str) -> Result<Vec<Finding>, LintError> {
+    let walked = project.walk(source, &Cell::new(MAX_WORK))?;
+    // All trials together get as much work as one walk.
+    let work_left = Cell::new(MAX_WORK);
+    let mut findings = walked.findings.clone();
+    for finding in findings.iter_mut().filter(|finding| !finding.fix.is_empty()) {
+        if !is_mended(project, source, &walked, finding, &work_left)? {
+            finding.fix.clear();
+        }
+    }
+    Ok(findings)
 }
 
-struct Walk<'a> {
-    source: &'a str,
-    dockerfile: &'a Dockerfile,
-    instructions: HashMap<Span, &'a Instruction>,
-    context: &'a Context,
-    context_files: ContextFiles<'a>,
-    finished: Vec<State<'a>>,
-    /// Of every step so far. Files refer to steps by their index here.
-    spans: Vec<Span>,
-    work_left: Cell<usize>,
-    findings: Vec<Finding>,
-}
+/// Whether the rewrite of `finding`, and any that it leads to, leave neither that finding nor a new one.
+fn is_mended(
+    project: &mut Project<'_>,
+    source: &str,
+    before: &Walked,
+    finding: &Finding,
+    work_left: &Cell<usize>,
+) -> Result<bool, LintError> {
+    let step = before.steps.iter().find(|step| step.range().contains(&finding.span.start));
+    let Some(((first, last), step)) = finding.fix.first().zip(finding.fix.last()).zip(step) else {
+        return Ok(false);
+    };
+    // The text before and after the rewritten instructions stays as it is.
+    let (start, tail) = (first.span.start, source.len() - last.span.end.max(step.end));
+    let within = |findings: &[Finding], source: &str| -> Vec<Finding> {
+        let rewritten = start..source.len() - tail;
+        findings.iter().filter(|other| rewritten.contains(&other.span.start)).cloned().collect()
+    };
+    let others = within(&before.findings, source).into_iter().map(|other| other.rule);
+    let others: Vec<Rule> = others.filter(|rule| *rule != finding.rule).collect();
 
-impl<'a> Walk<'a> {
-    fn stages(&mut self, plan: &Plan) -> Result<(), LintError> {
-        let parent = |index: &usize| {
-            if let Base::Stage(parent) = plan.stages[*index].base { Some(parent) } else { None }
-        };
-        let shipped: Vec<usize> = std::iter::successors(plan.stages.len().checked_sub(1), parent).collect();
-        for (index, stage) in plan.stages.iter().enumerate() {
-            let mut state = parent(&index).map(|parent| self.finished[parent].clone()).unwrap_or_default();
-            self.spend(state.files.count());
-            // The COPY instructions directly before the current step.
-            let mut copies = Vec::new();
-            for step in &stage.steps {
-                if self.work_left.get() == 0 {
-                    return Ok(());
-                }
-                self.spans.push(step.span);
-                let instruction = self.instructions.get(&step.span).copied();
-                match &step.op {
-                    Op::Copy(copy) => {
-                        copies.push((instruction, copy, self.spans.len() - 1));
-                        self.copy(copy, step.span, &mut state, shipped.contains(&index))?;
-                        continue;
-                    }
-                    Op::Run(run) => self.run(run, step, &copies, &mut state, shipped.contains(&index)),
-                    Op::Workdir { path, .. } => state.files.make_directories(path, self.spans.len() - 1),
-                    Op::Config => {}
-                }
-                copies.clear();
-                instruction.into_iter().for_each(|instruction| state.note(instruction));
-            }
-            self.finished.push(state);
+    let (mut source, mut left) = (source.to_owned(), vec![finding.clone()]);
+    for _ in 0..MAX_REWRITES_OF_A_STEP {
+        work_left.set(work_left.get().saturating_sub(source.len()));
+        if work_left.get() == 0 || left.iter().any(|other| other.fix.is_empty()) {
+            break;
         }
-        self.start_container(plan);
-        Ok(())
-    }
-
-    fn spend(&self, work: usize) {
-        self.work_left.set(self.work_left.get().saturating_sub(work));
-    }
-
-    fn copy(
-        &mut self,
-        copy: &CopyOp,
-        span: Span,
-        state: &mut State<'a>,
-        shipped: bool,
-    ) -> Result<(), TreeError> {
-        let step = self.spans.len() - 1;
-        for source in copy.sources.iter().filter(|_| copy.from == Input::Context) {
-            if let CopySource::Path { path, .. } = source {
-                self.context_files.load(path)?;
-                self.findings.extend(checks::missing_source(path, span, self.context.tree())?);
-            }
-        }
-        let from = match copy.from {
-            Input::Context => Some(&self.context_files.files),
-            Input::Stage(stage) => Some(&self.finished[stage].files),
-            Input::Scratch | Input::Source(_) => None,
-        };
-        let taken = follow::copy(copy, from, &mut state.files, step);
-        self.spend(taken.len());
-        if copy.from == Input::Context {
-            self.findings.extend(checks::clutter(copy, span, &taken, &self.context_files.files, shipped));
-            state.installs.note_copy(copy, span, step, &taken, &self.context_files.files);
-        }
-        Ok(())
-    }
-
-    fn run(
-        &mut self,
-        run: &RunOp,
-        step: &Step,
-        copies: &[fix::EarlierCopy<'_>],
-        state: &mut State<'a>,
-        shipped: bool,
-    ) {
-        let number = self.spans.len() - 1;
-        let instruction = self.instructions.get(&step.span).copied();
-        let site = instruction.map(|instruction| Site {
-            source: self.source,
-            dockerfile: self.dockerfile,
-            instruction,
-            run,
-            copies,
-            files: &state.files,
-            context: &self.context_files.files,
-            has_literal_cwd: state.has_literal_cwd,
-        });
-        let mut rewrite = site.and_then(|site| site.rewrite());
-
-        let argv = follow::argv_to_follow(run, instruction, self.source);
-        let mut session = Session::new(&mut state.files, self.context, number, &self.work_left);
-        session.covered = run.mounts.iter().filter_map(target).map(str::to_owned).collect();
-        let trace = self.play(session, &argv, &run.env, &run.cwd, step.span);
-
-        for mut finding in checks::layers(&trace, shipped) {
-            if let Some((_, edits)) = rewrite.take_if(|(rule, _)| *rule == finding.rule) {
-                finding.fix = edits;
-            }
-            self.findings.push(finding);
-        }
-        self.findings.extend(checks::unparsed(&trace));
-        self.findings.extend(state.installs.check(&trace, run, &state.files, self.source));
-        if shipped {
-            self.findings.extend(checks::package_caches(&trace, run));
-            self.findings.extend(checks::huge_uids(&trace));
+        source = apply(&source, &left).0;
+        left = within(&project.walk(&source, work_left)?.findings, &source);
+        left.retain(|other| !others.contains(&other.rule));
+        if left.is_empty() {
+            return Ok(work_left.get() > 0);
         }
     }
-
-    fn play(&self, session: Session<'_>, argv: &[String], env: &[String], cwd: &str, span: Span) -> Trace {
-        let place = Place::at(span);
-        let script = match self.instructions.get(&span) {
-            Some(instruction) => Script::Written { instruction, source: self.source },
-            None => Script::Argument(&place),
-        };
-        session.run(argv, env, cwd, script, place.clone())
-    }
-
-    fn start_container(&mut self, plan: &Plan) {
-        let (Some(stage), Some(mut state)) = (plan.stages.last(), self.finished.pop()) else { return };
-        let config = &stage.config.config;
-        let volumes: Vec<String> = config.volumes.keys().map(|volume| path::absolute("/", volume)).collect();
-        let is_mutable = |(path, file): &(&str, &File)| {
-            file.kind == Kind::File && !volumes.iter().any(|volume| follow::is_within(path, volume))
-        };
-        let files = state.files.beneath("/").filter(is_mutable);
-        self.findings.extend(checks::databases(files, self.context, &self.spans));
-
-        let Some(start) = state.start.filter(|_| self.work_left.get() > 0) else { return };
-        self.spans.push(start.span);
-        let argv = [config.entrypoint.as_slice(), &config.cmd].concat();
-        let mut session = Session::new(&mut state.files, self.context, self.spans.len() - 1, &self.work_left);
-        session.covered = volumes;
-        let trace =
-            self.play(session, &argv, &config.env, &path::absolute("/", &config.working_dir), start.span);
-        self.findings.extend(checks::container_start(&trace).into_iter().chain(checks::unparsed(&trace)));
-    }
-}
-
-impl<'a> State<'a> {
-    fn note(&mut self, instruction: &'a Instruction) {
-        let has_entrypoint = self.start.is_some_and(|start| start.keyword == Keyword::Entrypoint);
-        match &instruction.command {
-            Command::Workdir(word) => {
-                self.has_literal_cwd =
-                    (self.has_literal_cwd || word.text.starts_with('/')) && !word.text.contains('$');
-            }
-            Command::Entrypoint(_) => self.start = Some(instruction),
-            Command::Cmd(_) if !has_entrypoint => self.start = Some(instruction),
-            _ => {}
-        }
-    }
-}
-
-fn target(mount: &Mount) -> Option<&str> {
-    match mount {
-        Mount::Bind(bind) => Some(&bind.target),
-        Mount::Cache(cache) => Some(&cache.target),
-        Mount::Tmpfs(tmpfs) => Some(&tmpfs.target),
-        Mount::Secret(_) | Mount::Ssh(_) => None,
-    }
-}
-
-fn too_much_work(span: Span) -> Finding {
-    let message =
-        format!("the steps from here on were not checked: lint follows at most {MAX_WORK} file operations");
-    Finding::not_checked(span, message, "`overply context` shows what makes the context large")
+    Ok(false)
 }

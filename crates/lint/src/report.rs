@@ -60,6 +60,7 @@ pub fn sarif(findings: &[Finding], file: &str, source: &str) -> String {
         json!({
             "id": rule.name(),
             "shortDescription": {"text": rule.summary()},
+            "fullDescription": {"text": rule.why()},
             "help": {"text": rule.remedy(), "markdown": rule.page()},
         })
     });

@@ -39,6 +39,10 @@ impl Rule {
         self.text().summary
     }
 
+    pub fn why(self) -> &'static str {
+        self.text().why
+    }
+
     pub fn remedy(self) -> &'static str {
         self.text().remedy
     }
@@ -82,8 +86,9 @@ impl Rule {
             Self::ChownAcrossLayers => Text {
                 summary: "`chown`, `chgrp` or `chmod` of files from an earlier layer.",
                 why: "Docker copies a file's whole content to change its owner or mode, even to the value that it has. \
-                      A layer cannot record metadata alone, so each changed file is in the image twice.",
-                remedy: "use `COPY --chown` or `COPY --chmod`, or make the change in the RUN that creates the files",
+                      A layer cannot record metadata alone, so each changed file is in the image twice. That goes for downloads \
+                      and for what `COPY --from` brings too.",
+                remedy: "use `--chown` or `--chmod` on the COPY or ADD, or make the change in the RUN that creates the files",
                 before: "COPY src /app\nRUN chown -R app:app /app",
                 after: "COPY --chown=app:app src /app",
             },
@@ -103,15 +108,17 @@ impl Rule {
             },
             Self::DeleteAcrossLayers => Text {
                 summary: "Deleting or overwriting files from an earlier layer.",
-                why: "A later layer can only hide a file. Everyone who pulls the image still downloads it, and can read it.",
+                why: "A later layer can only hide a file. Everyone who pulls the image still downloads it, and can read it. \
+                      That goes for `apt-get purge`, `apk del`, `npm prune` and `yarn cache clean` too, when an earlier \
+                      RUN installed what they remove.",
                 remedy: "delete the files in the step that makes them, leave them out of the COPY, or use `RUN --mount`",
                 before: "COPY src /src\nRUN make -C /src install && rm -rf /src",
                 after: "RUN --mount=source=src,target=/src,rw make -C /src install",
             },
             Self::ArchiveLeftInLayer => Text {
-                summary: "An archive that is copied in one layer, then unpacked and deleted in another.",
+                summary: "An archive that is unpacked, and then kept or deleted in a later layer.",
                 why: "The image holds the archive as well as its contents.",
-                remedy: "let ADD unpack a tar archive, or read the archive through `RUN --mount`",
+                remedy: "delete a download in the RUN that fetches it, let ADD unpack a tar archive, or read the archive through `RUN --mount`",
                 before: "COPY sdk.tar.gz /tmp/\nRUN tar -xzf /tmp/sdk.tar.gz -C /opt && rm /tmp/sdk.tar.gz",
                 after: "ADD sdk.tar.gz /opt/",
             },
@@ -134,8 +141,8 @@ impl Rule {
             },
             Self::PackageCache => Text {
                 summary: "A package manager's cache that stays in the image.",
-                why: "apt, apk, dnf, yum, pip, npm and conda keep indexes and downloads. Only the same RUN can remove \
-                      them. This is a note, because lint cannot measure the cache and the base image may turn it off.",
+                why: "apt, apk, dnf, yum, pip, Poetry, conda, npm, Yarn, Go, Cargo and Maven keep indexes, downloads or \
+                      compiled packages. Only the same RUN can remove them. This is a note, because lint cannot measure the cache and the base image may turn it off.",
                 remedy: "turn the cache off, empty it in the same RUN, or mount it",
                 before: "RUN apt-get update && apt-get install -y curl",
                 after: "RUN apt-get update && apt-get install -y curl && rm -rf /var/lib/apt/lists/*",
@@ -151,7 +158,8 @@ impl Rule {
             },
             Self::CopyBeforeInstall => Text {
                 summary: "A COPY of the whole source before the dependencies are installed.",
-                why: "Any edit to any copied file invalidates the install's cache. An install that has a cache mount, \
+                why: "Any edit to any copied file invalidates the install's cache. Lint knows the system's package \
+                      managers and those of Node, Python, Go, Rust, Maven, .NET, PHP and Ruby. An install that has a cache mount, \
                       or repeats an earlier one, is not reported.",
                 remedy: "copy the manifests, install, and then copy the rest",
                 before: "WORKDIR /app\nCOPY . .\nRUN npm ci",
@@ -167,7 +175,7 @@ impl Rule {
             },
             Self::NotChecked => Text {
                 summary: "Something that lint could not read.",
-                why: "A shell script that does not parse or is larger than 1 MiB, a source that is not in the context, an \
+                why: "A shell script that does not parse or is larger than 1 MiB, a SHELL of another kind, a source that is not in the context, an \
                       ignore comment that names no rule, or the steps past lint's limit on work. Everything else is still checked.",
                 remedy: "correct the marked text, if it is wrong",
                 before: "RUN echo \"unclosed",

@@ -3,16 +3,19 @@
 use std::ops::Range;
 
 use overply_dockerfile::has_wildcard;
-use tree_sitter::{Node, Parser};
+use shuck_ast::{
+    self as ast, AssignmentValue, BinaryOp, Command, CompoundCommand, DeclOperand, Redirect, RedirectKind,
+    RedirectTarget, SimpleCommand, Stmt, StmtSeq, WordPart,
+};
+use shuck_parser::parser::Parser;
 
 pub(crate) const MAX_SCRIPT_BYTES: usize = 1 << 20;
-const MAX_NESTING: usize = 32;
 
 /// A word as written, with its quotes and variables.
 #[derive(Clone, Debug)]
 pub(crate) struct Word {
     pub text: String,
-    /// Has a wildcard outside quotes.
+    /// Has a wildcard or a list in braces outside quotes.
     pub is_glob: bool,
 }
 
@@ -24,115 +27,170 @@ pub(crate) struct Simple {
     pub range: Range<usize>,
 }
 
-/// Every branch of a condition is listed, and a function's body stands where it is defined.
+/// Every branch of a condition is listed.
 #[derive(Clone, Debug)]
 pub(crate) enum Statement {
     Command(Simple),
     Assignment { name: String, value: String },
     Output { target: Word, appends: bool, range: Range<usize> },
     Subshell(Vec<Statement>),
+    Function { name: String, body: Vec<Statement> },
     For { name: String, values: Vec<Word>, body: Vec<Statement> },
 }
 
 /// The statements of `text`, or the range at which it stops making sense.
 pub(crate) fn parse(text: &str) -> Result<Vec<Statement>, Range<usize>> {
-    let tree = syntax_tree(text).ok_or(0..text.len())?;
-    let mut node = tree.root_node();
-    if !node.has_error() {
-        return statements(node, text, 0);
-    }
-    while let Some(child) = node.children(&mut node.walk()).find(Node::has_error).filter(|_| !node.is_error())
-    {
-        node = child;
-    }
-    Err(if node.byte_range().is_empty() { 0..text.len() } else { node.byte_range() })
+    Ok(statements(&syntax_tree(text)?.stmts, text))
 }
 
 /// The commands of `text`, if it is nothing but simple commands joined by `&&`.
 pub(crate) fn and_chain(text: &str) -> Option<Vec<Simple>> {
-    let tree = syntax_tree(text).filter(|tree| !tree.root_node().has_error())?;
-    let mut node = tree.root_node().child(0).filter(|_| tree.root_node().child_count() == 1)?;
-    let mut nodes = Vec::new();
-    while node.kind() == "list" && node.child_count() == 3 && node.child(1)?.kind() == "&&" {
-        nodes.push(node.child(2)?);
-        node = node.child(0)?;
-    }
-    nodes.push(node);
-    let whole = |node: Node<'_>| {
-        let command = (node.kind() == "command").then(|| simple(node, text))?;
-        (node.child_count() as usize == command.words.len()).then_some(command)
-    };
-    nodes.into_iter().rev().map(whole).collect()
-}
-
-fn syntax_tree(text: &str) -> Option<tree_sitter::Tree> {
-    let mut parser = Parser::new();
-    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-    parser.parse(Some(text).filter(|text| text.len() <= MAX_SCRIPT_BYTES)?, None)
-}
-
-fn statements(parent: Node<'_>, text: &str, depth: usize) -> Result<Vec<Statement>, Range<usize>> {
-    if depth > MAX_NESTING {
-        return Err(parent.byte_range());
-    }
-    let mut found = Vec::new();
-    // A long chain of `&&` is a deep tree, so only real nesting recurses.
-    let mut pending: Vec<Node<'_>> = children(parent).rev().collect();
-    while let Some(node) = pending.pop() {
-        let field = |name| node.child_by_field_name(name).map_or("", |child| source(child, text)).to_owned();
-        match node.kind() {
-            "command" => found.push(Statement::Command(simple(node, text))),
-            "variable_assignment" => {
-                found.push(Statement::Assignment { name: field("name"), value: field("value") })
-            }
-            "file_redirect" => found.extend(output(node, text)),
-            "subshell" | "function_definition" => {
-                found.push(Statement::Subshell(statements(node, text, depth + 1)?))
-            }
-            "for_statement" => found.push(Statement::For {
-                name: field("variable"),
-                values: node
-                    .children_by_field_name("value", &mut node.walk())
-                    .map(|node| word(node, text))
-                    .collect(),
-                body: statements(node, text, depth + 1)?,
-            }),
-            "command_substitution" | "process_substitution" | "heredoc_body" => {}
-            _ => pending.extend(children(node).rev()),
+    let tree = syntax_tree(text).ok().filter(|tree| tree.stmts.len() == 1)?;
+    let (mut pending, mut chain) = (Vec::from_iter(&tree.stmts), Vec::new());
+    while let Some(statement) = pending.pop() {
+        if statement.negated || statement.terminator.is_some() || !statement.redirects.is_empty() {
+            return None;
+        }
+        match &statement.command {
+            Command::Binary(both) if both.op == BinaryOp::And => pending.extend([&*both.right, &*both.left]),
+            Command::Simple(command) if command.assignments.is_empty() => chain.push(simple(command, text)?),
+            _ => return None,
         }
     }
-    Ok(found)
+    // A comment would swallow, or be swallowed by, what a rewrite moves.
+    text.get(chain.last()?.range.end..)?.trim().is_empty().then_some(chain)
 }
 
-fn simple(node: Node<'_>, text: &str) -> Simple {
-    let assignments = children(node).filter(|child| child.kind() == "variable_assignment");
-    let mut cursor = node.walk();
-    let name = node.child_by_field_name("name");
-    let words = name.into_iter().chain(node.children_by_field_name("argument", &mut cursor));
-    Simple {
-        assignments: assignments.map(|child| source(child, text).to_owned()).collect(),
-        words: words.map(|child| word(child, text)).collect(),
-        range: node.byte_range(),
+/// Bash's syntax covers that of the other shells, as far as Dockerfiles use them.
+fn syntax_tree(text: &str) -> Result<StmtSeq, Range<usize>> {
+    if text.len() > MAX_SCRIPT_BYTES {
+        return Err(0..text.len());
+    }
+    let parsed = Parser::with_fuel(text, MAX_SCRIPT_BYTES).parse();
+    if parsed.is_ok() {
+        return Ok(parsed.file.body);
+    }
+    let fault = parsed.diagnostics.first().map(|fault| range(fault.span));
+    Err(fault
+        .filter(|fault| text.get(fault.clone()).is_some_and(|part| !part.is_empty()))
+        .unwrap_or(0..text.len()))
+}
+
+/// The parser limits the nesting.
+fn statements(list: &[Stmt], text: &str) -> Vec<Statement> {
+    let mut found = Vec::new();
+    list.iter().for_each(|statement| add(statement, text, &mut found));
+    found
+}
+
+fn add(statement: &Stmt, text: &str, found: &mut Vec<Statement>) {
+    match &statement.command {
+        Command::Simple(command) => match simple(command, text) {
+            Some(command) => found.push(Statement::Command(command)),
+            None => found.extend(command.assignments.iter().map(|each| assignment(each, text))),
+        },
+        Command::Decl(declaration) => {
+            for operand in &declaration.operands {
+                if let DeclOperand::Assignment(each) = operand {
+                    found.push(assignment(each, text));
+                }
+            }
+        }
+        Command::Binary(both) => {
+            add(&both.left, text, found);
+            add(&both.right, text, found);
+        }
+        Command::Compound(compound) => add_compound(compound, text, found),
+        Command::Function(function) => {
+            let name = function.header.entries.first().map_or("", |entry| source(entry.word.span, text));
+            let body = statements(std::slice::from_ref(&*function.body), text);
+            found.push(Statement::Function { name: name.to_owned(), body });
+        }
+        Command::Builtin(_) | Command::AnonymousFunction(_) => {}
+    }
+    found.extend(statement.redirects.iter().filter_map(|redirect| output(redirect, text)));
+}
+
+fn add_compound(compound: &CompoundCommand, text: &str, found: &mut Vec<Statement>) {
+    let lists: Vec<&StmtSeq> = match compound {
+        CompoundCommand::If(test) => {
+            let further = test.elif_branches.iter().flat_map(|(condition, branch)| [condition, branch]);
+            [&test.condition, &test.then_branch].into_iter().chain(further).chain(&test.else_branch).collect()
+        }
+        CompoundCommand::While(repeat) => vec![&repeat.condition, &repeat.body],
+        CompoundCommand::Until(repeat) => vec![&repeat.condition, &repeat.body],
+        CompoundCommand::ArithmeticFor(repeat) => vec![&repeat.body],
+        CompoundCommand::Case(choice) => choice.cases.iter().map(|case| &case.body).collect(),
+        CompoundCommand::BraceGroup(group) => vec![group],
+        CompoundCommand::Subshell(group) => {
+            return found.push(Statement::Subshell(statements(&group.stmts, text)));
+        }
+        CompoundCommand::Time(timed) => {
+            return timed.command.iter().for_each(|inner| add(inner, text, found));
+        }
+        CompoundCommand::For(repeat) => {
+            return found.push(Statement::For {
+                name: repeat.targets.first().map_or("", |target| source(target.span, text)).to_owned(),
+                values: repeat.words.iter().flatten().map(|value| word(value, text)).collect(),
+                body: statements(&repeat.body.stmts, text),
+            });
+        }
+        _ => Vec::new(),
+    };
+    lists.into_iter().flat_map(|list| &list.stmts).for_each(|statement| add(statement, text, found));
+}
+
+/// `None` for assignments without a program.
+fn simple(command: &SimpleCommand, text: &str) -> Option<Simple> {
+    let name = Some(&command.name).filter(|name| !source(name.span, text).is_empty())?;
+    let start = command.assignments.first().map_or(name.span, |first| first.span).start.offset();
+    Some(Simple {
+        assignments: command.assignments.iter().map(|each| source(each.span, text).to_owned()).collect(),
+        words: [name].into_iter().chain(&command.args).map(|each| word(each, text)).collect(),
+        range: start..command.args.last().unwrap_or(name).span.end.offset(),
+    })
+}
+
+fn assignment(assignment: &ast::Assignment, text: &str) -> Statement {
+    let name = source(assignment.target.name_span, text).to_owned();
+    let value = match &assignment.value {
+        AssignmentValue::Scalar(value) if assignment.append => {
+            format!("${{{name}}}{}", source(value.span, text))
+        }
+        AssignmentValue::Scalar(value) => source(value.span, text).to_owned(),
+        // Arrays are not followed, and `$@` is never known.
+        AssignmentValue::Compound(_) => "$@".to_owned(),
+    };
+    Statement::Assignment { name, value }
+}
+
+fn output(redirect: &Redirect, text: &str) -> Option<Statement> {
+    use RedirectKind::{Append, Clobber, Output, OutputBoth};
+    let (Append | Clobber | Output | OutputBoth, RedirectTarget::Word(target)) =
+        (redirect.kind, &redirect.target)
+    else {
+        return None;
+    };
+    Some(Statement::Output {
+        target: word(target, text),
+        appends: redirect.kind == Append,
+        range: range(redirect.span),
+    })
+}
+
+fn word(word: &ast::Word, text: &str) -> Word {
+    let is_bare_wildcard =
+        |(part, span)| matches!(part, &WordPart::Literal(_)) && has_wildcard(source(span, text));
+    Word {
+        text: source(word.span, text).to_owned(),
+        is_glob: word.has_active_brace_expansion() || word.parts_with_spans().any(is_bare_wildcard),
     }
 }
 
-fn output(node: Node<'_>, text: &str) -> Option<Statement> {
-    let mut cursor = node.walk();
-    let operator =
-        node.children(&mut cursor).find(|child| matches!(child.kind(), ">" | ">>" | "&>" | "&>>" | ">|"))?;
-    let target = word(node.child_by_field_name("destination")?, text);
-    Some(Statement::Output { target, appends: operator.kind().ends_with(">>"), range: node.byte_range() })
+fn range(span: ast::Span) -> Range<usize> {
+    span.start.offset()..span.end.offset()
 }
 
-fn word(node: Node<'_>, text: &str) -> Word {
-    let is_bare_wildcard = |part: Node<'_>| part.kind() == "word" && has_wildcard(source(part, text));
-    Word { text: source(node, text).to_owned(), is_glob: children(node).chain([node]).any(is_bare_wildcard) }
-}
-
-fn children<'tree>(node: Node<'tree>) -> impl DoubleEndedIterator<Item = Node<'tree>> {
-    node.named_children(&mut node.walk()).collect::<Vec<_>>().into_iter()
-}
-
-fn source<'a>(node: Node<'_>, text: &'a str) -> &'a str {
-    text.get(node.byte_range()).unwrap_or_default()
+fn source(span: ast::Span, text: &str) -> &str {
+    text.get(range(span)).unwrap_or_default()
 }

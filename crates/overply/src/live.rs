@@ -1,17 +1,16 @@
 //! Work under way, on stderr: lines that are redrawn on a terminal, and a line now and then elsewhere.
 
-use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use overply_registry::{Client, Transfer, TransferState};
 use overply_text::Bytes;
 use parking_lot::Mutex;
 
 use crate::output;
 
-const DRAWS_PER_SECOND: u8 = 12;
+pub const REDRAW_EVERY: Duration = Duration::from_millis(100);
+const BAR_COLUMNS: usize = 20;
 /// Often enough that a CI service does not take a long transfer for a hang.
 const LOG_EVERY: Duration = Duration::from_secs(5);
 
@@ -30,71 +29,66 @@ pub fn watched(client: &Client, quiet: bool) -> Client {
 }
 
 pub struct Live {
-    bars: MultiProgress,
+    is_drawn: bool,
     /// Stands before the lines about transfers.
     indent: &'static str,
+    /// The lines that stand above those of the transfers.
+    others: Vec<String>,
     /// The transfers that have begun and not ended.
-    moving: Vec<(Transfer, ProgressBar)>,
-    logged: Instant,
+    moving: Vec<Transfer>,
+    /// When they were last drawn or logged.
+    shown: Instant,
 }
 
 impl Live {
     pub fn new(is_drawn: bool, indent: &'static str) -> Self {
-        // `ProgressDrawTarget::stderr` would ignore `--progress tty` off a terminal.
-        let terminal = Box::new(console::Term::buffered_stderr());
-        let target = if is_drawn {
-            ProgressDrawTarget::term_like_with_hz(terminal, DRAWS_PER_SECOND)
-        } else {
-            ProgressDrawTarget::hidden()
-        };
-        let bars = MultiProgress::with_draw_target(target);
-        Self { bars, indent, moving: Vec::new(), logged: Instant::now() }
+        Self { is_drawn, indent, others: Vec::new(), moving: Vec::new(), shown: Instant::now() }
     }
 
-    /// A line that is redrawn, from one of indicatif's templates.
-    pub fn add(&self, template: &str, message: String) -> ProgressBar {
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        self.bars.add(ProgressBar::hidden().with_style(style.progress_chars("= ")).with_message(message))
-    }
-
-    pub fn remove(&self, bar: &ProgressBar) {
-        self.bars.remove(bar);
-    }
-
-    /// A line that stays. The redrawn ones come back below it at their next change.
-    pub fn print(&self, line: impl Display) {
-        self.erase();
-        output::status(line);
+    /// Draws `lines`, which must be printable, and the transfers. Anything else that is printed erases them.
+    pub fn draw(&mut self, lines: Vec<String>) {
+        self.others = lines;
+        self.redraw();
     }
 
     /// Erases the redrawn lines, and draws no more.
-    pub fn end(&self) {
-        self.erase();
-        self.bars.set_draw_target(ProgressDrawTarget::hidden());
+    pub fn end(&mut self) {
+        if std::mem::take(&mut self.is_drawn) {
+            output::passing_lines(&[]);
+        }
     }
 
     pub fn show_transfer(&mut self, transfer: Transfer) {
-        let known = self.moving.iter().position(|(other, _)| other.digest == transfer.digest);
-        let TransferState::Moving(moved) = transfer.state else {
-            if let Some(position) = known {
-                self.bars.remove(&self.moving.remove(position).1);
+        let known = self.moving.iter().position(|other| other.digest == transfer.digest);
+        match (transfer.state, known) {
+            (TransferState::Moving(_), Some(position)) => self.moving[position] = transfer,
+            (TransferState::Moving(_), None) => self.moving.push(transfer),
+            _ => {
+                self.moving.retain(|other| other.digest != transfer.digest);
+                return output::status(self.describe(&transfer));
             }
-            return self.print(self.describe(&transfer));
-        };
-        let position = known.unwrap_or_else(|| {
-            let bar = self.add("{msg:50} [{bar:20}]", String::new());
-            bar.set_length(transfer.size);
-            self.moving.push((transfer, bar));
-            self.moving.len() - 1
-        });
-        self.moving[position].0 = transfer;
-        if !self.bars.is_hidden() {
-            self.moving[position].1.set_position(moved);
-            self.moving[position].1.set_message(self.describe(&transfer));
-        } else if self.logged.elapsed() >= LOG_EVERY {
-            self.logged = Instant::now();
-            self.moving.iter().for_each(|(transfer, _)| self.print(self.describe(transfer)));
         }
+        if self.is_drawn && self.shown.elapsed() >= REDRAW_EVERY {
+            self.redraw();
+        } else if self.shown.elapsed() >= LOG_EVERY {
+            self.shown = Instant::now();
+            self.moving.iter().for_each(|transfer| output::status(self.describe(transfer)));
+        }
+    }
+
+    fn redraw(&mut self) {
+        if !self.is_drawn {
+            return;
+        }
+        let with_bar = |transfer: &Transfer| {
+            let moved = if let TransferState::Moving(moved) = transfer.state { moved } else { transfer.size };
+            let filled = (BAR_COLUMNS as f64 * moved as f64 / transfer.size.max(1) as f64) as usize;
+            format!("{:50} [{:BAR_COLUMNS$}]", self.describe(transfer), "=".repeat(filled.min(BAR_COLUMNS)))
+        };
+        output::passing_lines(&Vec::from_iter(
+            self.others.iter().cloned().chain(self.moving.iter().map(with_bar)),
+        ));
+        self.shown = Instant::now();
     }
 
     fn describe(&self, transfer: &Transfer) -> String {
@@ -108,9 +102,10 @@ impl Live {
         };
         format!("{}{}: {state}", self.indent, transfer.digest.short())
     }
+}
 
-    fn erase(&self) {
-        // A failure to write to stderr could be reported only there.
-        let _ = self.bars.clear();
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.end();
     }
 }

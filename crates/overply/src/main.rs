@@ -35,6 +35,7 @@ fn main() -> ExitCode {
     overply_runtime::enter_if_helper();
     overply_containers::enter_if_monitor();
     overply_containers::measure::enter_if_experiment();
+    overply_explain::docker::enter_if_probe();
     let arguments = buildkit::translate(std::env::args_os().collect());
     if let Some(code) = buildkit::run_as_buildctl(&arguments) {
         return code;

@@ -5,18 +5,24 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use overply_text::Printable;
+use overply_text::{Printable, shortened};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
+use unicode_width::UnicodeWidthStr;
 
 use crate::failure::Failure;
 
+/// The width of a terminal that does not tell its own, and of text that is made to fit any.
+pub const COLUMNS: usize = 80;
+const ERASE_BELOW: &str = "\r\x1b[J";
 const RECHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 static WAITS_FOR_READER: AtomicBool = AtomicBool::new(true);
+static HAS_PASSING_LINES: AtomicBool = AtomicBool::new(false);
 
 /// A line of the command's result, on stdout. A reader that has seen enough is no failure.
 pub fn line(text: impl Display) -> Result<(), Failure> {
+    progress("");
     match writeln!(io::stdout().lock(), "{text}") {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::new(format!("cannot write to standard output: {error}")))
@@ -50,6 +56,29 @@ pub fn status(text: impl Display) {
 
 /// As [`status`], for text that has its own line ends. It waits for a slow reader, until [`stop_waiting`].
 pub fn progress(text: &str) {
+    if HAS_PASSING_LINES.swap(false, Ordering::Relaxed) {
+        write_to_stderr(ERASE_BELOW);
+    }
+    write_to_stderr(text);
+}
+
+/// Lines on a terminal that last until anything else is printed. The cursor waits at their start, so all of them
+/// are erased even if a narrower window has wrapped them meanwhile.
+pub fn passing_lines(lines: &[String]) {
+    if lines.is_empty() {
+        return progress("");
+    }
+    let size =
+        rustix::termios::tcgetwinsize(io::stderr()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
+    let (columns, rows) = size.map_or((COLUMNS, usize::MAX), |size| (size.ws_col.into(), size.ws_row.into()));
+    let shown: Vec<_> = lines.iter().take(rows).map(|line| shortened(line, columns - 1)).collect();
+    // Wrapping is off while they are written, in case the window has just shrunk.
+    let back = "\x1b[A".repeat(shown.len() - 1);
+    write_to_stderr(&format!("{ERASE_BELOW}\x1b[?7l{}\x1b[?7h\r{back}", shown.join("\r\n")));
+    HAS_PASSING_LINES.store(true, Ordering::Relaxed);
+}
+
+fn write_to_stderr(text: &str) {
     let (stderr, mut rest) = (io::stderr(), text.as_bytes());
     while !rest.is_empty() {
         let waits = WAITS_FOR_READER.load(Ordering::Relaxed);
@@ -112,18 +141,16 @@ impl Table {
 
 impl Display for Table {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let width = |column: usize| {
-            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max()
-        };
+        let width =
+            |column: usize| self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max();
         let widths: Vec<usize> = (0..self.right_aligned.len()).filter_map(width).collect();
         let format_row = |row: &Vec<String>| {
             let cells = row.iter().zip(&widths).zip(&self.right_aligned);
             let padded: Vec<String> = cells
-                .map(
-                    |((cell, &width), &right)| {
-                        if right { format!("{cell:>width$}") } else { format!("{cell:width$}") }
-                    },
-                )
+                .map(|((cell, &width), &right)| {
+                    let padding = " ".repeat(width - cell.width());
+                    if right { padding + cell } else { format!("{cell}{padding}") }
+                })
                 .collect();
             padded.join("  ").trim_end().to_owned()
         };

@@ -51,18 +51,19 @@ impl LastBuild {
         Ok(())
     }
 
-    pub fn difference(&self, store: &Store, place: CacheKey) -> Result<String> {
+    /// `None` where nothing was built before, so that there is no miss to explain.
+    pub fn difference(&self, store: &Store, place: CacheKey) -> Result<Option<String>> {
         let Some(last) = store.records().peek::<Self>(&place.to_string())? else {
-            return Ok("this step has not been built before".into());
+            return Ok(None);
         };
-        Ok(match (&last.base, &self.base) {
+        Ok(Some(match (&last.base, &self.base) {
             (Some(old), Some(new)) if last.parent != self.parent => {
                 format!("the base image changed from {old} to {new}")
             }
             _ if last.definition != self.definition => self.changed_definition(&last),
             _ if last.parent != self.parent => "the steps before it are not those of the last build".into(),
             _ => "its last result is no longer in the cache".into(),
-        })
+        }))
     }
 
     /// Names variables, but not their values, which may be private.

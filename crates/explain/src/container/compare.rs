@@ -1,6 +1,5 @@
 //! Counts the bytes in which a copy differs from its original.
 
-use std::fs::File;
 use std::io::{self, Read};
 
 use super::report::Change;
@@ -9,12 +8,14 @@ const CHUNK_BYTES: u64 = 256 << 10;
 const BLOCK_BYTES: usize = 512;
 
 /// Bytes are compared at equal offsets, and whatever the copy has beyond the original counts as changed.
-pub(super) fn compare(copy: &File, copy_size: u64, original: &File) -> io::Result<(Change, u64)> {
-    let original_size = original.metadata()?.len();
+pub(super) fn compare<R: Read>(
+    (mut copy, copy_size): (R, u64),
+    (mut original, original_size): (R, u64),
+) -> io::Result<(Change, u64)> {
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     let mut differing = 0;
     loop {
-        for (file, buffer) in [(copy, &mut ours), (original, &mut theirs)] {
+        for (file, buffer) in [(&mut copy, &mut ours), (&mut original, &mut theirs)] {
             buffer.clear();
             buffer.reserve(CHUNK_BYTES.min(original_size) as usize);
             file.take(CHUNK_BYTES).read_to_end(buffer)?;

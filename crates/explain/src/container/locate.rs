@@ -22,6 +22,7 @@ pub struct Container {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
+    Overply,
     Docker,
     Podman,
 }

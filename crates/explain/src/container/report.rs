@@ -28,7 +28,7 @@ pub struct CopiedFile {
     pub change: Change,
     pub bytes: u64,
     pub disk_bytes: u64,
-    /// Unknown for a renamed file.
+    /// Unknown for a renamed file, and for one that changed while it was read.
     pub changed_bytes: Option<u64>,
 }
 
@@ -43,6 +43,14 @@ pub enum Change {
     Modified,
     /// Copied up under a name that the image does not have.
     Renamed,
+}
+
+/// What a look at a writable layer finds.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub copied: Vec<CopiedFile>,
+    pub new_files: u64,
+    pub new_disk_bytes: u64,
 }
 
 /// A volume that would have spared some copies.

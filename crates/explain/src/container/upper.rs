@@ -15,16 +15,9 @@ use rustix::io::Errno;
 use super::compare::compare;
 use super::locate::Container;
 use super::lower::{Found, Lowers, MergedDirectory, is_opaque, overlay_xattr};
-use super::report::{Change, CopiedFile};
+use super::report::{Change, CopiedFile, Survey};
 use crate::Result;
 use crate::paths::absolute;
-
-#[derive(Default)]
-pub(super) struct Survey {
-    pub copied: Vec<CopiedFile>,
-    pub new_files: u64,
-    pub new_disk_bytes: u64,
-}
 
 pub(super) fn survey(container: &Container) -> Result<Survey> {
     let (root, lowers) = (open_directory(&container.upper)?, Lowers::open(&container.lowers)?);
@@ -83,7 +76,7 @@ impl Survey {
                 if !copy.metadata()?.is_file() {
                     return Ok(());
                 }
-                let (change, changed) = compare(&copy, bytes, &original)?;
+                let (change, changed) = compare((&copy, bytes), (&original, original.metadata()?.len()))?;
                 (change, Some(changed))
             }
             _ if overlay_xattr(entry, "origin").is_some() => (Change::Renamed, None),

@@ -7,7 +7,7 @@
  * @typedef {{name: string, bytes: number, byFate: number[], directory?: number, layer?: number}} Item
  */
 
-const FATES = ["live", "moved", "metadata_only", "overwritten", "deleted", "duplicated"];
+const FATES = ["live", "moved", "metadata_only", "overwritten", "deleted", "duplicated", "cache"];
 
 /** Every layer's files under one root, with sums per directory for the files that pass a filter. */
 class FileTree {

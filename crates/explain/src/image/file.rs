@@ -19,6 +19,8 @@ pub enum Cause {
     Deleted,
     /// Another file with the same content is in the final filesystem.
     Duplicated,
+    /// It is in the final filesystem, in a package manager's cache and nowhere else.
+    Cache,
 }
 
 /// One copy of some content in one layer. Hard links add names to it, not copies.

@@ -4,6 +4,7 @@
 //! file, and `report` adds the fates up.
 
 mod advice;
+mod caches;
 mod file;
 mod limit;
 mod replay;
@@ -29,7 +30,8 @@ pub struct Analysis {
 
 /// Reads every layer, in parallel, and verifies it. `name` is what the report calls the image.
 pub fn analyse(image: &Image, name: &str) -> Result<Analysis> {
-    let replayed = replay::replay(scan::scan(image)?);
+    let config = &image.config().config;
+    let replayed = replay::replay(scan::scan(image)?, &[config.entrypoint.as_slice(), &config.cmd].concat());
     let report = report::report(image, name, &replayed);
     Ok(Analysis { report, files: replayed.files })
 }

@@ -2,12 +2,14 @@
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Bound::{Excluded, Included};
 
 use overply_image::layer::AUFS_LINKS;
+use overply_packages::cache_holding;
 use overply_tree::TreePath;
 
+use super::caches;
 use super::file::{Cause, Death, StoredFile};
 use super::scan::{Layer, Written};
 
@@ -52,7 +54,9 @@ struct Replay {
     unclaimed: BTreeSet<([u8; 16], u32)>,
 }
 
-pub(super) fn replay(layers: Vec<Layer>) -> Replayed {
+/// `argv` is what a container of the image runs.
+pub(super) fn replay(layers: Vec<Layer>, argv: &[String]) -> Replayed {
+    let linked: HashSet<Vec<u8>> = layers.iter().flat_map(|layer| layer.linked_caches.clone()).collect();
     let mut replay = Replay::default();
     for (position, layer) in layers.into_iter().enumerate() {
         replay.apply(layer);
@@ -60,6 +64,8 @@ pub(super) fn replay(layers: Vec<Layer>) -> Replayed {
     }
     let Replay { mut files, visible, unclaimed, .. } = replay;
     drop(unclaimed);
+    // First, so that a cache's copy of a file never counts as the original.
+    caches::mark(&mut files, visible.iter().filter_map(|(name, id)| Some((&name.0, (*id)?))), &linked, argv);
     mark_duplicates(&mut files);
     Replayed { files, visible }
 }
@@ -153,8 +159,10 @@ impl Replay {
     }
 
     fn claim_later_copy(&mut self, id: u32) -> Option<u32> {
-        // All empty files are alike, so nothing shows that one was moved.
-        let &StoredFile { hash, layer, .. } = Some(&self.files[id as usize]).filter(|file| file.size > 0)?;
+        // All empty files are alike, so nothing shows that one was moved. What a cache held was installed, not moved.
+        let may_have_moved =
+            |file: &&StoredFile| file.size > 0 && cache_holding(file.path.as_bytes()).is_none();
+        let &StoredFile { hash, layer, .. } = Some(&self.files[id as usize]).filter(may_have_moved)?;
         let first_later = self.files.partition_point(|file| file.layer <= layer) as u32;
         let &(_, copy) = self.unclaimed.range((hash, first_later)..=(hash, u32::MAX)).next()?;
         self.unclaimed.remove(&(hash, copy));

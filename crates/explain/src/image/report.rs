@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use overply_image::{Digest, History, Image};
+use overply_packages::cache_holding;
 use overply_tree::TreePath;
 use serde::Serialize;
 use strum::VariantArray;
 
-use super::advice;
+use super::advice::{self, Blame};
 use super::file::{Cause, StoredFile};
 use super::replay::Replayed;
 use super::worst_paths::{DirectoryCounts, WorstPath, worst_paths};
@@ -27,7 +28,7 @@ pub struct Report {
     #[serde(flatten)]
     pub totals: Totals,
     pub layers: Vec<LayerReport>,
-    /// Largest first.
+    /// Largest first, but those of the base image last.
     pub findings: Vec<Finding>,
     /// Largest first.
     pub large_files: Vec<LargeFile>,
@@ -39,6 +40,8 @@ pub struct Totals {
     pub bytes: u64,
     pub live_bytes: u64,
     pub dead_bytes: u64,
+    /// The dead bytes that a later layer hides. The others are in the final filesystem.
+    pub hidden_bytes: u64,
     /// Has every cause.
     pub dead_by_cause: BTreeMap<Cause, u64>,
 }
@@ -63,7 +66,9 @@ pub struct Finding {
     pub files: u64,
     pub bytes: u64,
     pub paths: Vec<WorstPath>,
-    pub fix: &'static str,
+    /// Whether only another base image would remove them, as far as the history shows.
+    pub in_base: bool,
+    pub fix: String,
 }
 
 /// A file that OverlayFS would copy whole at a container's first write to it.
@@ -80,6 +85,7 @@ impl Totals {
         let mut totals = Self { files: files.len() as u64, dead_by_cause, ..Self::default() };
         for file in files {
             totals.bytes += file.size;
+            totals.hidden_bytes += file.death.filter(|death| death.by > file.layer).map_or(0, |_| file.size);
             match file.death {
                 Some(death) => *totals.dead_by_cause.entry(death.cause).or_default() += file.size,
                 None => totals.live_bytes += file.size,
@@ -95,21 +101,23 @@ impl Totals {
 
 pub(super) fn report(image: &Image, name: &str, replayed: &Replayed) -> Report {
     let all = &replayed.files[..];
+    let base_layers = base_layers(&image.config().history);
     let mut history = image.config().layer_history();
     let (mut layers, mut findings) = (Vec::new(), Vec::new());
     for (blob, position) in image.layers().iter().zip(0..) {
         let start = |layer| all.partition_point(|file| file.layer < layer);
         let files = &all[start(position)..start(position + 1)];
-        findings.extend(findings_in(files, all));
+        let instruction = history.next().map(describe).unwrap_or_default();
+        findings.extend(findings_in(files, all, &instruction, base_layers));
         layers.push(LayerReport {
             layer: position as usize + 1,
             digest: blob.digest,
             blob_bytes: blob.size,
-            instruction: history.next().map(describe).unwrap_or_default(),
+            instruction,
             totals: Totals::of(files),
         });
     }
-    findings.sort_by_key(|finding| Reverse(finding.bytes));
+    findings.sort_by_key(|finding| (finding.in_base, Reverse(finding.bytes)));
     Report {
         image: name.to_owned(),
         id: image.id(),
@@ -121,25 +129,49 @@ pub(super) fn report(image: &Image, name: &str, replayed: &Replayed) -> Report {
     }
 }
 
-fn findings_in(layer: &[StoredFile], all: &[StoredFile]) -> Vec<Finding> {
-    let mut groups: BTreeMap<(u32, Cause), Vec<&StoredFile>> = BTreeMap::new();
+/// A base image ends with its CMD or ENTRYPOINT, and a Dockerfile seldom has layers after its own.
+fn base_layers(history: &[History]) -> u32 {
+    let (mut layers, mut at_last_command, mut base) = (0, 0, 0);
+    for entry in history {
+        if !entry.empty_layer {
+            (layers, base) = (layers + 1, at_last_command);
+        } else if ["CMD ", "ENTRYPOINT "].iter().any(|keyword| describe(entry).starts_with(keyword)) {
+            at_last_command = layers;
+        }
+    }
+    base
+}
+
+/// `layer` has the files that `instruction` made.
+fn findings_in(
+    layer: &[StoredFile],
+    all: &[StoredFile],
+    instruction: &str,
+    base_layers: u32,
+) -> Vec<Finding> {
+    let mut groups: BTreeMap<_, Vec<&StoredFile>> = BTreeMap::new();
     for file in layer.iter().filter(|file| file.size > 0) {
         if let Some(death) = file.death {
-            groups.entry((death.by, death.cause)).or_default().push(file);
+            let cache = cache_holding(file.path.as_bytes()).map(|(.., directory)| directory);
+            groups.entry((death.by, death.cause, cache)).or_default().push(file);
         }
     }
     if groups.is_empty() {
         return Vec::new();
     }
     let counts = DirectoryCounts::of(layer.iter());
-    let finding = |((by, cause), dead): ((u32, Cause), Vec<&StoredFile>)| Finding {
-        cause,
-        layer: dead[0].layer as usize + 1,
-        by_layer: by as usize + 1,
-        files: dead.len() as u64,
-        bytes: dead.iter().map(|file| file.size).sum(),
-        paths: worst_paths(&dead, &counts, all),
-        fix: advice::fix(cause, &dead, all),
+    let finding = |((by, cause, _), dead): ((u32, Cause, _), Vec<&StoredFile>)| {
+        let blame = Blame { cause, by, dead: &dead, all, instruction, base_layers };
+        Finding {
+            cause,
+            layer: dead[0].layer as usize + 1,
+            by_layer: by as usize + 1,
+            files: dead.len() as u64,
+            bytes: dead.iter().map(|file| file.size).sum(),
+            paths: worst_paths(&dead, &counts, all),
+            in_base: blame.is_in_base(),
+            fix: advice::fix(&blame),
+        }
     };
     groups.into_iter().map(finding).collect()
 }

@@ -1,14 +1,16 @@
 //! Reduces each layer to its names and the hashes of its files.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use overply_image::layer::Item;
 use overply_image::{Image, limits};
-use overply_tree::{Meta, TreePath};
+use overply_tree::{Entry, Kind, Meta, TreePath};
 use rayon::prelude::*;
 
+use super::caches::linked_cache;
 use super::file::{Attributes, StoredFile};
 use crate::{Error, Result};
 
@@ -23,6 +25,8 @@ pub(super) struct Layer {
     pub entries: Vec<(TreePath, Written)>,
     pub whiteouts: Vec<TreePath>,
     pub opaque: Vec<TreePath>,
+    /// The caches into which its symlinks point.
+    pub linked_caches: HashSet<Vec<u8>>,
 }
 
 pub(super) enum Written {
@@ -79,6 +83,10 @@ fn scan_layer(image: &Image, position: usize, budget: &Budget) -> overply_image:
             }
             Item::Other { path, entry } if entry.is_directory() => {
                 layer.entries.push((path, Written::Directory))
+            }
+            Item::Other { path, entry: Entry { kind: Kind::Symlink(target), .. } } => {
+                layer.linked_caches.extend(linked_cache(&path, &target));
+                layer.entries.push((path, Written::Other));
             }
             Item::Other { path, .. } => layer.entries.push((path, Written::Other)),
             Item::HardLink { path, target, .. } => layer.entries.push((path, Written::HardLink(target))),

@@ -1,136 +1,133 @@
-//! Package managers' caches that stay in a layer.
+//! Package managers' caches that stay in a layer, or that a later layer empties in vain.
 
-use overply_plan::{Mount, RunOp};
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::follow::{Call, Trace};
+use overply_dockerfile::path;
+use overply_packages::{Cache, MANAGERS, Manager};
+
+use super::shipped_run::{ShippedRun, too_late};
+use crate::follow::{Call, is_within, mount_target};
 use crate::{Finding, Level, Rule};
 
-struct Manager {
-    tools: &'static [&'static str],
-    /// The subcommands that fill the cache.
-    filled_by: &'static [&'static str],
-    cache: &'static str,
-    /// Options or variables that turn the cache off or put it elsewhere.
-    settings: &'static [&'static str],
-    /// The subcommands that empty it.
-    emptied_by: &'static [&'static str],
-    remedy: &'static str,
+/// What a stage has done to caches so far.
+#[derive(Clone, Default)]
+pub(crate) struct Caches {
+    /// The line that left each in a layer, by its first place.
+    left: BTreeMap<&'static str, usize>,
+    /// The managers whose settings for the cache were changed.
+    configured: BTreeSet<&'static str>,
 }
 
-const MANAGERS: [Manager; 6] = [
-    Manager {
-        tools: &["apt-get", "apt"],
-        filled_by: &["update"],
-        cache: "/var/lib/apt/lists",
-        settings: &[],
-        emptied_by: &["dist-clean", "distclean"],
-        remedy: "end this RUN with `rm -rf /var/lib/apt/lists/*`",
-    },
-    Manager {
-        tools: &["apk"],
-        filled_by: &["add", "update", "upgrade"],
-        cache: "/var/cache/apk",
-        settings: &["--no-cache"],
-        emptied_by: &["cache"],
-        remedy: "use `apk add --no-cache`, without `apk update`",
-    },
-    Manager {
-        tools: &["dnf", "yum", "microdnf"],
-        filled_by: &["install", "update", "upgrade"],
-        cache: "/var/cache",
-        settings: &[],
-        emptied_by: &["clean"],
-        remedy: "end this RUN with the package manager's `clean all`",
-    },
-    Manager {
-        tools: &["pip"],
-        filled_by: &["install"],
-        cache: "~/.cache/pip",
-        settings: &["--no-cache", "--cache-dir", "--no-index", "PIP_NO_CACHE_DIR", "PIP_CACHE_DIR"],
-        emptied_by: &["cache", "config"],
-        remedy: "use `pip install --no-cache-dir`",
-    },
-    Manager {
-        tools: &["npm"],
-        filled_by: &["ci", "install", "i"],
-        cache: "~/.npm",
-        settings: &["--cache", "NPM_CONFIG_CACHE", "npm_config_cache"],
-        emptied_by: &["cache", "config"],
-        remedy: "end this RUN with `npm cache clean --force`",
-    },
-    Manager {
-        tools: &["conda", "mamba", "micromamba"],
-        filled_by: &["install", "create", "update"],
-        cache: "the pkgs directory",
-        settings: &["CONDA_PKGS_DIRS"],
-        emptied_by: &["clean"],
-        remedy: "end this RUN with `conda clean --all --yes`",
-    },
-];
-
-impl Manager {
-    fn runs(&self, call: &Call, subcommands: &[&str]) -> bool {
-        self.tools.contains(&call.tool())
-            && call.subcommand().first().is_some_and(|first| subcommands.contains(first))
-    }
-
-    fn is_configured(&self, call: &Call, trace: &Trace) -> bool {
-        self.settings.iter().any(|setting| {
-            trace.variables.contains_key(*setting)
-                || call.written.iter().any(|word| word.starts_with(setting))
-        })
-    }
-
-    /// Whether a path, as written, may be the cache, a part of it or a directory above it.
-    fn is_named_by(&self, text: &str) -> bool {
-        let stem = text
-            .trim_matches(['"', '\''])
-            .split(['*', '{', '?'])
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches('/');
-        match self.cache.strip_prefix("~/") {
-            Some(in_home) => text.contains(in_home.split('/').next().unwrap_or_default()) || stem == "/root",
-            None if self.cache.starts_with('/') => {
-                stem.starts_with(self.cache) || (stem.len() > 1 && self.cache.starts_with(stem))
+impl Caches {
+    pub fn check(&mut self, step: &ShippedRun<'_>) -> Vec<Finding> {
+        let configures = |call: &&Call| {
+            call.is_one_of(&["config *", "env -w *"])
+                && call.args.iter().any(|arg| arg.to_lowercase().contains("cache"))
+        };
+        let managers = step.trace.calls.iter().filter(configures).filter_map(Call::manager);
+        self.configured.extend(managers.map(|manager| manager.name));
+        let mut findings = Vec::new();
+        for manager in MANAGERS {
+            for cache in manager.caches.iter().filter(|cache| !cache.filled_by.is_empty()) {
+                findings.extend(self.check_cache(manager, cache, step));
             }
-            None => text.contains("pkgs"),
         }
+        findings
     }
 
-    fn is_emptied_by(&self, call: &Call) -> bool {
-        let removes = matches!(call.program.as_str(), "rm" | "find");
-        self.runs(call, self.emptied_by)
-            || (removes && call.written.iter().chain(&call.args).any(|arg| self.is_named_by(arg)))
-    }
-
-    fn is_mounted(&self, mount: &Mount) -> bool {
-        match mount {
-            Mount::Cache(cache) => self.is_named_by(&cache.target),
-            Mount::Tmpfs(tmpfs) => self.is_named_by(&tmpfs.target),
-            _ => false,
-        }
-    }
-}
-
-pub(crate) fn package_caches(trace: &Trace, run: &RunOp) -> Vec<Finding> {
-    let finding = |manager: &Manager| {
-        let fills =
-            |call: &Call| manager.runs(call, manager.filled_by) && !manager.is_configured(call, trace);
-        let (call, later) = trace.calls[trace.calls.iter().rposition(fills)?..].split_first()?;
-        if later.iter().any(|call| manager.is_emptied_by(call))
-            || run.mounts.iter().any(|mount| manager.is_mounted(mount))
-        {
+    fn check_cache(
+        &mut self,
+        manager: &Manager,
+        cache: &'static Cache,
+        step: &ShippedRun<'_>,
+    ) -> Option<Finding> {
+        let (calls, place) = (&step.trace.calls, *cache.places.first()?);
+        let is_mounted =
+            step.run.mounts.iter().filter_map(mount_target).any(|target| may_name(cache, manager, target));
+        if is_mounted || self.configured.contains(manager.name) || manager.needs(cache, step.start) {
             return None;
         }
+        let runs =
+            |call: &Call, commands| manager.programs.contains(&call.tool()) && call.is_one_of(commands);
+        let fills = |call: &Call| {
+            runs(call, cache.filled_by)
+                && call.manager().is_some()
+                && !call.shows(cache.unless, step.around)
+                && !call.names_only_files()
+        };
+        let empties = |call: &Call| {
+            runs(call, cache.emptied_by) || removed_by(call).iter().any(|text| names(cache, text))
+        };
+        let Some(last) = calls.iter().rposition(fills) else {
+            let call = calls.iter().find(|call| empties(call))?;
+            return Some(too_late(call, &format!("the cache of {}", manager.name), self.left.remove(place)?));
+        };
+
+        let may_empty = |call: &Call| {
+            let script =
+                call.written.iter().take(2).any(|word| word.contains("clean")) && call.manager().is_none();
+            empties(call) || script || removed_by(call).iter().any(|text| may_name(cache, manager, text))
+        };
+        let is_trapped = calls.iter().any(|call| call.program == "trap");
+        if calls[last + 1..].iter().any(may_empty) || is_trapped || !step.trace.unparsed.is_empty() {
+            self.left.remove(place);
+            return None;
+        }
+        let call = &calls[last];
+        self.left.insert(place, call.place.span.position(step.source).0);
         let message = format!(
-            "{}{} leaves its cache in the image, in {}",
+            "{}{} leaves its cache in the image, usually in {place}",
             call.tool(),
-            call.place.in_script(),
-            manager.cache
+            call.place.in_script()
         );
-        let help = format!("{}, or mount the cache with `RUN --mount=type=cache`", manager.remedy);
+        let help = format!("in this RUN, {}; or mount the cache with `RUN --mount=type=cache`", cache.remedy);
         Some(Finding::new(Rule::PackageCache, Level::Note, call.place.span, message, help))
+    }
+}
+
+/// What an rm or a find may delete, as it was written and as it was expanded.
+fn removed_by(call: &Call) -> Vec<String> {
+    let deletes = call.args.iter().any(|arg| arg == "-delete" || arg == "rm");
+    if call.program != "rm" && !(call.program == "find" && deletes) {
+        return Vec::new();
+    }
+    let expanded = call.operands(&[]).into_iter().map(|arg| arg.trim_start_matches('\0'));
+    let written = call.written.iter().map(|word| word.replace(['"', '\''], ""));
+    expanded.filter_map(|arg| call.path(arg)).chain(written).collect()
+}
+
+/// Whether a path, as written, is the cache, a part of it or a directory above it.
+fn names(cache: &Cache, text: &str) -> bool {
+    let stem = text.split(['*', '?']).next().unwrap_or_default().trim_end_matches('/');
+    let homes = ["~", "$HOME", "${HOME}", "/root"];
+    let in_home = homes.iter().find_map(|home| stem.strip_prefix(home)).or_else(|| {
+        let rest = stem.strip_prefix("/home/")?;
+        Some(rest.trim_start_matches(|character| character != '/'))
+    });
+    let overlaps = |place: &str, stem: &str| is_within(place, stem) || is_within(stem, place);
+    cache.places.iter().any(|place| match place.strip_prefix('~') {
+        // `~/*` leaves hidden names alone.
+        Some(place) => {
+            in_home.is_some_and(|stem| overlaps(place, stem) && !(stem.is_empty() && text.ends_with('*')))
+        }
+        None => stem.starts_with('/') && overlaps(place, stem),
+    })
+}
+
+/// Also allows for variables, lists in braces, and homes or prefixes that are not the usual ones.
+fn may_name(cache: &Cache, manager: &Manager, text: &str) -> bool {
+    let text_lower = text.to_lowercase();
+    let mentions = |word: &&str| text_lower.contains(word);
+    let before_braces = text.split('{').next().unwrap_or_default().trim_end_matches('/');
+    let has_own_part = |place: &&str| {
+        let part = place
+            .strip_prefix("~/")
+            .map_or(path::file_name(place), |rest| rest.split('/').next().unwrap_or(rest));
+        text.split('/').skip(1).any(|other| other == part)
+            && (part != ".cache" || text.ends_with(part) || text.contains(path::file_name(place)))
     };
-    MANAGERS.iter().filter_map(finding).collect()
+    names(cache, text)
+        || names(cache, before_braces)
+        || cache.places.iter().any(has_own_part)
+        || (text.contains(['$', '`']) && ["cache"].iter().chain(manager.programs).any(mentions))
 }

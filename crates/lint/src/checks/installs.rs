@@ -2,14 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use overply_dockerfile::Span;
+use overply_dockerfile::{Span, path};
+use overply_packages::{Install, Needs};
 use overply_plan::{CopyOp, CopySource, Mount, RunOp};
 
-use crate::follow::{Call, Files, Install, Trace, installation};
+use crate::follow::{Call, Files, Surroundings, Trace, child, parent};
 use crate::{Cost, Finding, Level, Rule};
 
 /// A COPY of fewer files is taken to be a deliberate one of manifests.
 const FEWEST_FILES: u64 = 5;
+/// The whole context holds the Dockerfile and a manifest, if nothing else.
+const FEWEST_IN_CONTEXT: u64 = 3;
 
 #[derive(Clone)]
 struct DirectoryCopy {
@@ -35,44 +38,47 @@ impl Installs {
         });
         let directories: Vec<&str> = directories.collect();
         let cost: Cost = taken.iter().filter_map(|path| context.get(path)).map(|file| file.cost()).sum();
-        if !directories.is_empty() && cost.files >= FEWEST_FILES {
-            self.copies.push(DirectoryCopy {
-                span,
-                step,
-                cost,
-                is_whole_context: directories.contains(&"/"),
-            });
+        let is_whole_context = directories.contains(&"/");
+        let fewest = if is_whole_context { FEWEST_IN_CONTEXT } else { FEWEST_FILES };
+        if !directories.is_empty() && cost.files >= fewest {
+            self.copies.push(DirectoryCopy { span, step, cost, is_whole_context });
         }
     }
 
-    pub fn check(&mut self, trace: &Trace, run: &RunOp, files: &Files, source: &str) -> Vec<Finding> {
+    pub fn check(
+        &mut self,
+        trace: &Trace,
+        run: &RunOp,
+        around: Surroundings<'_>,
+        source: &str,
+    ) -> Vec<Finding> {
         let has_cache = run.mounts.iter().any(|mount| matches!(mount, Mount::Cache(_)));
         let mut findings = Vec::new();
-        for (call, install) in trace.calls.iter().filter_map(|call| Some((call, installation(call)?))) {
-            let is_first =
-                self.seen.insert(install.tool) || (install.manifests.is_empty() && findings.is_empty());
-            let Some(copy) = self.culprit(call, &install, files).filter(|_| is_first && !has_cache) else {
-                continue;
-            };
-            let (line, _) = copy.span.position(source);
+        for call in &trace.calls {
+            let Some((manager, install)) = call.manager().zip(call.install(around)) else { continue };
+            let is_system = install.needs == Needs::Nothing;
+            let is_first = if is_system { findings.is_empty() } else { self.seen.insert(manager.name) };
+            let manifests = manifests(call, install, around.files);
+            let culprit = self.copies.iter().find(|copy| match manifests.first() {
+                Some(manifest) => around.files.get(manifest).is_some_and(|file| file.step == copy.step),
+                None => is_system && copy.is_whole_context,
+            });
+            let Some(copy) = culprit.filter(|_| is_first && !has_cache) else { continue };
             let message = format!(
-                "{}{} runs again after every edit to the {} copied on line {line}",
-                [call.tool()]
-                    .into_iter()
-                    .chain(call.subcommand().first().copied())
-                    .collect::<Vec<_>>()
-                    .join(" "),
+                "{}{} fetches its packages again after every edit to the {} copied on line {}",
+                call.title(),
                 call.place.in_script(),
                 copy.cost,
+                copy.span.position(source).0,
             );
-            let is_there = |name: &&String| call.path(name).is_some_and(|path| files.get(&path).is_some());
-            let manifests: Vec<&str> =
-                install.manifests.iter().filter(is_there).map(String::as_str).collect();
-            let help = match manifests.as_slice() {
-                [] => "install the packages before that COPY".to_owned(),
-                names => {
-                    format!("copy only {} before the install, and the rest after it", names.join(" and "))
-                }
+            let names: Vec<&str> = manifests.iter().map(|manifest| path::file_name(manifest)).collect();
+            let help = match is_system {
+                true => "install the packages before that COPY".to_owned(),
+                false => format!(
+                    "copy only {}, run {}, and then copy the rest",
+                    names.join(" and "),
+                    install.alone
+                ),
             };
             let level = if call.place.script.is_some() { Level::Note } else { Level::Warning };
             findings.push(
@@ -82,12 +88,23 @@ impl Installs {
         }
         findings
     }
+}
 
-    fn culprit(&self, call: &Call, install: &Install, files: &Files) -> Option<&DirectoryCopy> {
-        let Some(manifest) = install.manifests.first() else {
-            return self.copies.iter().find(|copy| copy.is_whole_context);
-        };
-        let step = files.get(&call.path(manifest)?)?.step;
-        self.copies.iter().find(|copy| copy.step == step)
-    }
+/// The known files that the install reads, the one that it needs first. They lie where an argument names one,
+/// or else in the working directory.
+fn manifests(call: &Call, install: &Install, files: &Files) -> Vec<String> {
+    let known = |name: &str| call.path(name).filter(|path| files.get(path).is_some());
+    let (needed, others) = match install.needs {
+        Needs::Nothing => return Vec::new(),
+        Needs::Requirements => return Vec::from_iter(call.value('r', "requirement").and_then(known)),
+        Needs::Manifests(needed, others) => (needed, others),
+    };
+    let within = |directory: &str, patterns: &[&str]| -> Vec<String> {
+        patterns.iter().flat_map(|pattern| files.glob(&child(directory, pattern), true)).collect()
+    };
+    let mut arguments = call.args.iter().filter_map(|arg| known(arg.rsplit('=').next()?));
+    let named = arguments.find(|path| within(parent(path), needed).contains(path));
+    let Some(directory) = named.as_deref().map(parent).or(call.cwd.as_deref()) else { return Vec::new() };
+    let found = within(directory, needed);
+    if found.is_empty() { found } else { [found, within(directory, others)].concat() }
 }

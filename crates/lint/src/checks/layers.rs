@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use overply_dockerfile::Span;
+
 use crate::follow::{Action, Touch, Trace};
 use crate::{Cost, Finding, Level, Rule};
 
@@ -107,4 +109,11 @@ pub(crate) fn unparsed(trace: &Trace) -> impl Iterator<Item = Finding> {
         let help = "look for an unclosed quote, bracket or block; if the script does run, lint does not know this syntax";
         Finding::not_checked(place.span, message, help)
     })
+}
+
+/// `shell` is the first word of the SHELL that a RUN at `span` has.
+pub(crate) fn other_shell(shell: &str, span: Span) -> Finding {
+    let message =
+        format!("lint does not know the shell `{shell}`, so the commands that it runs were not checked");
+    Finding::not_checked(span, message, "lint reads sh, bash, dash, ash, ksh and zsh")
 }

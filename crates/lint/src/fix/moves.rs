@@ -3,25 +3,9 @@
 use overply_dockerfile::path;
 
 use super::site::{Link, PlainCopy, Site};
-use crate::follow::{Kind, child, is_within, parent};
+use crate::follow::{Kind, child, is_usual_directory, is_within, parent};
 use crate::{Cost, Edit};
 
-/// Directories that base images often have, where a test that they are absent would fail.
-const USUAL_DIRECTORIES: [&str; 13] = [
-    "/etc",
-    "/go/src",
-    "/home",
-    "/mnt",
-    "/opt",
-    "/root",
-    "/srv",
-    "/tmp",
-    "/usr/local/bin",
-    "/usr/share/nginx/html",
-    "/usr/src",
-    "/var/lib",
-    "/var/www/html",
-];
 /// The first version of the Dockerfile syntax, 1.x, that has `COPY --exclude` outside its labs channel.
 const FIRST_MINOR_WITH_EXCLUDE: u32 = 19;
 
@@ -57,9 +41,8 @@ impl Site<'_> {
         let root = match self.context.is_directory(source) {
             true => dest.to_owned(),
             false if copy.op.dest_is_dir => child(dest, path::file_name(source)),
-            false => {
-                Some(dest.to_owned()).filter(|dest| !is_usual(dest) && !self.files.is_directory(dest))?
-            }
+            false => Some(dest.to_owned())
+                .filter(|dest| !is_usual_directory(dest) && !self.files.is_directory(dest))?,
         };
         let (reading, count) = self.read(chain, &copy, &root)?;
         let moved = reading.moves.iter().flat_map(|step| self.files.subtree(&step.from));
@@ -175,12 +158,12 @@ impl Site<'_> {
         } else {
             // COPY gives a directory that it creates the mode 0755.
             let keeps_mode = top.step == copy.step && (top.kind == Kind::File || top.mode == 0o755);
-            if !keeps_mode || matches!(path::file_name(source), ".") || is_usual(&from) {
+            if !keeps_mode || matches!(path::file_name(source), ".") || is_usual_directory(&from) {
                 return None;
             }
             let goes_inside = goes_inside || made.is_some() || self.files.is_directory(dest);
             // Without such a directory, `mv a b/` renames.
-            if goes_inside && made.is_none() && !self.must_exist(dest) && !is_usual(dest) {
+            if goes_inside && made.is_none() && !self.must_exist(dest) && !is_usual_directory(dest) {
                 return None;
             }
             let to = if goes_inside { child(dest, path::file_name(&from)) } else { dest.to_owned() };
@@ -192,7 +175,10 @@ impl Site<'_> {
                 || reading.placed.iter().any(|other| is_within(path, other) || is_within(other, path))
                 || reading.made.iter().any(|(made, _)| is_within(made, path))
         };
-        if placed.is_empty() || placed.iter().any(is_taken) || is_usual(&to) || self.files.get(&to).is_some()
+        if placed.is_empty()
+            || placed.iter().any(is_taken)
+            || is_usual_directory(&to)
+            || self.files.get(&to).is_some()
         {
             return None;
         }
@@ -211,8 +197,4 @@ impl Site<'_> {
             tag.and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u32>().ok());
         minor.is_none_or(|minor| minor >= FIRST_MINOR_WITH_EXCLUDE)
     }
-}
-
-fn is_usual(directory: &str) -> bool {
-    USUAL_DIRECTORIES.iter().any(|usual| is_within(usual, directory))
 }

@@ -4,7 +4,7 @@ use overply_dockerfile::path;
 
 use super::Place;
 
-/// Stands for a word whose value only a build can tell.
+/// Stands for a word whose value only a build can tell, or before a wildcard that matches nothing known.
 pub(super) const UNKNOWN: &str = "\0";
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,8 @@ use overply_dockerfile::{Ignore, Wildcard, has_wildcard, path};
 use overply_plan::{CopyOp, CopySource};
 use overply_tree::{Node, Tree, TreeError};
 
-use super::tools::{is_archive, unpacked_marker};
+use super::files::owner;
+use super::tools::{is_archive, looks_small, unpacked_marker};
 use super::{File, Files, Kind, child, is_within};
 
 /// The parts of the context that steps have asked for so far.
@@ -72,7 +73,7 @@ impl<'a> ContextFiles<'a> {
 
 /// Copies from `from`, if its files are known. Returns the paths taken from it.
 pub(crate) fn copy<'a>(op: &CopyOp, from: Option<&'a Files>, files: &mut Files, step: usize) -> Vec<&'a str> {
-    let mut copier = Copier { op, files, step, owner: op.chown.as_deref().map(Rc::from) };
+    let mut copier = Copier { op, files, step, owner: op.chown.as_deref().and_then(owner) };
     let excludes = Ignore::from_patterns(&op.excludes).unwrap_or_default();
     let mut taken = Vec::new();
     for source in &op.sources {
@@ -109,8 +110,8 @@ pub(crate) fn copy<'a>(op: &CopyOp, from: Option<&'a Files>, files: &mut Files, 
                 let (size, text) = (content.len() as u64, Some(content.as_str().into()));
                 copier.single(name, File { size, text, ..File::new(Kind::File, step) }, false);
             }
-            (CopySource::Url { name, unpack, .. }, _) if is_archive(name) => {
-                copier.single(name, File::new(Kind::Unmeasured, step), *unpack);
+            (CopySource::Url { name, unpack, .. }, _) if !looks_small(name) && !looks_small(&op.dest) => {
+                copier.single(name, File { mode: 0o600, ..File::new(Kind::Download, step) }, *unpack);
             }
             (CopySource::Url { .. }, _) => {}
             (CopySource::Git(_), _) => {
@@ -121,6 +122,28 @@ pub(crate) fn copy<'a>(op: &CopyOp, from: Option<&'a Files>, files: &mut Files, 
         }
     }
     taken
+}
+
+/// Notes what a COPY takes from an image, or from a stage's RUN steps, of which the last had the number `last_run`.
+pub(crate) fn copy_built(op: &CopyOp, from: Option<(&Files, Option<usize>)>, files: &mut Files, step: usize) {
+    let is_built = |source: &CopySource| {
+        let CopySource::Path { path, .. } = source else { return false };
+        let may_have_grown = |(from, last_run): (&Files, Option<usize>)| {
+            let is_open = |found: &String| {
+                from.get(found).is_none_or(|file| file.kind == Kind::Directory && Some(file.step) <= last_run)
+            };
+            from.glob(path, false).iter().all(is_open)
+        };
+        !looks_small(path) && from.is_none_or(may_have_grown)
+    };
+    if op.sources.iter().any(is_built) && files.get(&op.dest).is_none_or(|file| file.kind == Kind::Directory)
+    {
+        let owner = op.chown.as_deref().and_then(owner);
+        files.insert_with_parents(
+            unpacked_marker(&op.dest),
+            File { owner, ..File::new(Kind::Unmeasured, step) },
+        );
+    }
 }
 
 /// What is beneath `directory` and not excluded, with its full and its relative path.
@@ -147,7 +170,7 @@ impl Copier<'_> {
             }
             return;
         }
-        let is_tree = file.kind == Kind::Unmeasured && !is_archive(name);
+        let is_tree = file.kind == Kind::Unmeasured;
         let goes_inside = self.op.dest_is_dir || self.files.is_directory(dest) || is_tree;
         let path = if goes_inside { child(dest, name) } else { dest.clone() };
         self.files.make_directories(super::parent(&path), self.step);

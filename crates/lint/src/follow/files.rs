@@ -10,12 +10,33 @@ use overply_tree::{ContentReader, Node};
 
 use crate::Cost;
 
+/// Directories that base images often have.
+const USUAL_DIRECTORIES: [&str; 15] = [
+    "/bin",
+    "/etc",
+    "/go/src",
+    "/home",
+    "/mnt",
+    "/opt",
+    "/root",
+    "/srv",
+    "/tmp",
+    "/usr/bin",
+    "/usr/local/bin",
+    "/usr/share/nginx/html",
+    "/usr/src",
+    "/var/lib",
+    "/var/www/html",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Directory,
     File,
     Symlink,
-    /// A tree or a download that is known to be there, and likely to be large.
+    /// A file of unknown size, which is likely to be large.
+    Download,
+    /// A tree of the same kind.
     Unmeasured,
 }
 
@@ -24,7 +45,7 @@ pub(crate) struct File {
     pub kind: Kind,
     pub size: u64,
     pub mode: u32,
-    /// As `--chown` or `chown` gave it; `None` is root.
+    /// From [`owner`].
     pub owner: Option<Rc<str>>,
     /// The number of the step whose layer holds it.
     pub step: usize,
@@ -38,15 +59,19 @@ pub(crate) struct File {
 
 impl File {
     pub fn new(kind: Kind, step: usize) -> Self {
-        let mode = if kind == Kind::File { 0o644 } else { 0o755 };
+        let mode = if matches!(kind, Kind::File | Kind::Download) { 0o644 } else { 0o755 };
         Self { kind, size: 0, mode, owner: None, step, node: None, text: None, unpacked: false }
+    }
+
+    pub fn is_regular(&self) -> bool {
+        matches!(self.kind, Kind::File | Kind::Download)
     }
 
     pub fn cost(&self) -> Cost {
         match self.kind {
             Kind::Directory => Cost::default(),
             Kind::File | Kind::Symlink => Cost::file(self.size),
-            Kind::Unmeasured => Cost { unmeasured: true, ..Cost::default() },
+            Kind::Download | Kind::Unmeasured => Cost { unmeasured: true, ..Cost::default() },
         }
     }
 
@@ -174,4 +199,15 @@ pub(crate) fn parent(path: &str) -> &str {
 pub(crate) fn is_within(path: &str, directory: &str) -> bool {
     path.strip_prefix(directory.trim_end_matches('/'))
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub(crate) fn is_usual_directory(path: &str) -> bool {
+    USUAL_DIRECTORIES.iter().any(|usual| is_within(usual, path))
+}
+
+/// One spelling for what USER, `--chown` and `chown` take. `None` is root.
+pub(super) fn owner(text: &str) -> Option<Rc<str>> {
+    let (user, group) = text.split_once([':', '.']).unwrap_or((text, ""));
+    let is_root = [user, group].iter().all(|name| matches!(*name, "root" | "0" | ""));
+    (!is_root).then(|| Rc::from(if group.is_empty() || group == user { user } else { text }))
 }

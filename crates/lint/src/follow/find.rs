@@ -2,7 +2,6 @@
 
 use overply_dockerfile::{Wildcard, path};
 
-use super::tools::is_archive;
 use super::{Action, Call, File, Kind, Session};
 
 #[derive(Default)]
@@ -42,7 +41,7 @@ impl<'a> Query<'a> {
     }
 
     fn matches(&self, path: &str, depth: usize, file: &File) -> bool {
-        let kind = if file.kind == Kind::Unmeasured && is_archive(path) { Kind::File } else { file.kind };
+        let kind = if file.is_regular() { Kind::File } else { file.kind };
         self.kind.is_none_or(|wanted| wanted == kind)
             && self.name.as_ref().is_none_or(|name| name.matches(path::file_name(path).as_bytes()))
             && depth >= self.min_depth
@@ -54,7 +53,10 @@ impl Session<'_> {
     pub(super) fn find(&mut self, call: &Call) {
         let is_root = |arg: &&String| !arg.starts_with(['-', '!', '(']);
         let (roots, rest) = call.args.split_at(call.args.iter().take_while(is_root).count());
-        let Some(query) = Query::read(rest) else { return };
+        let Some(query) = Query::read(rest) else {
+            self.trace.removes_unknown_files |= rest.iter().any(|arg| arg == "-delete" || arg == "rm");
+            return;
+        };
         let mut found = Vec::new();
         let roots = roots.iter().map(String::as_str).chain(roots.is_empty().then_some("."));
         for root in roots.filter_map(|root| call.path(root)) {

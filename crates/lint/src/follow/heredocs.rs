@@ -17,6 +17,8 @@ pub(crate) fn argv_to_follow(run: &RunOp, instruction: Option<&Instruction>, sou
     else {
         return run.argv.clone();
     };
+    // A SHELL such as `conda run bash -c` ends in the real one.
+    let argv = &run.argv[run.argv.iter().position(|word| is_shell(word)).unwrap_or(0)..];
     // Blanks in place of the markers keep every other word where it was.
     let line = heredocs.iter().fold(word.text.clone(), |line, heredoc| {
         let marker = source.get(heredoc.marker.range()).unwrap_or_default();
@@ -24,9 +26,9 @@ pub(crate) fn argv_to_follow(run: &RunOp, instruction: Option<&Instruction>, sou
     });
     let operands: Vec<&str> =
         line.split_whitespace().filter(|word| !word.starts_with('-') && *word != "pipefail").collect();
-    match (heredocs.as_slice(), operands.as_slice(), run.argv.split_last()) {
+    match (heredocs.as_slice(), operands.as_slice(), argv.split_last()) {
         ([lone], [program], _) if is_shell(program) => in_shell(lone.content()),
         ([_, ..], [_, ..], Some((_, shell))) => shell.iter().cloned().chain([line]).collect(),
-        _ => run.argv.clone(),
+        _ => argv.to_vec(),
     }
 }

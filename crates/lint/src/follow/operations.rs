@@ -1,12 +1,11 @@
 //! The file commands, and what they do to files of earlier layers.
 
-use std::rc::Rc;
-
 use overply_dockerfile::{Chmod, path};
 
 use super::call::UNKNOWN;
-use super::tools::is_archive;
-use super::{Action, Call, File, Kind, Place, Session, Touch, child, is_within};
+use super::files::owner;
+use super::tools::{is_archive, unpacked_marker};
+use super::{Action, Call, File, Kind, Place, Session, Touch, child, is_usual_directory, is_within, parent};
 use crate::Cost;
 
 impl Session<'_> {
@@ -17,6 +16,9 @@ impl Session<'_> {
             call.operands(with_value).into_iter().filter_map(|arg| call.path(arg)).collect()
         };
         let (program, place) = (call.program.as_str(), &call.place);
+        if matches!(program, "rm" | "mv") {
+            self.allow_for_unknown_files(call);
+        }
         match program {
             "cd" | "pushd" | "popd" => self.cwd = paths(&[]).pop(),
             "mkdir" => paths(&["-m"]).iter().for_each(|path| self.files.make_directories(path, self.step)),
@@ -31,6 +33,7 @@ impl Session<'_> {
             "tee" if call.has("a", "append") => self.edit(&paths(&[]), program, place),
             "find" => self.find(call),
             "xargs" if !found.is_empty() => self.xargs(call, &found),
+            "xargs" => self.trace.removes_unknown_files |= call.args.iter().any(|arg| arg == "rm"),
             _ => return false,
         }
         true
@@ -44,37 +47,61 @@ impl Session<'_> {
         } else {
             self.delete(&self.select(&paths, false), ">", &place);
             let [path] = paths;
-            self.download(path);
+            match self.trace.calls.last().filter(|call| call.downloads()) {
+                Some(call) => {
+                    let url = call.url().map(str::to_owned);
+                    self.download(path, url.as_deref());
+                }
+                None if is_archive(&path) => self.create(path, Kind::Download),
+                None => {}
+            }
         }
     }
 
-    /// Notes a new file, if its name says that it is large.
-    pub(super) fn download(&mut self, path: String) {
-        if is_archive(&path) {
-            self.produce(path);
-        }
-    }
-
+    /// Notes a tree of unknown size.
     pub(super) fn produce(&mut self, path: String) {
-        if !self.is_covered(&path) {
-            self.files.insert_with_parents(path, File::new(Kind::Unmeasured, self.step));
+        self.create(path, Kind::Unmeasured);
+    }
+
+    pub(super) fn create(&mut self, path: String, kind: Kind) {
+        if !self.is_covered(&path) && !self.files.is_directory(&path) {
+            self.files
+                .insert_with_parents(path, File { owner: owner(&self.user), ..File::new(kind, self.step) });
         }
     }
 
-    fn is_covered(&self, path: &str) -> bool {
+    pub(super) fn is_covered(&self, path: &str) -> bool {
         self.covered.iter().any(|mount| is_within(path, mount))
+    }
+
+    /// A name that the model lacks may be what a marker stands for, and one that it cannot tell may be anything.
+    fn allow_for_unknown_files(&mut self, call: &Call) {
+        let mut operands = call.operands(&[]);
+        operands.truncate(operands.len().saturating_sub(usize::from(call.program == "mv")));
+        for operand in operands {
+            let Some(path) =
+                call.path(operand.trim_start_matches(UNKNOWN)).filter(|path| !path.contains('{'))
+            else {
+                self.trace.removes_unknown_files = true;
+                continue;
+            };
+            let marker = unpacked_marker(parent(&path));
+            if self.files.get(&path).is_none()
+                && self.files.get(&marker).is_some_and(|file| file.step == self.step)
+            {
+                self.files.remove(&marker);
+            }
+        }
     }
 
     /// The known paths that a command reaches. Without `recursive`, directories and trees are left alone.
     pub(super) fn select(&self, paths: &[String], recursive: bool) -> Vec<String> {
         let mut selected = Vec::new();
         for path in paths.iter().take_while(|_| self.work_left.get() > 0) {
-            let is_file =
-                |file: &File| file.kind == Kind::File || (file.kind == Kind::Unmeasured && is_archive(path));
             let before = selected.len();
             if recursive {
                 selected.extend(self.files.subtree(path).map(|(path, _)| path.to_owned()));
-            } else if self.files.get(path).is_some_and(is_file) {
+            } else if self.files.get(path).is_some_and(File::is_regular) {
                 selected.push(path.clone());
             }
             self.spend(selected.len() - before);
@@ -140,8 +167,7 @@ impl Session<'_> {
         let paths: Vec<String> = operands.iter().filter_map(|arg| call.path(arg)).collect();
         let selected = self.select(&paths, call.has("R", "recursive"));
         let chmod = value.parse::<Chmod>().ok();
-        let is_root = value.split([':', '.']).all(|name| matches!(name, "root" | "0" | ""));
-        let owner: Option<Rc<str>> = (!is_root).then(|| Rc::from(*value));
+        let owner = owner(value);
         self.change(Action::SetAttributes, &selected, &call.program, &call.place, |file| {
             if call.program != "chmod" {
                 return std::mem::replace(&mut file.owner, owner.clone()) != owner || value.contains(UNKNOWN);
@@ -159,7 +185,8 @@ impl Session<'_> {
         let directory = call.value('t', "target-directory");
         let Some(written) = directory.or_else(|| sources.pop()) else { return };
         let dest = call.path(written);
-        let is_directory = dest.as_ref().is_some_and(|dest| self.files.is_directory(dest));
+        let is_directory =
+            dest.as_ref().is_some_and(|dest| self.files.is_directory(dest) || is_usual_directory(dest));
         let goes_inside = !call.has("T", "no-target-directory")
             && (directory.is_some() || is_directory || written.ends_with('/') || sources.len() > 1);
         let is_move = call.program == "mv";

@@ -1,9 +1,10 @@
 //! One RUN, or the start of a container, played on the model.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use overply_dockerfile::{Expander, Variables, path};
+use overply_plan::Mount;
 use overply_tree::ContentReader;
 
 use super::call::{UNKNOWN, resolve};
@@ -15,7 +16,8 @@ const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 /// Programs that only run the command after their options.
 const WRAPPERS: [&str; 9] =
     ["sudo", "exec", "env", "time", "nice", "busybox", "tini", "dumb-init", "command"];
-const MAX_SCRIPT_DEPTH: usize = 4;
+/// Of scripts and functions that call each other.
+const MAX_SCRIPT_DEPTH: usize = 8;
 /// What a statement counts for in `work`, where an entry of the model counts one.
 const STATEMENT_WORK: usize = 20;
 
@@ -46,6 +48,10 @@ pub(crate) struct Trace {
     pub touches: Vec<Touch>,
     pub calls: Vec<Call>,
     pub unparsed: Vec<Place>,
+    /// The archives that were extracted.
+    pub unpacked: Vec<(String, Place)>,
+    /// Whether something was deleted or moved whose name only a build can tell.
+    pub removes_unknown_files: bool,
     /// The variables at the end.
     pub variables: BTreeMap<String, String>,
 }
@@ -56,6 +62,8 @@ pub(crate) struct Session<'a> {
     pub(super) step: usize,
     /// Paths that mounts or volumes cover.
     pub covered: Vec<String>,
+    /// As USER gave it.
+    pub user: String,
     pub(super) cwd: Option<String>,
     /// What the last `find` printed.
     pub(super) found: Vec<String>,
@@ -63,6 +71,13 @@ pub(crate) struct Session<'a> {
     /// Entries and statements that may still be handled.
     pub(super) work_left: &'a Cell<usize>,
     depth: usize,
+}
+
+/// The script that is being played.
+struct Scope<'a> {
+    text: &'a str,
+    origin: Script<'a>,
+    functions: HashMap<&'a str, &'a [Statement]>,
 }
 
 impl<'a> Session<'a> {
@@ -73,7 +88,18 @@ impl<'a> Session<'a> {
         work_left: &'a Cell<usize>,
     ) -> Self {
         let (covered, found, trace) = (Vec::new(), Vec::new(), Trace::default());
-        Self { files, reader, step, covered, cwd: None, found, trace, work_left, depth: 0 }
+        Self {
+            files,
+            reader,
+            step,
+            covered,
+            user: String::new(),
+            cwd: None,
+            found,
+            trace,
+            work_left,
+            depth: 0,
+        }
     }
 
     /// Runs `argv`. `script` is where the text after a `-c` was written.
@@ -97,34 +123,43 @@ impl<'a> Session<'a> {
     }
 
     fn script(&mut self, text: &str, origin: Script<'_>) {
-        if self.depth >= MAX_SCRIPT_DEPTH {
+        if self.depth >= MAX_SCRIPT_DEPTH || text.starts_with(UNKNOWN) {
             return;
         }
         self.spend(text.len());
         match shell::parse(text) {
             Ok(statements) => {
                 self.depth += 1;
-                self.subshell(&statements, text, origin);
+                self.subshell(&statements, &mut Scope { text, origin, functions: HashMap::new() });
                 self.depth -= 1;
             }
             Err(range) => self.trace.unparsed.push(origin.place(text, range)),
         }
     }
 
-    fn subshell(&mut self, statements: &[Statement], text: &str, origin: Script<'_>) {
+    fn subshell<'s>(&mut self, statements: &'s [Statement], scope: &mut Scope<'s>) {
         let cwd = self.cwd.clone();
-        self.statements(statements, text, origin);
+        self.statements(statements, scope);
         self.cwd = cwd;
     }
 
-    fn statements(&mut self, statements: &[Statement], text: &str, origin: Script<'_>) {
+    fn statements<'s>(&mut self, statements: &'s [Statement], scope: &mut Scope<'s>) {
+        let (text, origin) = (scope.text, scope.origin);
         for statement in statements {
             self.spend(STATEMENT_WORK);
             if self.work_left.get() == 0 {
                 return;
             }
             match statement {
+                Statement::Function { name, body } => drop(scope.functions.insert(name, body)),
                 Statement::Command(command) => {
+                    let name = command.words.first().map_or("", |word| &word.text);
+                    if let Some(body) = scope.functions.remove(name) {
+                        // Out of the table meanwhile, so that a function can wrap the program of its name.
+                        self.function(body, scope);
+                        scope.functions.insert(name, body);
+                        continue;
+                    }
                     let argv: Vec<String> = command.words.iter().flat_map(|word| self.expand(word)).collect();
                     let words = command.words.iter().map(|word| &word.text);
                     let written = command.assignments.iter().chain(words).cloned().collect();
@@ -140,16 +175,24 @@ impl<'a> Session<'a> {
                         self.write(path, *appends, origin.place(text, range.clone()));
                     }
                 }
-                Statement::Subshell(body) => self.subshell(body, text, origin),
+                Statement::Subshell(body) => self.subshell(body, scope),
                 Statement::For { name, values, body } => {
                     let mut values: Vec<String> = values.iter().flat_map(|word| self.expand(word)).collect();
                     values.extend(values.is_empty().then(|| UNKNOWN.to_owned()));
                     for value in values {
                         self.trace.variables.insert(name.clone(), value);
-                        self.statements(body, text, origin);
+                        self.statements(body, scope);
                     }
                 }
             }
+        }
+    }
+
+    fn function<'s>(&mut self, body: &'s [Statement], scope: &mut Scope<'s>) {
+        if self.depth < MAX_SCRIPT_DEPTH {
+            self.depth += 1;
+            self.statements(body, scope);
+            self.depth -= 1;
         }
     }
 
@@ -172,7 +215,7 @@ impl<'a> Session<'a> {
             self.spend(paths.len());
             match (paths.is_empty(), word.is_glob) {
                 (false, _) => paths,
-                (true, true) => vec![UNKNOWN.to_owned()],
+                (true, true) => vec![format!("{UNKNOWN}{text}")],
                 (true, false) => vec![text],
             }
         };
@@ -222,10 +265,13 @@ impl<'a> Session<'a> {
 
     fn script_file(&mut self, path: Option<String>, is_read_by_shell: bool, place: &Place) {
         let Some(path) = path else { return };
-        let Some(file) = self.files.get(&path).filter(|file| file.size <= MAX_SCRIPT_BYTES as u64) else {
+        // One byte more than is parsed, so that a script past the limit gets its note.
+        let Some(bytes) = self.files.get(&path).and_then(|file| file.head(self.reader, MAX_SCRIPT_BYTES + 1))
+        else {
             return;
         };
-        let Some(Ok(text)) = file.head(self.reader, MAX_SCRIPT_BYTES).map(String::from_utf8) else { return };
+        self.spend(bytes.len() / 64);
+        let text = String::from_utf8_lossy(&bytes);
         let interpreter = text.lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
         if is_read_by_shell || interpreter.split_whitespace().any(is_shell) {
             self.script(&text.replace("\r\n", "\n"), Script::File { path: &path, caller: place.span });
@@ -235,6 +281,15 @@ impl<'a> Session<'a> {
 
 pub(crate) fn is_shell(program: &str) -> bool {
     SHELLS.contains(&path::file_name(program))
+}
+
+pub(crate) fn mount_target(mount: &Mount) -> Option<&str> {
+    match mount {
+        Mount::Bind(bind) => Some(&bind.target),
+        Mount::Cache(cache) => Some(&cache.target),
+        Mount::Tmpfs(tmpfs) => Some(&tmpfs.target),
+        Mount::Secret(_) | Mount::Ssh(_) => None,
+    }
 }
 
 /// Notices a variable that is not set here, since the base image or the container may set it.

@@ -1,16 +1,30 @@
-//! What well-known tools install, download and unpack.
+//! What well-known tools download and unpack.
 
 use overply_dockerfile::path;
 
-use super::{Call, Session, child};
+use super::{Call, File, Kind, Session, child};
 
 const ARCHIVES: [&str; 13] = [
     ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tar.zst", ".zip", ".7z", ".deb",
     ".rpm", ".war",
 ];
+/// The endings of scripts, keys, checksums and settings.
+const SMALL_FILES: &str = "asc bash cer cfg cnf conf crt gpg ini js json key list md5 minisig pem php pl properties \
+                           pub py rb repo sh sha1 sha256 sha256sum sha512 sig sign sources toml txt xml yaml yml";
+/// Parts of the names and URLs of such files.
+const SMALL_PLACES: [&str; 7] =
+    ["/etc/", "SUMS", "/keyrings/", "/raw/", "://raw.", "://gist.", "://api.github.com/"];
 
 pub(super) fn is_archive(name: &str) -> bool {
     ARCHIVES.iter().any(|extension| name.ends_with(extension))
+}
+
+/// Whether a path or URL says that its file is too small to matter.
+pub(super) fn looks_small(name: &str) -> bool {
+    let ending = name.rsplit_once('.').map(|parts| parts.1);
+    let has_sign = SMALL_FILES.split(' ').any(|small| Some(small) == ending)
+        || SMALL_PLACES.iter().any(|place| name.contains(place));
+    has_sign && !is_archive(name)
 }
 
 /// The entry that stands for unknown files put into `directory`.
@@ -18,107 +32,85 @@ pub(super) fn unpacked_marker(directory: &str) -> String {
     child(directory, "(unpacked)")
 }
 
-/// A command that fetches a project's dependencies, or system packages.
-pub(crate) struct Install {
-    pub tool: &'static str,
-    /// The files that it needs from the project, the first of them always. Empty for system packages.
-    pub manifests: Vec<String>,
-    /// The directory that it fills.
-    pub output: Option<&'static str>,
-}
-
-pub(crate) fn installation(call: &Call) -> Option<Install> {
-    let install = |tool, manifests: &[&str], output| {
-        Some(Install { tool, manifests: manifests.iter().map(|name| (*name).to_owned()).collect(), output })
-    };
-    let modules = Some("node_modules");
-    match (call.tool(), call.subcommand().as_slice()) {
-        _ if call.has("g", "global") || call.has("", "version") => None,
-        ("npm", ["ci" | "install" | "i"]) => install("npm", &["package.json", "package-lock.json"], modules),
-        ("yarn", [] | ["install"]) => install("yarn", &["package.json", "yarn.lock"], modules),
-        ("pnpm", ["install" | "i"]) => install("pnpm", &["package.json", "pnpm-lock.yaml"], modules),
-        ("composer", ["install"]) => install("composer", &["composer.json", "composer.lock"], Some("vendor")),
-        ("bundle", [] | ["install"]) => install("bundle", &["Gemfile", "Gemfile.lock"], None),
-        ("go", ["mod", "download"]) => install("go", &["go.mod", "go.sum"], None),
-        ("pipenv", ["install" | "sync"]) => install("pipenv", &["Pipfile", "Pipfile.lock"], None),
-        ("poetry", ["install"]) if call.has("", "no-root") => {
-            install("poetry", &["pyproject.toml", "poetry.lock"], None)
-        }
-        ("pip", ["install", rest @ ..]) if !rest.contains(&".") => {
-            install("pip", &[call.value('r', "requirement")?], None)
-        }
-        ("apt-get" | "apt" | "dnf" | "yum" | "microdnf", ["install", rest @ ..])
-        | ("apk", ["add", rest @ ..])
-            if !rest.iter().any(|package| package.contains(['/', '\0']) || is_archive(package)) =>
-        {
-            install("system", &[], None)
-        }
-        _ => None,
-    }
-}
-
 impl Call {
-    /// The program, with every spelling of pip as `pip`.
-    pub fn tool(&self) -> &str {
-        let is_pip = self.program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "pip";
-        if is_pip || self.runs_module("pip") { "pip" } else { &self.program }
+    pub(super) fn downloads(&self) -> bool {
+        matches!(self.program.as_str(), "curl" | "wget")
     }
 
-    /// The operands of a package manager.
-    pub fn subcommand(&self) -> Vec<&str> {
-        self.operands(&["-m", "-o", "-j", "--jobs", "--omit", "--only", "--without", "--virtual"])
+    pub(super) fn url(&self) -> Option<&str> {
+        self.args.iter().map(String::as_str).find(|arg| arg.contains("://"))
     }
 
-    fn runs_module(&self, module: &str) -> bool {
-        self.program.starts_with("python") && self.value('m', "module") == Some(module)
+    /// The file that curl or wget is told to write.
+    fn saved_as(&self) -> Option<String> {
+        let url_name = self.url().map(path::file_name);
+        let name = if self.program == "wget" {
+            let directory = self.value('P', "directory-prefix").unwrap_or(".");
+            let default = url_name.filter(|_| !self.has("", "spider")).map(|name| child(directory, name));
+            self.value('O', "output-document").map(str::to_owned).or(default)?
+        } else {
+            let name = self.value('o', "output").or(url_name.filter(|_| self.has("O", "remote-name")))?;
+            self.value('\0', "output-dir").map_or(name.to_owned(), |directory| child(directory, name))
+        };
+        self.path(&name).filter(|_| name != "-")
+    }
+
+    fn unpacks(&self) -> bool {
+        let in_old_style =
+            self.args.first().is_some_and(|first| !first.starts_with('-') && first.contains('x'));
+        match self.program.as_str() {
+            "tar" | "bsdtar" => (in_old_style || self.has("x", "extract")) && !self.has("O", "to-stdout"),
+            "unzip" => !self.has("lptvZ", ""),
+            _ => false,
+        }
     }
 }
 
 impl Session<'_> {
     pub(super) fn use_tool(&mut self, call: &Call) {
+        if let Some(manager) = call.manager() {
+            return self.use_manager(call, manager);
+        }
+        if call.unpacks() {
+            return self.unpack(call);
+        }
+        if call.downloads() {
+            return call.saved_as().into_iter().for_each(|path| self.download(path, call.url()));
+        }
         let operands = call.operands(&["-m", "-b", "--branch", "--depth", "-d", "-p"]);
-        let url_name = operands.iter().find(|arg| arg.contains("://")).map(|url| path::file_name(url));
-        let saved_as = |name: Option<&str>| name.and_then(|name| call.path(name));
         let tree = match (call.program.as_str(), operands.as_slice()) {
-            ("wget", _) => {
-                let directory = call.value('P', "directory-prefix").unwrap_or(".");
-                let default = url_name.map(|name| child(directory, name));
-                let path = saved_as(call.value('O', "output-document").or(default.as_deref()));
-                return path.into_iter().for_each(|path| self.download(path));
-            }
-            ("curl", _) => {
-                let path =
-                    saved_as(call.value('o', "output").or(url_name.filter(|_| call.has("O", "remote-name"))));
-                return path.into_iter().for_each(|path| self.download(path));
-            }
-            ("tar", _) if extracts(call) => return self.unpack(call, call.value('C', "directory")),
-            ("unzip", _) => return self.unpack(call, call.value('d', "")),
-            ("git", ["clone", _, directory]) => saved_as(Some(directory)),
-            ("git", ["clone", url]) => saved_as(Some(path::file_name(url).trim_end_matches(".git"))),
-            ("virtualenv", [directory]) => saved_as(Some(directory)),
-            (_, [directory]) if call.runs_module("venv") => saved_as(Some(directory)),
-            _ => saved_as(installation(call).and_then(|install| install.output)),
+            ("git", ["clone", _, directory]) | ("virtualenv", [directory]) => *directory,
+            ("git", ["clone", url]) => path::file_name(url).trim_end_matches(".git"),
+            (_, [directory]) if call.runs_module("venv") => *directory,
+            _ => return,
         };
-        if let Some(tree) = tree {
+        if let Some(tree) = call.path(tree) {
             self.produce(unpacked_marker(&tree));
         }
     }
 
-    fn unpack(&mut self, call: &Call, directory: Option<&str>) {
+    /// Notes a new file, unless its name or its URL says that it is small.
+    pub(super) fn download(&mut self, path: String, url: Option<&str>) {
+        let is_small = !is_archive(&path) && (looks_small(&path) || url.is_some_and(looks_small));
+        if !is_small && !path.starts_with("/dev/") {
+            self.create(path, Kind::Download);
+        }
+    }
+
+    fn unpack(&mut self, call: &Call) {
         let mut is_large = false;
         for path in call.args.iter().filter_map(|arg| call.path(arg.strip_prefix("--file=").unwrap_or(arg))) {
-            if let Some(file) = self.files.get_mut(&path).filter(|file| file.kind != super::Kind::Directory) {
-                file.unpacked = true;
-                is_large |= file.cost().as_waste().is_some();
+            let is_large_file = |file: &&mut File| file.is_regular() && file.cost().as_waste().is_some();
+            let is_mounted = self.is_covered(&path);
+            if let Some(file) = self.files.get_mut(&path).filter(is_large_file).filter(|_| !is_mounted) {
+                (file.unpacked, is_large) = (true, true);
+                self.trace.unpacked.push((path, call.place.clone()));
             }
         }
+        let directory =
+            if call.program == "unzip" { call.value('d', "") } else { call.value('C', "directory") };
         if let Some(directory) = directory.and_then(|directory| call.path(directory)).filter(|_| is_large) {
             self.produce(unpacked_marker(&directory));
         }
     }
-}
-
-fn extracts(tar: &Call) -> bool {
-    tar.has("x", "extract")
-        || tar.args.first().is_some_and(|first| !first.starts_with('-') && first.contains('x'))
 }

@@ -69,6 +69,10 @@ fn what_might_change_the_image_is_left_alone() {
         "COPY src /a\nRUN mv /a/* /usr/local/bin/",
         "COPY src /a\nRUN mkdir /a/b && mv /a/lib /a/b",
         "COPY src /a\nRUN mv /a/lib /b/",
+        "COPY src /a\nRUN chown -R a /a # && make",
+        // These would keep the finding, or trade it for another.
+        "WORKDIR /a\nRUN git clone https://a/b\nCOPY src .\nRUN chown -R a /a",
+        "COPY src /a\nRUN mv /a /b && chmod -R g+w /b",
         "COPY src /a\n# overply: ignore=all\nRUN mv /a /b",
     ] {
         assert_eq!(fixed(&project, body), body);

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod fixes;
+mod packages;
 mod reports;
 mod rules;
 mod summary;

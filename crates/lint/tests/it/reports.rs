@@ -22,6 +22,12 @@ fn json_and_sarif_give_positions_in_characters() {
     });
     assert_eq!(result["locations"][0]["physicalLocation"], expected);
     assert_eq!(result["ruleId"], parsed["runs"][0]["tool"]["driver"]["rules"][0]["id"]);
+    for rule in parsed["runs"][0]["tool"]["driver"]["rules"].as_array().unwrap() {
+        // GitHub needs all three, and takes at most 1,024 characters of a description.
+        for field in ["shortDescription", "fullDescription", "help"] {
+            assert!((1..=1024).contains(&rule[field]["text"].as_str().unwrap().len()), "{rule}");
+        }
+    }
 }
 
 #[test]

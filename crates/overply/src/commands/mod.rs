@@ -54,6 +54,7 @@ impl Command {
             Self::Images(command) => {
                 !matches!(command, images::Command::Login(_) | images::Command::Logout(_))
             }
+            Self::Containers(containers::Command::Doctor(doctor)) => !doctor.docker,
             Self::Explain(command) => command.uses_store(app),
             _ => true,
         }

@@ -1,6 +1,7 @@
 //! The little that we ask of a running Docker.
 
 mod address;
+mod containers;
 
 use std::cell::Cell;
 use std::io::{self, Read, Write};
@@ -57,6 +58,14 @@ impl Daemon {
 
     /// Loads the archive that `write` produces, as it is produced. Returns Docker's messages.
     pub fn load(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send) -> Result<Vec<String>> {
+        self.post_archive(self.root.at("/images/load").with_parameter("quiet", "1"), write)
+    }
+
+    fn post_archive(
+        &self,
+        url: Url,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
+    ) -> Result<Vec<String>> {
         let (reader, mut writer) = io::pipe().map_err(Error::Source)?;
         std::thread::scope(|scope| {
             let producer = std::thread::Builder::new().spawn_scoped(scope, move || write(&mut writer));
@@ -65,7 +74,6 @@ impl Daemon {
             let open = || -> Result<Box<dyn Read>> {
                 Ok(Box::new(reader.take().ok_or_else(|| self.failure("the archive was read twice"))?))
             };
-            let url = self.root.at("/images/load").with_parameter("quiet", "1");
             let request = Request::post(url, Body::Stream { size: None, open: &open });
             let answer = self.send(&request.header("content-type", "application/x-tar"));
             drop(reader.take());

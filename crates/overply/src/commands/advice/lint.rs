@@ -116,8 +116,8 @@ impl Args {
             LintError::Context(error) => error.into(),
         };
         if !self.fix && !self.diff {
-            return self
-                .report(&overply_lint::lint(&source.text, &context, &options).map_err(failure)?, &source);
+            let findings = overply_lint::lint(&source.text, &context, &options).map_err(failure)?;
+            return self.report(&findings, &source, path.as_deref());
         }
 
         let Fixed { source: text, applied, findings } =
@@ -141,22 +141,37 @@ impl Args {
                 counted(applied as u64, "rewrite")
             ));
         }
-        self.report(&findings, &SourceFile { text: text.into(), ..source })
+        self.report(&findings, &SourceFile { text: text.into(), ..source }, Some(&path))
     }
 
     /// Returns whether the findings are all below `--fail-on`.
-    fn report(&self, findings: &[Finding], source: &SourceFile) -> Result<bool, Failure> {
-        let print = |render: fn(&[Finding], &str, &str) -> String| {
-            render(findings, &source.name, &source.text).lines().try_for_each(output::line)
+    fn report(
+        &self,
+        findings: &[Finding],
+        source: &SourceFile,
+        path: Option<&Path>,
+    ) -> Result<bool, Failure> {
+        let print = |render: fn(&[Finding], &str, &str) -> String, name: Option<String>| {
+            render(findings, name.as_ref().unwrap_or(&source.name), &source.text)
+                .lines()
+                .try_for_each(output::line)
         };
         match self.format {
             Format::Text => print_text(findings, source),
-            Format::Json => print(report::json),
-            Format::Sarif => print(report::sarif),
-            Format::Github => print(report::github),
+            Format::Json => print(report::json, None),
+            Format::Sarif => print(report::sarif, path.and_then(in_repository)),
+            Format::Github => print(report::github, path.and_then(in_repository)),
         }?;
         Ok(!findings.iter().any(|finding| self.fail_on.includes(finding.level)))
     }
+}
+
+/// The path from the top of its git repository, or else from the working directory, which is how GitHub finds a file.
+fn in_repository(path: &Path) -> Option<String> {
+    let path = path.canonicalize().ok()?;
+    let repository = path.ancestors().skip(1).find(|directory| directory.join(".git").exists());
+    let top = repository.map(Path::to_owned).or_else(|| std::env::current_dir().ok())?;
+    Some(path.strip_prefix(top).unwrap_or(&path).display().to_string())
 }
 
 fn print_text(findings: &[Finding], source: &SourceFile) -> Result<(), Failure> {

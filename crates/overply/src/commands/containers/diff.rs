@@ -32,7 +32,7 @@ impl Diff {
             return Ok(ExitCode::SUCCESS);
         }
         let mut table = Table::new(&["CHANGE", ">SIZE", ">ON DISK", "PATH"]);
-        for Difference { effect, is_directory, disk_bytes } in &differences {
+        for Difference { effect, is_directory, disk_bytes, .. } in &differences {
             let slash = if *is_directory && !effect.path.is_root() { "/" } else { "" };
             let from = origin(&effect.cause).map(|from| format!(" (from {from})")).unwrap_or_default();
             table.row([
@@ -56,7 +56,7 @@ fn origin(cause: &Cause) -> Option<&TreePath> {
     }
 }
 
-fn describe(Difference { effect, is_directory, disk_bytes }: &Difference) -> Value {
+fn describe(Difference { effect, is_directory, disk_bytes, .. }: &Difference) -> Value {
     let absolute = |path: &TreePath| format!("/{}", String::from_utf8_lossy(path.as_bytes()));
     json!({
         "path": absolute(&effect.path),

@@ -9,25 +9,29 @@ use overply_sys::user_namespace::{self, Ids, SINGLE_ID_LIMITS};
 use overply_text::Printable;
 use serde_json::json;
 
-use super::{apparmor, measure};
+use super::{apparmor, doctor_docker, measure};
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
 
 /// Say which engine, filesystem, ids and network this user gets on this host, why, and how to get better ones
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  overply doctor --measure --size 1")]
+#[command(after_help = "Examples:\n  overply doctor --measure --size 1\n  overply doctor --docker")]
 pub struct Doctor {
     /// Also time first writes and moves: as Docker mounts layers, as this store does, and in a volume
-    #[arg(long)]
+    #[arg(long, group = "timed")]
     measure: bool,
 
+    /// Only time a move, a chown and a first write on the running Docker, and name the causes and the remedies
+    #[arg(long, group = "timed")]
+    pub docker: bool,
+
     /// The size of the large files, in gigabytes, or with a unit as in 512MiB
-    #[arg(long, requires = "measure", value_parser = measure::parse_size, default_value = "128MiB")]
+    #[arg(long, requires = "timed", value_parser = measure::parse_size, default_value = "128MiB")]
     size: u64,
 
     /// Only print the AppArmor profile that lets the binary at this path work without root, as Ubuntu 24.04 requires
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["measure", "json"])]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["measure", "docker", "json"])]
     apparmor_profile: Option<String>,
 
     /// Print JSON
@@ -49,6 +53,9 @@ impl Doctor {
         if let Some(program) = &self.apparmor_profile {
             output::line(format_args!("{}", apparmor::profile(program)))?;
             return Ok(ExitCode::SUCCESS);
+        }
+        if self.docker {
+            return doctor_docker::run(self.size, self.json).map(|()| ExitCode::SUCCESS);
         }
         let store = app.store()?;
         let checkup = Checkup::of(store)?;

@@ -7,6 +7,7 @@ mod cp;
 mod df;
 mod diff;
 mod doctor;
+mod doctor_docker;
 mod exec;
 mod filter;
 mod inspect;

@@ -29,14 +29,16 @@ pub fn render(report: &Report) -> String {
 fn summary(report: &Report) -> String {
     let totals = &report.totals;
     format!(
-        "{} ({}): {}, {}\n{} of {} ({:.1}%) is dead weight.",
+        "{} ({}): {}, {}\n{} of {} ({:.1}%) is dead weight.\n{} is hidden by later layers, and {} survives in caches and duplicates.",
         Printable(&report.image),
         report.platform,
         counted(report.layers.len() as u64, "layer"),
         counted(totals.files, "file"),
         Bytes(totals.dead_bytes),
         Bytes(totals.bytes),
-        totals.dead_percent()
+        totals.dead_percent(),
+        Bytes(totals.hidden_bytes),
+        Bytes(totals.dead_bytes - totals.hidden_bytes),
     )
 }
 
@@ -76,14 +78,14 @@ fn shorten(instruction: &str) -> String {
 }
 
 fn describe(finding: &Finding, report: &Report) -> String {
-    let Finding { cause, layer, by_layer, fix, .. } = *finding;
+    let Finding { cause, layer, by_layer, ref fix, .. } = *finding;
     let instruction = shorten(&report.layers[by_layer - 1].instruction);
     let mut lines = vec![
         format!("{} {cause}: {} of layer {layer}", Bytes(finding.bytes), counted(finding.files, "file")),
         format!("  by layer {by_layer}: {}", Printable(&instruction)),
     ];
     lines.extend(finding.paths.iter().take(MAX_PATHS).map(|path| path_line(path, cause)));
-    lines.push(format!("  Fix: {fix}"));
+    lines.push(format!("  Fix: {}", Printable(fix)));
     lines.join("\n")
 }
 

@@ -2,6 +2,7 @@
 
 mod container_text;
 mod image_text;
+mod own_container;
 mod source;
 mod stored;
 
@@ -20,7 +21,7 @@ use crate::output;
 /// Not 1, so that CI can tell a wasteful image from one that could not be read.
 const OVER_LIMIT: u8 = 3;
 
-/// Show which bytes of an image are dead weight, or what a Docker or Podman container has copied
+/// Show which bytes of an image are dead weight, or what a container has copied
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overply explain docker-daemon:app --max-waste 10% --html report.html")]
 pub struct Explain {
@@ -29,7 +30,7 @@ pub struct Explain {
     #[arg(required_unless_present = "container")]
     image: Option<String>,
 
-    /// Explain this Docker or Podman container; docker:NAME or podman:NAME asks only one of them
+    /// Explain this container of Overply, Docker or Podman; overply:NAME, docker:NAME or podman:NAME asks only one
     #[arg(long, value_name = "NAME", conflicts_with_all = ["image", "platform", "max_waste", "html"])]
     container: Option<String>,
 
@@ -53,11 +54,12 @@ pub struct Explain {
 impl Explain {
     pub fn uses_store(&self, app: &App) -> bool {
         self.image.as_ref().is_some_and(|text| source::may_be_stored(app, text))
+            || self.container.as_ref().is_some_and(|wanted| own_container::name(app, wanted).is_some())
     }
 
     pub fn run(self, app: &App) -> Result<ExitCode, Failure> {
         match &self.container {
-            Some(name) => self.container(name)?,
+            Some(name) => self.container(app, name)?,
             None => self.image(app, self.image.as_deref().unwrap_or_default())?,
         }
         Ok(ExitCode::SUCCESS)
@@ -79,8 +81,11 @@ impl Explain {
         Err(Failure::new(message).exit_code(OVER_LIMIT))
     }
 
-    fn container(&self, name: &str) -> Result<(), Failure> {
-        let report = container::analyse(&container::locate(name)?)?;
+    fn container(&self, app: &App, name: &str) -> Result<(), Failure> {
+        let report = match own_container::explain(app, name)? {
+            Some(report) => report,
+            None => container::analyse(&container::locate(name)?)?,
+        };
         if self.json { output::json(&report) } else { output::line(container_text::render(&report)) }
     }
 }

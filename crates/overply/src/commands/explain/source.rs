@@ -41,10 +41,13 @@ pub fn open(app: &App, text: &str, platform: Option<&Platform>) -> Result<Image,
 /// Whether [`open`] looks in the store.
 pub fn may_be_stored(app: &App, text: &str) -> bool {
     let prefixes = ["oci:", "oci-archive:", "docker-archive:", "docker-daemon:", "docker://"];
-    // Opening a store would create it.
-    let is_used = |path| std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some());
-    !prefixes.iter().any(|prefix| text.to_ascii_lowercase().starts_with(prefix))
-        && app.store_path().is_ok_and(is_used)
+    !prefixes.iter().any(|prefix| text.to_ascii_lowercase().starts_with(prefix)) && has_store(app)
+}
+
+/// Opening a store would create it.
+pub fn has_store(app: &App) -> bool {
+    app.store_path()
+        .is_ok_and(|path| std::fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()))
 }
 
 /// Splits `PATH[:NAME]`, both of which may hold colons, after the longest path that exists.

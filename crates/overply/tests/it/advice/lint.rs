@@ -42,6 +42,20 @@ fn fail_on_decides_the_exit_status_in_every_format() {
 }
 
 #[test]
+fn github_gets_paths_from_the_top_of_the_repository() {
+    let sandbox = project(MOVE);
+    let absolute = sandbox.context().display().to_string();
+    let uri = |context: &str| {
+        let report = sandbox.run(&["lint", "--format=sarif", context]).json();
+        report["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"].clone()
+    };
+    assert_eq!(uri(&absolute), "Dockerfile");
+    sandbox.shell("mkdir ../.git");
+    assert_eq!([uri("."), uri(&absolute), uri("src/..")], ["context/Dockerfile"; 3]);
+    assert!(sandbox.run(&["lint", "--format=github"]).stdout.contains(" file=context/Dockerfile,"));
+}
+
+#[test]
 fn arguments_targets_and_ignore_files_count() {
     let sandbox = project("FROM base AS a\nARG D=/none\nCOPY src /a\nRUN rm -rf $D\n").with_env("D", "/a");
     let count = |args: &[&str]| {

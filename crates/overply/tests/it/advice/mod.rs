@@ -1,6 +1,7 @@
-//! `lint` and `context`, and the limits on what they and `build` read.
+//! `lint`, `context` and `doctor --docker`, and the limits on what is read.
 
 mod context;
+mod docker;
 mod limits;
 mod lint;
 mod rewrites;

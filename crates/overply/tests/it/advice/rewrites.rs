@@ -8,7 +8,7 @@ use overply_testkit::{BaseImage, Docker, Need, require};
 use super::project;
 use crate::sandbox::{Outcome, Sandbox, can_build};
 
-/// Each gets a rewrite. `/old` stands for files of the base image, which lint cannot see.
+/// Each gets a rewrite that leaves no finding. `/old` stands for files of the base image, which lint cannot see.
 const BODIES: [&str; 9] = [
     "WORKDIR /app\nCOPY src .\nRUN chown -R app:staff /app",
     "COPY src /old\nRUN chown -R app /old",
@@ -35,9 +35,12 @@ fn varied_project() -> Sandbox {
 fn before_and_after(sandbox: &Sandbox, body: &str) -> [String; 2] {
     let before = format!("FROM base\nRUN mkdir -p /old/lib && touch /old/lib/kept\n{body}\n");
     let path = sandbox.write("Dockerfile", &before);
-    let outcome = sandbox.run(&["lint", "--fix", "--fail-on=never"]).succeeds();
+    let outcome = sandbox.run(&["lint", "--fix", "--fail-on=note"]).succeeds();
     assert!(outcome.stderr.contains("rewrite"), "{body}\n{outcome:?}");
-    [before, fs::read_to_string(path).unwrap()]
+    let after = fs::read_to_string(&path).unwrap();
+    sandbox.run(&["lint", "--fix", "--fail-on=note"]).succeeds();
+    assert_eq!(fs::read_to_string(path).unwrap(), after);
+    [before, after]
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod outputs;
 mod remote;
 mod sizes;
 mod stages;
+mod terminal;
 
 use std::path::PathBuf;
 

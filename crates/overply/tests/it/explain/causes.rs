@@ -78,6 +78,7 @@ fn the_text_names_the_instruction_the_paths_and_the_fix() {
     let expected = "\
 2 layers, 4 files
 3.00 kB of 6.00 kB (50.0%) is dead weight.
+3.00 kB is hidden by later layers, and 0 B survives in caches and duplicates.
 
 LAYER     SIZE     LIVE    MOVED  INSTRUCTION
     1  3.00 kB        -  3.00 kB  COPY . /src

@@ -1,4 +1,4 @@
-//! Docker's images and containers, and Podman's containers.
+//! Docker's images, and the containers of Overply, Docker and Podman.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use overply_testkit::{BaseImage, Docker, HttpReply, HttpServer, Need, require};
 use serde_json::{Value, json};
 
 use super::fixture::{file, holding, image, report};
-use crate::sandbox::{Outcome, Sandbox};
+use crate::sandbox::{ENGINES, Outcome, Sandbox, can_build};
 
 /// What every container here does, in its root, to the files `data/{log,owned,patched,renamed,same}`.
 const WRITES: &str =
@@ -42,6 +42,30 @@ fn in_namespaces(sandbox: &Sandbox, script: &str, variables: &[(&str, &str)]) ->
     command.args(["--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", &format!("{hide}\n{script}")]);
     command.current_dir(sandbox.context()).envs(variables.iter().copied());
     Outcome::of(command.env("OVERPLY", env!("CARGO_BIN_EXE_overply")).env("WRITES", WRITES))
+}
+
+#[test]
+fn overplys_own_containers_are_explained() {
+    if !can_build() {
+        return;
+    }
+    for engine in ENGINES {
+        let sandbox = Sandbox::new().with_env("OVERPLY_ENGINE", engine);
+        let fill =
+            "FROM base\nRUN mkdir data; for n in log owned patched renamed; do seq 200000 >data/$n; done";
+        sandbox.build(fill, &["-t", "app"]).succeeds();
+        sandbox.run(&["run", "--network=none", "--name=db", "app", "sh", "-ec", WRITES]).succeeds();
+        let report = sandbox.run(&["explain", "--json", "--container", "db"]).succeeds().json();
+        let change = |path: &str| {
+            let file = report["copied"].as_array().unwrap().iter().find(|file| file["path"] == path);
+            file.map(|file| json!([file["change"], file["changed_bytes"]]))
+        };
+        assert_eq!(change("/data/log"), Some(json!(["appended", 1])), "{report}");
+        assert_eq!(change("/data/patched"), Some(json!(["modified", 3])), "{report}");
+        assert_eq!(change("/data/owned").is_some(), engine == "classic", "{report}");
+        assert_eq!(report["engine"], "overply");
+        sandbox.run(&["explain", "--container", "overply:absent"]).fails_with(&["absent"]);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `overply explain`, and through it the limits on images.
 
+mod advice;
 mod causes;
 mod containers;
 mod fixture;

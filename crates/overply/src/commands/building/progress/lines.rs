@@ -1,20 +1,21 @@
 //! Progress as lines of text. On a terminal, what is still running stays below them and is redrawn.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
-use indicatif::ProgressBar;
 use overply_builder::Event;
 use overply_text::Printable;
 
 use super::task::{Task, seconds};
 use crate::live::Live;
+use crate::output;
 use crate::snippet::{Severity, SourceFile};
 
 pub(super) struct Lines {
     pub live: Live,
     is_live: bool,
-    /// A clock for each task that is running.
-    clocks: BTreeMap<usize, ProgressBar>,
+    /// The start and title of each task that is running.
+    clocks: BTreeMap<usize, (Instant, String)>,
     /// The task whose title stands over the last lines.
     titled: Option<usize>,
 }
@@ -30,7 +31,7 @@ impl Lines {
             Event::Dockerfile { .. } => return,
             Event::Transfer(transfer) => return self.live.show_transfer(transfer),
             Event::Started { id, .. } if self.is_live => {
-                self.clocks.insert(id, self.live.add("{elapsed:>4}  {wide_msg}", title(id)));
+                self.clocks.insert(id, (Instant::now(), title(id)));
                 return;
             }
             Event::Started { id, .. } => (id, title(id)),
@@ -44,17 +45,17 @@ impl Lines {
                     Some((source, span)) => source.annotate(Severity::Warning, message, span),
                     None => format!("warning: {}", Printable(message)),
                 };
-                return self.live.print(text);
+                return output::status(text);
             }
             Event::ShellOpened => {
                 self.live.end();
-                return self
-                    .live
-                    .print("The step failed. This shell is in its container; exit ends the build.");
+                return output::status(
+                    "The step failed. This shell is in its container; exit ends the build.",
+                );
             }
         };
         if !self.is_live {
-            return self.live.print(format_args!("#{id} {line}"));
+            return output::status(format_args!("#{id} {line}"));
         }
         let has_ended = matches!(event, Event::Finished { .. } | Event::Failed { .. });
         let text = match (self.titled.replace(id) == Some(id), has_ended) {
@@ -62,14 +63,15 @@ impl Lines {
             (false, true) => format!("{}: {line}", title(id)),
             (false, false) => format!("{}\n  {line}", title(id)),
         };
-        if has_ended && let Some(clock) = self.clocks.remove(&id) {
-            self.live.remove(&clock);
+        if has_ended {
+            self.clocks.remove(&id);
         }
-        self.live.print(text);
+        output::status(text);
     }
 
-    pub fn redraw(&self) {
-        self.clocks.values().for_each(ProgressBar::tick);
+    pub fn redraw(&mut self) {
+        let line = |(start, title): &(Instant, String)| format!("{:3}s  {title}", start.elapsed().as_secs());
+        self.live.draw(self.clocks.values().map(line).collect());
     }
 }
 

@@ -8,7 +8,7 @@ mod task;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use overply_builder::{Built, Event};
 use parking_lot::Mutex;
@@ -17,8 +17,6 @@ use self::lines::Lines;
 use self::task::{Outcome, Task};
 use crate::snippet::SourceFile;
 use crate::{live, output};
-
-const REDRAW_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mode {
@@ -64,7 +62,7 @@ impl Progress {
         (self.0.lock().mode == Mode::Tty).then_some(())?;
         let (progress, (stop, stopped)) = (self.clone(), channel());
         let draw = move || {
-            while stopped.recv_timeout(REDRAW_EVERY) == Err(RecvTimeoutError::Timeout) {
+            while stopped.recv_timeout(live::REDRAW_EVERY) == Err(RecvTimeoutError::Timeout) {
                 progress.0.lock().lines.redraw();
             }
         };
