@@ -3,7 +3,7 @@
 //! ```text
 //! session ─→ sources ─→ stages ─→ job ─→ copy, workdir, run ─→ state ─→ export ─→ output
 //!                                  ↕                     ↓
-//!                    key ─→ cache ←─ shared_cache     executor ←─ container
+//!                    key ─→ cache ←─ shared_cache     executor ←─ container, in_place
 //! ```
 //!
 //! A front end calls [`Session::build`], and an engine implements [`Executor`]. Nothing here prints:
@@ -22,6 +22,7 @@ mod error;
 mod events;
 mod executor;
 mod export;
+mod in_place;
 mod inbox;
 mod job;
 mod key;
@@ -51,8 +52,9 @@ pub use crate::caller::{Caller, DirectorySender, LentImages, SentDirectory, Sent
 pub use crate::container::ContainerExecutor;
 pub use crate::error::{BuildError, Result};
 pub use crate::events::{Event, StepPlace};
-pub use crate::executor::{Console, Executor, Mount, MountSource, Process};
+pub use crate::executor::{Console, Executor, Mount, MountSource, Process, Ran};
 pub use crate::export::BuiltImage;
+pub use crate::in_place::{IMAGE_DIRECTORY, InPlaceExecutor};
 pub use crate::inbox::{Arriving, Inbox};
 pub use crate::options::{
     BuildOptions, CacheExport, CacheLocation, ContextLocation, DOCKERFILE_NAMES, DockerfileSource,

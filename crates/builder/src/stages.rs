@@ -107,7 +107,7 @@ fn run_plan(
         }
     };
     std::thread::scope(|scope| {
-        for _ in 0..plan.stages.len().min(most_at_once()) {
+        for _ in 0..plan.stages.len().min(most_at_once(build)) {
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
             if let Err(error) = thread.or_cannot("start", "a thread") {
                 stages.fail(error.into());
@@ -133,7 +133,10 @@ fn run_plan(
 }
 
 /// Each running stage holds a mount, its threads and a container. Many wait for the network, not a core.
-fn most_at_once() -> usize {
+fn most_at_once(build: &Build<'_>) -> usize {
+    if build.executor.takes_over_the_root() {
+        return 1;
+    }
     (2 * std::thread::available_parallelism().map_or(1, usize::from)).max(8)
 }
 

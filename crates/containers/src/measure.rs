@@ -29,7 +29,11 @@ pub fn measure(store: &Store, subject: Subject, size: u64) -> Result<Timings> {
     fs::create_dir(&directory).or_cannot("create", directory.display())?;
     let timings = check_space(&directory, size).and_then(|()| match subject {
         Subject::Classic => {
-            let options = StoreOptions { engine: EngineChoice::Only(Engine::Classic), without_pool: true };
+            let options = StoreOptions {
+                engine: EngineChoice::Only(Engine::Classic),
+                without_pool: true,
+                is_disposable: false,
+            };
             over_image(&Store::open(&directory, options, store.isolation().clone())?, size)
         }
         Subject::Store => over_image(store, size),

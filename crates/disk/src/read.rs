@@ -46,7 +46,7 @@ impl<'a> HostEntry<'a> {
     /// `None` if it has vanished.
     pub fn read(directory: BorrowedFd<'a>, name: CString) -> io::Result<Option<Self>> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
-        match rustix::fs::statx(directory, &name, flags, StatxFlags::BASIC_STATS) {
+        match rustix::fs::statx(directory, &name, flags, StatxFlags::BASIC_STATS | StatxFlags::BTIME) {
             Ok(stat) => Ok(Some(Self { directory, name, stat })),
             Err(Errno::NOENT) => Ok(None),
             Err(error) => Err(error.into()),

@@ -1,12 +1,12 @@
 //! What the commands share, opened when one first asks for it.
 
 use std::cell::OnceCell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use overply_images::Images;
 use overply_registry::Client;
-use overply_store::{Engine, EngineDecision, Filesystem, Store, StoreOptions};
-use overply_sys::isolation::Isolation;
+use overply_store::{Engine, EngineChoice, EngineDecision, Filesystem, Store, StoreOptions};
+use overply_sys::isolation::{self, Isolation};
 use overply_sys::user_namespace::{self, Ids, SINGLE_ID_LIMITS};
 use rustix::process::{Resource, Rlimit};
 
@@ -34,12 +34,31 @@ impl App {
     pub fn new(globals: &Globals, may_use_reserve: bool) -> Self {
         Self {
             isolation: None,
-            options: StoreOptions { engine: globals.engine, without_pool: globals.pool == PoolChoice::Off },
+            options: StoreOptions {
+                engine: globals.engine,
+                without_pool: globals.pool == PoolChoice::Off,
+                is_disposable: false,
+            },
             store_path: globals.store.clone().or_else(default_store),
             may_use_reserve,
             store: OnceCell::new(),
             registry: OnceCell::new(),
         }
+    }
+
+    /// Enters the namespaces that mounting needs. It must come before the first thread.
+    pub fn isolate(&mut self) -> Result<(), Failure> {
+        let isolation = match self.options.engine {
+            // A user namespace would only take devices away. An existing pool is still mounted in private.
+            EngineChoice::InPlace => isolation::enter_mount_namespace()
+                .unwrap_or_else(|error| Isolation::refused(error.to_string())),
+            _ => isolation::enter()
+                .map_err(|error| Failure::from(error).context("cannot enter a private mount namespace"))?,
+        };
+        self.options.without_pool |=
+            self.options.engine == EngineChoice::InPlace || isolation.refusal().is_some();
+        self.isolation = Some(isolation);
+        Ok(())
     }
 
     pub fn store_path(&self) -> Result<&PathBuf, Failure> {
@@ -120,6 +139,9 @@ pub fn start_workers() -> Result<(), Failure> {
 }
 
 fn default_store() -> Option<PathBuf> {
+    if crate::engine::is_in_our_image() {
+        return Some(Path::new(overply_builder::IMAGE_DIRECTORY).join("store"));
+    }
     let is_host_root = rustix::process::geteuid().is_root() && user_namespace::current() == Ids::Host;
     if is_host_root {
         return Some("/var/lib/overply".into());

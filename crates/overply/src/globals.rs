@@ -12,7 +12,7 @@ pub struct Globals {
     #[arg(long, global = true, env = "OVERPLY_STORE", hide_env_values = true, value_name = "DIR")]
     pub store: Option<PathBuf>,
 
-    /// How layers are mounted: auto, overlay, classic or fuse
+    /// How steps and containers get their files: auto, overlay, classic, fuse, or in-place for builds in a throwaway container
     #[arg(long, global = true, env = "OVERPLY_ENGINE", hide_env_values = true, default_value = "auto")]
     pub engine: EngineChoice,
 

@@ -8,6 +8,7 @@ mod cli;
 mod commands;
 mod docker_settings;
 mod dockerfile;
+mod engine;
 mod failure;
 mod globals;
 mod limits;
@@ -21,7 +22,6 @@ mod unsupported;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use overply_sys::isolation;
 
 use crate::app::App;
 use crate::cli::Cli;
@@ -54,9 +54,7 @@ fn main() -> ExitCode {
 /// Namespaces are entered here and nowhere else, before the first thread starts.
 fn run(command: Command, app: &mut App) -> Result<ExitCode, Failure> {
     if command.uses_store(app) && !matches!(command, Command::Mount(_)) {
-        let failure = |error| Failure::from(error).context("cannot enter a private mount namespace");
-        app.isolation =
-            Some(isolation::enter().map_err(|error| failure(error).exit_code(command.early_exit_code()))?);
+        app.isolate().map_err(|failure| failure.exit_code(command.early_exit_code()))?;
     }
     match command {
         Command::Mount(command) => {

@@ -36,6 +36,7 @@ pub fn enter_if_helper() {
     let serve: fn(&UnixStream) -> Result<()> = match std::env::args_os().next() {
         Some(name) if name == HELPER_NAME => serve,
         Some(name) if name == JOINER_NAME => join::serve,
+        Some(name) if name == protocol::BARE_HELPER_NAME => crate::bare_helper::serve,
         _ => return,
     };
     rustix::process::umask(Mode::from_raw_mode(0o022));

@@ -19,6 +19,8 @@ compile_error!("Overply supports only x86-64, 64-bit ARM and 64-bit RISC-V");
 #[cfg(not(all(target_os = "linux", target_endian = "little", target_pointer_width = "64")))]
 compile_error!("Overply needs 64-bit, little-endian Linux");
 
+mod bare;
+mod bare_helper;
 mod cancel;
 mod cgroup_view;
 mod cgroups;
@@ -49,11 +51,13 @@ mod transfer;
 mod user;
 mod watch;
 
+pub use bare::BareRunner;
 pub use cancel::Cancel;
 pub use error::{Error, Result};
 pub use helper::{enter_if_helper, wait_until_ended};
 pub use limits::{Limits, Ulimit};
 pub use network::Uplink;
+pub use network_files::hosts_with;
 pub use ports::{Port, Protocol};
 pub use process::Process;
 pub use relay::{Event, Stdio, Stream};

@@ -1,6 +1,7 @@
 //! The container's own copies of `/etc/hosts`, `/etc/resolv.conf` and `/etc/hostname`.
 
 use std::fs;
+use std::net::IpAddr;
 
 use crate::error::{Context, Error, Result};
 use crate::network::{Uplink, read_host_file};
@@ -11,17 +12,9 @@ const LOOPBACK_HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost
 /// Writes the files into the scratch directory and gives their mounts.
 pub(crate) fn generate(spec: &Spec, uplink: &Uplink) -> Result<Vec<Mount>> {
     let shared = uplink.is_shared().then(|| read_host_file("/etc/hosts")).filter(|hosts| !hosts.is_empty());
-    let is_overridden =
-        |name: &str| spec.extra_hosts.iter().any(|(given, _)| given.eq_ignore_ascii_case(name));
-    let mut hosts = without_names(shared.as_deref().unwrap_or(LOOPBACK_HOSTS), is_overridden);
-    let own = (spec.hostname.clone(), Some([127, 0, 0, 1].into()));
-    for (name, address) in spec.extra_hosts.iter().chain([&own]) {
-        if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '#') {
-            return Err(Error::setup(format_args!("add {name:?} to /etc/hosts"), "it is not a host name"));
-        }
-        let address = address.unwrap_or_else(|| uplink.host_address());
-        hosts.push_str(&format!("{address}\t{name}\n"));
-    }
+    let hosts = shared.as_deref().unwrap_or(LOOPBACK_HOSTS);
+    let mut hosts = hosts_with(hosts, &spec.extra_hosts, || uplink.host_address())?;
+    hosts.push_str(&hosts_line(&spec.hostname, [127, 0, 0, 1].into())?);
     let mut files = vec![("hosts", hosts), ("resolv.conf", uplink.resolv_conf())];
     if spec.like_docker_run {
         files.push(("hostname", format!("{}\n", spec.hostname)));
@@ -32,6 +25,27 @@ pub(crate) fn generate(spec: &Spec, uplink: &Uplink) -> Result<Vec<Mount>> {
         Ok(Mount::Bind { source, target: format!("/etc/{name}").into(), read_only: spec.read_only })
     };
     files.into_iter().map(write).collect()
+}
+
+/// The text of a hosts file in which `extra` overrides `hosts`. A missing address is `own_address`.
+pub fn hosts_with(
+    hosts: &str,
+    extra: &[(String, Option<IpAddr>)],
+    own_address: impl Fn() -> IpAddr,
+) -> Result<String> {
+    let mut hosts =
+        without_names(hosts, |name| extra.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)));
+    for (name, address) in extra {
+        hosts.push_str(&hosts_line(name, address.unwrap_or_else(&own_address))?);
+    }
+    Ok(hosts)
+}
+
+fn hosts_line(name: &str, address: IpAddr) -> Result<String> {
+    if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '#') {
+        return Err(Error::setup(format_args!("add {name:?} to /etc/hosts"), "it is not a host name"));
+    }
+    Ok(format!("{address}\t{name}\n"))
 }
 
 /// Resolvers give every address that a name has in the file, so coming first would not be enough to override it.

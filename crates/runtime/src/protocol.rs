@@ -19,6 +19,8 @@ use crate::spec::{Exit, Spec};
 
 /// The `argv[0]` that makes our binary a helper.
 pub(crate) const HELPER_NAME: &str = "overply-container";
+/// The same for a command that gets no container.
+pub(crate) const BARE_HELPER_NAME: &str = "overply-step";
 pub(crate) const JOINER_NAME: &str = "overply-exec";
 /// The command has started, unless a report came first. A container's first process comes with it, as a pidfd.
 /// Between reports it is only white space.

@@ -28,6 +28,8 @@ pub enum EngineChoice {
     #[default]
     Auto,
     Only(Engine),
+    /// None of them: the builder runs steps on the root of the container that it is in.
+    InPlace,
 }
 
 impl EngineChoice {
@@ -36,6 +38,7 @@ impl EngineChoice {
         match self {
             Self::Auto => &Engine::ALL,
             Self::Only(engine) => std::slice::from_ref(engine),
+            Self::InPlace => &[],
         }
     }
 }
@@ -46,7 +49,8 @@ impl FromStr for EngineChoice {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let named = Engine::ALL.into_iter().find(|engine| text.eq_ignore_ascii_case(engine.name()));
         let auto = text.eq_ignore_ascii_case("auto").then_some(Self::Auto);
-        named.map(Self::Only).or(auto).ok_or("expected auto, overlay, classic or fuse")
+        let in_place = text.eq_ignore_ascii_case("in-place").then_some(Self::InPlace);
+        named.map(Self::Only).or(auto).or(in_place).ok_or("expected auto, overlay, classic, fuse or in-place")
     }
 }
 

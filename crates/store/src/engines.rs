@@ -35,7 +35,9 @@ impl Engines {
             tracing::debug!(%engine, reason, "passed over");
             passed_over.push((engine, reason));
         }
-        let (engine, reason) = passed_over.pop().unwrap_or((Engine::Classic, String::new()));
+        let in_place =
+            || (Engine::Overlay, "in-place was chosen, which mounts nothing and only builds".into());
+        let (engine, reason) = passed_over.pop().unwrap_or_else(in_place);
         Err(StoreError::EngineUnavailable { engine, reason })
     }
 

@@ -88,7 +88,9 @@ impl StoreError {
             Self::NewerFormat { .. } => Some("upgrade Overply, or choose another store with --store"),
             Self::NotAStore(_) => Some("give --store a new or empty directory"),
             Self::OnNetwork { .. } => Some("give --store or OVERPLY_STORE a directory on a local disk"),
-            Self::EngineUnavailable { .. } => Some("`overply doctor` says what this host offers"),
+            Self::EngineUnavailable { .. } => Some(
+                "`overply doctor` says what this host offers; in a throwaway container, build with --engine in-place",
+            ),
             _ => None,
         }
     }

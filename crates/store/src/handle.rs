@@ -24,6 +24,8 @@ pub struct StoreOptions {
     pub engine: EngineChoice,
     /// Keep a new store's snapshots on the host's filesystem even where that has no reflink.
     pub without_pool: bool,
+    /// Nobody opens the store again, so its snapshots need not reach the disk.
+    pub is_disposable: bool,
 }
 
 /// Lives as long as the process uses the store, so nothing here may grow with the work done.
@@ -146,6 +148,7 @@ impl Handle {
     }
 
     pub fn flush(&self) -> Result<()> {
-        self.queue.flush(self.layout(), &self.shared.database, || self.data()?.sync())
+        let sync = || if self.shared.options.is_disposable { Ok(()) } else { self.data()?.sync() };
+        self.queue.flush(self.layout(), &self.shared.database, sync)
     }
 }

@@ -118,7 +118,8 @@ impl Snapshots {
         let overhead = if format == Format::Packed { 0 } else { changes.len() as u64 * BYTES_PER_ENTRY };
         let copied = changes.iter().filter_map(Change::entry).filter(is_copied);
         let is_large = overhead + copied.map(Entry::size).sum::<u64>() >= LARGE_BYTES;
-        let _writing = is_large.then(|| data.clone().write_behind());
+        let _writing =
+            (is_large && !self.0.shared.options.is_disposable).then(|| data.clone().write_behind());
         let (offsets, hashes) = match format {
             Format::Packed => {
                 write_pack(&pending.files().join(PACK), &changes, &is_inherited, reader, hash_all)?

@@ -6,7 +6,7 @@ use std::io;
 use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::thread::UnshareFlags;
 
-use crate::user_namespace;
+use crate::{root_namespace, user_namespace};
 
 /// Proof that the namespaces were entered, or the reason why this process must not mount.
 #[derive(Clone, Debug)]
@@ -24,20 +24,28 @@ impl Isolation {
     }
 }
 
-/// Enters a user namespace unless this is root, then a private mount namespace. It may execute the program
-/// anew, and must come before the first thread. A refusal is no error: much can be done without mounting.
+/// Enters a user namespace unless this is root and may mount, then a private mount namespace. It may execute
+/// the program anew, and must come before the first thread. A refusal is no error: much can be done without mounting.
 pub fn enter() -> io::Result<Isolation> {
     let is_root = rustix::process::geteuid().is_root();
     // AppArmor grants the user namespace, and then denies what it is for.
     let error = match user_namespace::enter() {
         Err(error) => error,
         Ok(()) => match enter_mount_namespace() {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && is_root => {
+                match root_namespace::enter() {
+                    Ok(()) => return enter_mount_namespace(),
+                    Err(error) => error,
+                }
+            }
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => error,
             other => return other,
         },
     };
     Ok(Isolation::refused(if is_root {
-        format!("this process may not mount ({error}); in a container, it needs CAP_SYS_ADMIN")
+        format!(
+            "this process may not mount, even in a user namespace ({error}); in a container, it needs CAP_SYS_ADMIN"
+        )
     } else {
         format!(
             "this system does not give ordinary users a user namespace ({error}); run as root, or see the \

@@ -10,3 +10,13 @@ pub fn map_immutable(file: &File) -> io::Result<Mmap> {
     // SAFETY: such files are replaced or unlinked, which leaves an existing mapping as it was.
     unsafe { Mmap::map(file) }
 }
+
+/// Reads the first byte of a file that nobody else uses through a shared mapping, and then changes it there.
+pub fn write_through_mapping(file: &File) -> io::Result<()> {
+    // SAFETY: the caller keeps others from the file, and the mapping ends with this call.
+    let mut mapping = unsafe { memmap2::MmapMut::map_mut(file) }?;
+    if let Some(byte) = mapping.first_mut() {
+        *byte = !std::hint::black_box(*byte);
+    }
+    Ok(())
+}

@@ -53,7 +53,7 @@ pub enum IdKind {
 
 impl IdKind {
     /// The middle of `/etc/subuid`, `newuidmap` and `uid_map`.
-    fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::User => "uid",
             Self::Group => "gid",

@@ -2,7 +2,6 @@
 
 mod mounts;
 mod secrets;
-mod ssh;
 
 use std::io::IsTerminal;
 
@@ -10,10 +9,9 @@ use overply_disk::OrDiskError;
 use overply_plan::{Network, RunOp};
 use overply_runtime::{Cancel, Runtime, Spec, Stdio};
 use overply_store::{Durability, Engine, EngineChoice, Snapshot, Store};
-use overply_tree::Effect;
 
 use self::mounts::Mounts;
-use crate::{BuildError, Console, Executor, Process, Result};
+use crate::{BuildError, Console, Executor, Process, Ran, Result};
 
 /// Mounts with the store's engine, so the process must be in a mount namespace of its own.
 #[derive(Default)]
@@ -32,7 +30,7 @@ impl Executor for ContainerExecutor {
         process: &Process<'_>,
         console: &mut Console<'_>,
         cancel: &Cancel,
-    ) -> Result<(Snapshot, Vec<Effect>)> {
+    ) -> Result<Ran> {
         let scratch = store.scratch()?;
         let scratch = tempfile::tempdir_in(&scratch).or_cannot("create a directory in", scratch.display())?;
         let mounts = Mounts::prepare(store, &process.mounts, scratch.path())?;
@@ -66,7 +64,7 @@ impl Executor for ContainerExecutor {
             return Err(failure);
         }
         mounts.release()?;
-        Ok(layer.seal(mounted)?)
+        Ok(layer.seal(mounted)?.into())
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use overply_runtime::Mount::{Bind, Tmpfs};
 use overply_store::{Durability, Mounted, Store, Writable};
 
-use super::secrets::{MemoryDirectory, hand_over};
-use super::ssh::AgentRelay;
+use super::secrets::MemoryDirectory;
+use crate::executor::{AgentRelay, hand_over};
 use crate::{BuildError, Mount, MountSource, Result};
 
 #[derive(Default)]

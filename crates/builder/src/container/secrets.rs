@@ -1,14 +1,14 @@
 //! Files that a step may see but that must not reach a disk.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use overply_disk::OrDiskError;
 use overply_plan::MountOwner;
 use rustix::mount::{MountFlags, UnmountFlags};
 
 use crate::Result;
+use crate::executor::hand_over;
 
 /// A tmpfs in our own mount namespace, unmounted when dropped.
 pub(super) struct MemoryDirectory {
@@ -44,11 +44,4 @@ impl Drop for MemoryDirectory {
             tracing::warn!(%error, "{} stays mounted until the process ends", self.path.display());
         }
     }
-}
-
-pub(super) fn hand_over(path: &Path, owner: MountOwner) -> Result<()> {
-    std::os::unix::fs::chown(path, Some(owner.uid), Some(owner.gid))
-        .and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(owner.mode)))
-        .or_cannot("give a mount to", format_args!("{}:{}", owner.uid, owner.gid))?;
-    Ok(())
 }

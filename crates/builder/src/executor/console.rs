@@ -71,6 +71,10 @@ impl<'a> Console<'a> {
         BuildError::Exit { code, last_output: std::mem::take(&mut self.last_lines).into() }
     }
 
+    pub(crate) fn warn(&self, message: &str) {
+        self.services.reporter.warn(message, Some(self.span));
+    }
+
     pub(crate) fn flush(&mut self) {
         self.pass_on(Stream::Stdout, true);
         self.pass_on(Stream::Stderr, true);

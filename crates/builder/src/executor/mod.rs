@@ -4,16 +4,21 @@
 //! mount shows. So an executor need not mount anything, if it has another way to give the same view.
 
 mod console;
+mod ssh;
 
+use std::fs;
 use std::net::IpAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use overply_disk::OrDiskError;
 use overply_plan::{MountOwner, Network, RunOp};
 use overply_runtime::{Cancel, Limits};
 use overply_store::{Snapshot, Store};
 use overply_tree::{Effect, TreePath};
 
 pub use self::console::Console;
+pub(crate) use self::ssh::AgentRelay;
 use crate::Result;
 
 /// Called from several threads, for several builds.
@@ -21,8 +26,12 @@ pub trait Executor: Send + Sync {
     /// What this executor adds to the cache key of `op`. With `None`, it shares results with all others.
     fn key_part(&self, store: &Store, op: &RunOp) -> Option<&'static str>;
 
-    /// Runs `process` on the files of `parent`. Gives the next snapshot, which has nothing of the mounts,
-    /// and what was done to reach it. A command that fails gives [`Console::failure`].
+    /// Whether a command takes over this process's root, so that the build may do nothing else meanwhile.
+    fn takes_over_the_root(&self) -> bool {
+        false
+    }
+
+    /// Runs `process` on the files of `parent`. A command that fails gives [`Console::failure`].
     fn run(
         &self,
         store: &Store,
@@ -30,7 +39,26 @@ pub trait Executor: Send + Sync {
         process: &Process<'_>,
         console: &mut Console<'_>,
         cancel: &Cancel,
-    ) -> Result<(Snapshot, Vec<Effect>)>;
+    ) -> Result<Ran>;
+}
+
+/// BuildKit's, because some programs write the name into what they build.
+pub(crate) const DEFAULT_HOSTNAME: &str = "buildkitsandbox";
+
+pub struct Ran {
+    /// It has nothing of the mounts.
+    pub snapshot: Snapshot,
+    /// What was done to reach it.
+    pub effects: Vec<Effect>,
+    /// Whether a mounted layer would have given other files. Only an executor that takes over the root is
+    /// served such a result from a cache.
+    pub is_peculiar: bool,
+}
+
+impl From<(Snapshot, Vec<Effect>)> for Ran {
+    fn from((snapshot, effects): (Snapshot, Vec<Effect>)) -> Self {
+        Self { snapshot, effects, is_peculiar: false }
+    }
 }
 
 pub struct Process<'a> {
@@ -66,4 +94,11 @@ pub enum MountSource<'a> {
     File { content: &'a [u8], owner: MountOwner },
     /// A socket that leads to an SSH agent's.
     Agent { socket: &'a Path, owner: MountOwner },
+}
+
+pub(crate) fn hand_over(path: &Path, owner: MountOwner) -> Result<()> {
+    std::os::unix::fs::chown(path, Some(owner.uid), Some(owner.gid))
+        .and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(owner.mode)))
+        .or_cannot("give a mount to", format_args!("{}:{}", owner.uid, owner.gid))?;
+    Ok(())
 }

@@ -67,6 +67,11 @@ impl StepKey {
         key
     }
 
+    /// The key of a result that only the in-place engine gives: see [`crate::Ran::is_peculiar`].
+    pub fn peculiar(&self, inputs: &[Digest]) -> CacheKey {
+        self.reading(&[inputs, &[hash(json!("in-place"))]].concat())
+    }
+
     /// The inputs of the first of its keys that is among `keys`.
     pub fn inputs_of(&self, keys: &[CacheKey]) -> Option<Vec<Digest>> {
         self.readings.lock().iter().find(|(key, _)| keys.contains(key)).map(|(_, inputs)| inputs.clone())

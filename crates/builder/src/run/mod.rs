@@ -14,17 +14,22 @@ use overply_tree::Costs;
 use self::bind::{Bind, Stored};
 use crate::job::Job;
 use crate::records::{PreviousRun, StepResult};
-use crate::{Console, Result, owner, workdir};
+use crate::{Console, Ran, Result, owner, workdir};
 
 pub(crate) fn perform(job: &Job<'_>, op: &RunOp) -> Result<Arc<StepResult>> {
     process::check_secrets(job, op)?;
     let (cache, binds) = (&job.build.cache, Bind::all(job, op));
-    let mut keys = Vec::new();
+    let (mut keys, mut peculiar_keys) = (Vec::new(), Vec::new());
     for name in [Bind::name_by_origin, Bind::name_by_contents] {
-        let key = job.key.reading(&binds.iter().map(name).collect::<Result<Vec<_>>>()?);
-        if !keys.contains(&key) {
-            keys.push(key);
-            if let Some(found) = cache.find(&job.key, &keys)? {
+        let inputs = binds.iter().map(name).collect::<Result<Vec<_>>>()?;
+        let key = job.key.reading(&inputs);
+        if keys.contains(&key) {
+            continue;
+        }
+        keys.push(key);
+        peculiar_keys.extend(job.build.executor.takes_over_the_root().then(|| job.key.peculiar(&inputs)));
+        for keys in [&keys, &peculiar_keys] {
+            if let Some(found) = cache.find(&job.key, keys)? {
                 return Ok(found);
             }
         }
@@ -35,12 +40,17 @@ pub(crate) fn perform(job: &Job<'_>, op: &RunOp) -> Result<Arc<StepResult>> {
     })?;
     let before = job.parent()?;
     let shown = binds.iter().map(Bind::stored).collect::<Result<Vec<_>>>()?;
-    let (after, costs) = execute(job, op, &before, &shown)?;
+    let ran = execute(job, op, &before, &shown)?;
     if !binds.is_empty() {
         let seen = shown.iter().map(|shown| shown.snapshot.id()).collect();
         cache.save_previous_run(&job.key, &PreviousRun { seen, whole: None })?;
     }
-    cache.save(&keys, &before, &after, costs)
+    cache.save(
+        if ran.is_peculiar { &peculiar_keys } else { &keys },
+        &before,
+        &ran.snapshot,
+        Costs::of(&ran.effects),
+    )
 }
 
 /// What the step's first key says that it reads.
@@ -49,7 +59,7 @@ pub(crate) fn inputs(job: &Job<'_>, op: &RunOp) -> Result<Vec<Digest>> {
     Bind::all(job, op).iter().map(Bind::name_by_origin).collect()
 }
 
-fn execute(job: &Job<'_>, op: &RunOp, before: &Snapshot, shown: &[Stored]) -> Result<(Snapshot, Costs)> {
+fn execute(job: &Job<'_>, op: &RunOp, before: &Snapshot, shown: &[Stored]) -> Result<Ran> {
     let (build, services) = (job.build, job.build.services);
     let credentials = process::credentials(job, op)?;
     let (process, _caches) = process::prepare(job, op, shown, &credentials)?;
@@ -61,5 +71,5 @@ fn execute(job: &Job<'_>, op: &RunOp, before: &Snapshot, shown: &[Stored]) -> Re
     let mut console = Console::new(services, &job.task, build.options, job.step.span);
     let result = build.executor.run(&services.store, &start, &process, &mut console, &services.cancel);
     console.flush();
-    result.map(|(after, effects)| (after, Costs::of(&effects)))
+    result
 }

@@ -6,13 +6,11 @@ use overply_plan::{Mount as Wanted, MountOwner, RunOp};
 
 use super::bind::{self, Stored};
 use super::cache_mount::OpenCache;
+use crate::executor::DEFAULT_HOSTNAME;
 use crate::job::Job;
 use crate::key::CacheKey;
 use crate::services::Credentials;
 use crate::{BuildError, Mount, MountSource, Process, Result};
-
-/// BuildKit's, because some programs write the name into what they build.
-const HOSTNAME: &str = "buildkitsandbox";
 
 /// `shown` has the files of each mount that has an origin. The caches must stay open while the process runs.
 pub(super) fn prepare<'a>(
@@ -71,7 +69,7 @@ pub(super) fn prepare<'a>(
         add(Some(MountSource::File { content: script.content.as_bytes(), owner }), &script.path, true);
     }
     let RunOp { argv, cwd, user, network, hostname, .. } = op;
-    let hostname = hostname.as_deref().unwrap_or(HOSTNAME);
+    let hostname = hostname.as_deref().unwrap_or(DEFAULT_HOSTNAME);
     Ok((
         Process {
             argv,

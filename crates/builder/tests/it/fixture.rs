@@ -42,7 +42,7 @@ impl<C: Command> Executor for Writer<C> {
         process: &Process<'_>,
         console: &mut Console<'_>,
         _: &Cancel,
-    ) -> Result<(Snapshot, Vec<Effect>)> {
+    ) -> Result<overply_builder::Ran> {
         let name = process.argv.last().unwrap();
         self.ran.lock().push(name.clone());
         let text = (self.command)(store, process, console)?;
@@ -54,7 +54,8 @@ impl<C: Command> Executor for Writer<C> {
         Ok((
             written.snapshot,
             vec![Effect { path, cause: Cause::Added, entries: 1, bytes: text.len() as u64 }],
-        ))
+        )
+            .into())
     }
 }
 

@@ -9,6 +9,7 @@ mod containers;
 mod explain;
 mod faults;
 mod images;
+mod in_place;
 mod logging;
 mod manual;
 mod peers;

@@ -47,7 +47,11 @@ impl Home<'_> {
     pub fn open(&self, engine: Engine) -> Store {
         // Another process would have a namespace of its own, in which to mount the pool.
         let _ = rustix::mount::unmount(self.path("store/data"), rustix::mount::UnmountFlags::DETACH);
-        let options = StoreOptions { engine: EngineChoice::Only(engine), without_pool: !self.with_pool };
+        let options = StoreOptions {
+            engine: EngineChoice::Only(engine),
+            without_pool: !self.with_pool,
+            is_disposable: false,
+        };
         Store::open(&self.path("store"), options, self.isolation.clone()).unwrap()
     }
 }

@@ -13,7 +13,7 @@ pub mod values;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use overply_builder::{BuildError, BuildOptions, Cancel, ContainerExecutor, Event, Output, Session};
+use overply_builder::{BuildError, BuildOptions, Cancel, Event, Output};
 
 pub use self::args::Build;
 use self::input::Input;
@@ -33,7 +33,7 @@ impl Build {
         let warn = |message: &str| progress.show(Event::Warning { message, span: None });
         let proxies = crate::docker_settings::proxies(&given, warn);
         options.plan.build_args.extend(proxies);
-        let session = Session::new(store.clone(), app.registry()?.clone(), ContainerExecutor::default());
+        let session = crate::engine::session(store, app.registry()?.clone(), &[])?;
         let (Input { context, dockerfile, project }, cancel) =
             (Input::open(&self, store)?, Cancel::default());
         let interrupt = interrupt::watch(cancel.clone(), &options.outputs)?;

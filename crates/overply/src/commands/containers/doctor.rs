@@ -59,7 +59,15 @@ impl Doctor {
         }
         let store = app.store()?;
         let checkup = Checkup::of(store)?;
-        let findings = [engine(&checkup), filesystem(&checkup), ids(&checkup), network()];
+        let not_in_place =
+            checkup.engine.is_none().then(|| crate::engine::in_place_obstacle(store.engines().choice()));
+        let is_in_place = not_in_place == Some(None);
+        let findings = match is_in_place {
+            true => vec![in_place(&checkup)],
+            false => {
+                vec![engine(&checkup, not_in_place.flatten()), filesystem(&checkup), ids(&checkup), network()]
+            }
+        };
         let mut report = json!({ "store": store.root().to_string_lossy() });
         if !self.json {
             output::line(format_args!("{:12}{}", "store", Printable(&store.root().to_string_lossy())))?;
@@ -82,11 +90,22 @@ impl Doctor {
         if self.json {
             output::json(&report)?;
         }
-        Ok(if checkup.engine.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if checkup.engine.is_some() || is_in_place { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-fn engine(checkup: &Checkup) -> Finding {
+fn in_place(checkup: &Checkup) -> Finding {
+    let meaning =
+        "RUN steps work on this container's own root, with its network and ids; `run` does not work";
+    let why = [meaning.to_owned()].into_iter().chain(refusals(checkup)).collect();
+    Finding { topic: "engine", value: "in-place", why, fixes: Vec::new() }
+}
+
+fn refusals(checkup: &Checkup) -> impl Iterator<Item = String> {
+    checkup.passed_over.iter().map(|(engine, reason)| format!("not {engine}: {reason}"))
+}
+
+fn engine(checkup: &Checkup, not_in_place: Option<String>) -> Finding {
     let meaning = match checkup.engine {
         Some(Engine::Overlay) => {
             "the kernel's OverlayFS with redirect_dir and metacopy: mv and chmod copy no data"
@@ -99,7 +118,7 @@ fn engine(checkup: &Checkup) -> Finding {
         }
         None => "no layer can be mounted, so RUN steps and containers do not work",
     };
-    let refusals = checkup.passed_over.iter().map(|(engine, reason)| format!("not {engine}: {reason}"));
+    let refusals = refusals(checkup).chain(not_in_place.map(|reason| format!("not in-place: {reason}")));
     // Where `fuse` works, `overlay` is no loss.
     let missed = checkup.passed_over.iter().filter(|_| checkup.engine != Some(Engine::Fuse));
     let fixes = missed.map(|(engine, _)| match engine {

@@ -12,7 +12,7 @@ use overply_disk::OrDiskError;
 use crate::Result;
 
 /// Stops accepting connections when dropped.
-pub(super) struct AgentRelay(UnixListener);
+pub(crate) struct AgentRelay(UnixListener);
 
 impl AgentRelay {
     pub fn start(socket: &Path, agent: PathBuf) -> Result<Self> {

@@ -1,0 +1,146 @@
+//! The executor that needs no mount and no namespace: a command runs on the root of the container that we are in.
+//!
+//! ```text
+//! /.overply/tree/   the stage's files, between commands
+//! /.overply/pod/    the container's own files, during a command
+//! ```
+//!
+//! The two change places for each command, by a few renames. So the rest of the build always sees the
+//! container's own root, and the stage's files are written and scanned as a plain directory.
+
+mod files;
+mod guard;
+mod home;
+mod live;
+mod mount_table;
+mod mounts;
+mod pod;
+mod scan;
+mod stamps;
+mod swap;
+
+use std::path::PathBuf;
+
+use overply_plan::{Network, RunOp};
+use overply_runtime::{BareRunner, Cancel, Exit, Spec, Stdio};
+use overply_store::{Snapshot, Store};
+use parking_lot::Mutex;
+
+use self::home::Home;
+pub use self::home::IMAGE_DIRECTORY;
+use self::live::LiveTree;
+use self::mounts::Mounts;
+use self::pod::{Pod, Watch};
+use self::swap::Swap;
+use crate::executor::DEFAULT_HOSTNAME;
+use crate::{BuildError, Console, Executor, Process, Ran, Result};
+
+/// It serves one build at a time.
+pub struct InPlaceExecutor {
+    pod: Pod,
+    /// `None` where the files on disk are not known.
+    live: Mutex<Option<LiveTree>>,
+    _home: Home,
+}
+
+impl InPlaceExecutor {
+    /// Why this process must not replace its root, if it must not.
+    pub fn obstacle() -> Option<String> {
+        guard::obstacle()
+    }
+
+    /// Refuses where there is an [`InPlaceExecutor::obstacle`]. `ignored` are paths that commands see as they are,
+    /// and that are in no layer. Call it before any file of the build is opened.
+    pub fn new(store: &Store, ignored: &[PathBuf]) -> Result<Self> {
+        if let Some(reason) = guard::obstacle() {
+            return Err(BuildError::Refused(format!("the in-place engine does not run here: {reason}")));
+        }
+        overply_sys::name_service::use_only_built_in_sources();
+        let home = Home::open()?;
+        Ok(Self { pod: Pod::prepare(store.root(), ignored)?, live: Mutex::default(), _home: home })
+    }
+
+    /// Also gives the container's own paths that the command wrote to.
+    fn run_on_root(
+        &self,
+        store: &Store,
+        live: &mut LiveTree,
+        process: &Process<'_>,
+        stdio: Stdio<'_>,
+        cancel: &Cancel,
+    ) -> Result<(Exit, Vec<PathBuf>)> {
+        let mut mounts = Mounts::prepare(store, live.tree(), &process.mounts)?;
+        let kept = self.pod.kept_for(live.tree(), process.cwd, &mounts.targets())?;
+        let (runner, swap) = (BareRunner::start(cancel)?, Swap::new(kept.all));
+        let spec = Spec {
+            env: process.env.clone(),
+            cwd: process.cwd.into(),
+            user: process.user.into(),
+            ..Spec::new("/", "/", process.argv.to_vec())
+        };
+        let stamps = &mut live.stamps;
+        let outcome = swap.take(stamps).and_then(|anchors| {
+            let outcome = mounts.place(stamps).and_then(|()| {
+                let watch = Watch::start(kept.volumes, process.extra_hosts)?;
+                stamps.settle()?;
+                let exit = runner.run(spec, stdio);
+                anchors.put_back()?;
+                Ok((exit?, watch.finish()))
+            });
+            mounts.remove(stamps).and(outcome)
+        });
+        swap.give_back(stamps).and(outcome)
+    }
+}
+
+impl Executor for InPlaceExecutor {
+    fn key_part(&self, _: &Store, _: &RunOp) -> Option<&'static str> {
+        None
+    }
+
+    fn takes_over_the_root(&self) -> bool {
+        true
+    }
+
+    fn run(
+        &self,
+        store: &Store,
+        parent: &Snapshot,
+        process: &Process<'_>,
+        console: &mut Console<'_>,
+        cancel: &Cancel,
+    ) -> Result<Ran> {
+        refuse_namespaces(process)?;
+        let mut slot = self.live.lock();
+        let mut live = slot.take().map_or_else(LiveTree::empty, Ok)?;
+        live.move_to(parent.tree(), &*store.snapshots().content()?)?;
+        let mut capture = |stream, bytes: &[u8]| console.write(stream, bytes);
+        let (exit, written) =
+            self.run_on_root(store, &mut live, process, Stdio::Capture(&mut capture), cancel)?;
+        if !exit.success() {
+            let no_shell = || Err(BuildError::Refused("the in-place engine opens none".into()));
+            return Err(console.failure(exit.code(), no_shell));
+        }
+        for path in &written {
+            console.warn(&format!(
+                "this step wrote to {}, which is mounted into the container: that is not in the image",
+                path.display()
+            ));
+        }
+        let ran = live.seal(store, parent)?;
+        *slot = Some(live);
+        Ok(Ran { is_peculiar: ran.is_peculiar || !written.is_empty(), ..ran })
+    }
+}
+
+fn refuse_namespaces(process: &Process<'_>) -> Result<()> {
+    let wanted = [
+        (process.network == Network::None, "--network=none"),
+        (process.hostname != DEFAULT_HOSTNAME, "BUILDKIT_SANDBOX_HOSTNAME"),
+    ];
+    wanted.into_iter().find(|(is_wanted, _)| *is_wanted).map_or(Ok(()), |(_, name)| {
+        Err(BuildError::Refused(format!(
+            "the in-place engine cannot give {name}: a step shares this container's"
+        )))
+    })
+}
