@@ -47,8 +47,8 @@ impl BareRunner {
     /// Of `spec`, only the command, its variables, directory, user and ulimits count. Afterwards no process
     /// of it remains.
     pub fn run(mut self, spec: Spec, stdio: Stdio<'_>) -> Result<Exit> {
-        let request =
-            Request { spec, terminal: None, open_files: ORIGINAL_OPEN_FILES.get().copied().flatten() };
+        let open_files = ORIGINAL_OPEN_FILES.get().copied().flatten();
+        let request = Request { spec, terminal: None, open_files, is_detached: false };
         protocol::send_request(&self.link.socket, &request, None)
             .cannot("describe the command to its helper")?;
         self.cancel.watch(&self.link.socket);
@@ -58,7 +58,7 @@ impl BareRunner {
             link.spawn(scope, || {
                 helper.wait().is_ok_and(|status| status.success()) || end_children().is_ok()
             });
-            let report = outputs.map_or(Ok(None), |outputs| link.relay(outputs, stdio, drop));
+            let report = outputs.map_or(Ok(None), |outputs| link.relay(outputs, stdio, drop, &mut |_| {}));
             hang_up(&link.socket);
             report
         });

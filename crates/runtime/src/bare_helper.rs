@@ -16,15 +16,13 @@ use crate::exec;
 use crate::in_root::Root;
 use crate::protocol::{self, Request};
 use crate::spec::Exit;
-use crate::user::{User, resolve_user};
+use crate::user::User;
 
 pub(crate) fn serve(socket: &UnixStream) -> Result<()> {
     rustix::process::set_child_subreaper(Some(getpid())).cannot("adopt orphans")?;
     protocol::send(socket, &[0], None).cannot("reach the builder")?;
     let (request, _) = protocol::receive_request(socket).cannot("read the command's description")?;
-    let root = Root::open(Path::new("/"))?;
-    let user =
-        resolve_user(&request.spec.user, &root.read_text("/etc/passwd")?, &root.read_text("/etc/group")?)?;
+    let user = Root::open(Path::new("/"))?.user(&request.spec.user)?;
     let Some(command) = fork(None).cannot("start the command")? else {
         let Err(error) = become_command(&request, &user);
         return Err(error);

@@ -83,6 +83,7 @@ impl TlsFiles {
     pub(crate) fn acceptor(&self) -> Result<TlsAcceptor, ServeError> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates(&self.authority)?);
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs only a C compiler")]
         let provider = Arc::new(crypto::ring::default_provider());
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
             .build()

@@ -73,7 +73,11 @@ impl Progress {
         let (progress, mut state) = (Arc::downgrade(self), self.0.lock());
         state.listeners += 1;
         let series = format!("{} {}", state.solve, state.listeners);
-        move |event| drop(progress.upgrade().map(|progress| progress.0.lock().show(&series, event)))
+        move |event| {
+            if let Some(progress) = progress.upgrade() {
+                progress.0.lock().show(&series, event);
+            }
+        }
     }
 
     /// Reports work of the server's own.
