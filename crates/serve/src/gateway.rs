@@ -19,7 +19,7 @@ const BRIDGE_CAPABILITIES: &str =
     "solve.base readfile statfile return returnmap proto.refarray reference.output gateway.evaluate";
 /// A client drops the caches that are not listed without a word, so `cache.s3` is here to be refused.
 const LLB_CAPABILITIES: &str = "cache.gha cache.s3 exporter.multiple exporter.image.attestations \
-    constraints platform meta.description file.base source.http source.git source.git.keepgitdir \
+    gc.freespacefilter constraints platform meta.description file.base source.http source.git source.git.keepgitdir \
     source.git.fullurl source.git.httpauth source.git.knownsshhosts source.git.mountsshsock \
     source.git.subdir source.git.checksum source.git.skipsubmodules source.git.mtime";
 

@@ -60,7 +60,6 @@ impl Job {
         let options = BuildOptions {
             outputs: deliveries.outputs(&request)?,
             cache_to: deliveries.caches(&request)?,
-            cache_limit: Some(worker.cache_limit),
             wants_descriptor: true,
             ..options
         };

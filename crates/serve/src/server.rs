@@ -36,7 +36,7 @@ pub fn serve(
 ) -> Result<(), ServeError> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
-    let (solves, tls) = (Arc::new(Solves::new(worker)), tls.map(TlsFiles::acceptor).transpose()?);
+    let (solves, tls) = (Arc::new(Solves::new(worker)?), tls.map(TlsFiles::acceptor).transpose()?);
     let mut sockets = Vec::new();
     let outcome = runtime.block_on(async {
         let (mut interrupt, mut terminate) =

@@ -18,6 +18,7 @@ use crate::job::Job;
 use crate::llb::{self, Source};
 use crate::options::{Frontend, Supplies};
 use crate::progress::{Progress, Updates};
+use crate::space::Keeper;
 use crate::wire::control::SolveRequest;
 use crate::wire::gateway::{Handle, Outcome, ReturnRequest};
 use crate::wire::{Graph, Strings};
@@ -27,6 +28,7 @@ pub struct Solves {
     pub open: Directory<Solve>,
     pub clients: Directory<Client>,
     pub updates: Directory<Mutex<Option<Updates>>>,
+    keeper: Keeper,
     /// Each build reads this while it runs.
     running: Arc<RwLock<()>>,
 }
@@ -59,10 +61,11 @@ pub async fn blocking<T: Send + 'static>(
 }
 
 impl Solves {
-    pub fn new(worker: Worker) -> Self {
+    pub fn new(worker: Worker) -> std::io::Result<Self> {
+        let keeper = Keeper::start(worker.store.clone(), worker.cache_limit)?;
         let (open, clients, updates) =
             (Directory::new("build"), Directory::new("session"), Directory::new("build"));
-        Self { worker: Arc::new(worker), open, clients, updates, running: Arc::default() }
+        Ok(Self { worker: Arc::new(worker), open, clients, updates, keeper, running: Arc::default() })
     }
 
     /// Gives what goes into the client's metadata file.
@@ -121,10 +124,10 @@ impl Solves {
             cancel: solve.cancel.clone(),
             pause: (steps_done, commands),
         };
-        let running = self.running.clone().read_owned().await;
+        let (running, keeper) = (self.running.clone().read_owned().await, self.keeper.clone());
         let thread = tokio::task::spawn_blocking(move || {
             let metadata = job.run();
-            overply_sys::memory::release_freed();
+            keeper.wake();
             drop(running);
             metadata
         });

@@ -1,4 +1,7 @@
-//! `buildx du` and `buildx prune`. The store's cache is one record, because its parts share their bytes.
+//! The cache's limit, `buildx du` and `buildx prune`. The cache is one record, because its parts share their bytes.
+
+use std::sync::mpsc::{SyncSender, TrySendError, sync_channel};
+use std::time::Duration;
 
 use overply_store::{Retention, Store};
 use tonic::Status;
@@ -7,8 +10,38 @@ use crate::failure::{failed, refused};
 use crate::wire::control::{PruneRequest, Usage, UsageRequest};
 use crate::wire::now;
 
+/// Cuts the cache back on a thread of its own, so that no client waits for that.
+#[derive(Clone)]
+pub struct Keeper(SyncSender<()>);
+
+impl Keeper {
+    /// Its first round removes what a killed server has left.
+    pub fn start(store: Store, limit: u64) -> std::io::Result<Self> {
+        let (wake, woken) = sync_channel(1);
+        std::thread::Builder::new().name("keeper".into()).spawn(move || {
+            for () in std::iter::once(()).chain(woken) {
+                let limit_cache = |store: Store| store.collector().limit_cache(limit).and(store.close());
+                if let Err(error) = store.fork().and_then(limit_cache) {
+                    tracing::warn!(%error, "cannot keep the cache within its limit");
+                }
+                overply_sys::memory::release_freed();
+            }
+        })?;
+        Ok(Self(wake))
+    }
+
+    pub fn wake(&self) {
+        if let Err(TrySendError::Disconnected(())) = self.0.try_send(()) {
+            tracing::warn!("the cache is no longer kept within its limit");
+        }
+    }
+}
+
 pub fn usage(store: &Store, request: &UsageRequest) -> Result<Vec<Usage>, Status> {
-    refuse_filters(&request.filters, request.age_limit)?;
+    refuse_filters(&request.filters)?;
+    if request.age_limit != 0 {
+        return Err(refused("the filter \"until\" is not supported here; the cache is one record"));
+    }
     let usage = store.fork().and_then(|store| store.collector().usage()).map_err(failed)?;
     let kept = record("images", "images and containers, which `overply prune` removes", usage.kept);
     let records = [cache(usage.cache + usage.garbage), kept.map(|kept| Usage { in_use: true, ..kept })];
@@ -16,13 +49,14 @@ pub fn usage(store: &Store, request: &UsageRequest) -> Result<Vec<Usage>, Status
 }
 
 pub fn prune(store: &Store, request: &PruneRequest) -> Result<Option<Usage>, Status> {
-    refuse_filters(&request.filters, request.keep_duration)?;
+    refuse_filters(&request.filters)?;
     let store = store.fork().map_err(failed)?;
     let usage = store.collector().usage().map_err(failed)?;
     let disk = rustix::fs::statvfs(store.root()).map_err(failed)?;
     let retention =
         retention(request, usage.cache + usage.garbage, disk.f_bavail.saturating_mul(disk.f_frsize));
-    let collected = store.collector().collect(retention).map_err(failed)?;
+    let age = Duration::from_nanos(request.keep_duration.try_into().unwrap_or_default());
+    let collected = store.collector().collect_unused_for(retention, age).map_err(failed)?;
     store.collector().trim().and_then(|()| store.close()).map_err(failed)?;
     Ok(cache(collected.bytes))
 }
@@ -36,15 +70,10 @@ fn retention(request: &PruneRequest, used: u64, free: u64) -> Retention {
     limit.max(given(request.reserved_bytes)).map_or(Retention::Nothing, Retention::Bytes)
 }
 
-fn refuse_filters(filters: &[String], age: i64) -> Result<(), Status> {
-    match filters
-        .iter()
-        .map(String::as_str)
-        .find(|filter| !filter.is_empty())
-        .or((age != 0).then_some("until"))
-    {
+fn refuse_filters(filters: &[String]) -> Result<(), Status> {
+    match filters.iter().find(|filter| !filter.is_empty()) {
         Some(filter) => {
-            Err(refused(format!("the filter {filter:?} is not supported; the cache is pruned by size")))
+            Err(refused(format!("the filter {filter:?} is not supported; prune by size or by age")))
         }
         None => Ok(()),
     }

@@ -101,6 +101,7 @@ impl Collector {
     /// Keeps the cache within `limit`. Below it, this only clears what crashed processes left,
     /// because deleting a large snapshot takes longer than most rebuilds.
     pub fn limit_cache(&self, limit: u64) -> Result<Collected> {
+        self.0.flush()?;
         let usage = self.usage()?;
         if usage.cache + usage.garbage > limit {
             return self.collect(Retention::Bytes(limit));
@@ -111,11 +112,16 @@ impl Collector {
 
     /// What any process has leased is left for a later collection.
     pub fn collect(&self, retention: Retention) -> Result<Collected> {
+        self.collect_unused_for(retention, Duration::ZERO)
+    }
+
+    /// The records that were used less than `age` ago stay, whatever `retention` says.
+    pub fn collect_unused_for(&self, retention: Retention, age: Duration) -> Result<Collected> {
         self.0.flush()?;
         let (objects, records) = (self.objects()?, self.0.database().summaries()?);
         let mut live = HashSet::new();
         objects.reach_all(&records, true, &mut live);
-        let evicted = choose_evictions(&objects, &records, retention, &mut live);
+        let evicted = choose_evictions(&objects, &records, retention, age, &mut live);
         self.0.database().evict(&evicted)?;
         let mut collected = Collected { records: evicted.len() as u64, ..Collected::default() };
         let mut dead: Vec<Held> = objects.all().filter(|object| !live.contains(object)).collect();
@@ -130,11 +136,7 @@ impl Collector {
             self.0.data()?;
         }
         self.sweep()?;
-        self.drop_context_hashes(if retention == Retention::Nothing {
-            Duration::ZERO
-        } else {
-            MEMO_LIFETIME
-        })?;
+        self.drop_context_hashes(if retention == Retention::Nothing { age } else { MEMO_LIFETIME })?;
         Ok(collected)
     }
 
@@ -234,13 +236,16 @@ fn choose_evictions<'a>(
     objects: &Objects,
     records: &'a [RecordSummary],
     retention: Retention,
+    age: Duration,
     live: &mut HashSet<Held>,
 ) -> Vec<&'a RecordSummary> {
-    let oldest_memo = now_in_milliseconds() - MEMO_LIFETIME.as_millis() as i64;
+    let [oldest_memo, oldest_spared] =
+        [MEMO_LIFETIME, age].map(|age| now_in_milliseconds() - age.as_millis() as i64);
     let (mut total, mut evicted) = (0, Vec::new());
     for record in records.iter().filter(|record| !record.kept) {
         let (reached, bytes) = objects.reach(&record.holds, live);
         let stays = match retention {
+            _ if !age.is_zero() && record.used > oldest_spared => true,
             Retention::Everything => true,
             Retention::Bytes(limit) => {
                 total + bytes <= limit && (!record.holds.is_empty() || record.used > oldest_memo)
