@@ -84,7 +84,7 @@ impl<'a> Job<'a> {
         perform: impl Fn(&Self) -> Result<Arc<StepResult>>,
     ) -> Result<(Arc<StepResult>, bool)> {
         let mut retries = 1..ATTEMPTS;
-        let result = self.build.cache.alone_at(self.key.id, || {
+        let result = self.build.cache.alone_at(&self.key, || {
             self.task.restart_clock();
             loop {
                 let result = perform(&self);

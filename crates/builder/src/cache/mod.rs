@@ -45,22 +45,30 @@ impl<'a> Cache<'a> {
     }
 
     /// Calls `work` once no other stage or build of the session is at `step`.
-    pub fn alone_at<T>(&self, step: CacheKey, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let lock = self.locks.get(step);
+    pub fn alone_at(
+        &self,
+        step: &StepKey,
+        work: impl FnOnce() -> Result<Arc<StepResult>>,
+    ) -> Result<Arc<StepResult>> {
+        let lock = self.locks.get(step.id);
         self.used_locks.lock().push(lock.clone());
         let mut last_build = lock.acquire(self.services)?;
         *last_build = Arc::downgrade(self.services);
-        work()
+        let result = work()?;
+        if !step.may_reuse {
+            self.locks.note_afresh(result.execution.id, self.services);
+        }
+        Ok(result)
     }
 
     /// Looks up the last of `keys`. Those before it found nothing, and will lead here from now on.
     pub fn find(&self, step: &StepKey, keys: &[CacheKey]) -> Result<Option<Arc<StepResult>>> {
         let Some((key, missed)) = keys.split_last() else { return Ok(None) };
         let fresh = self.fresh.lock().get(key).cloned();
-        if fresh.is_some() || !step.may_reuse {
+        if fresh.is_some() || !(step.may_reuse || self.is_afresh(key)?) {
             return Ok(fresh);
         }
-        let shared = self.shared.step(key);
+        let shared = self.shared.step(key).filter(|_| step.may_reuse);
         // The shared cache's later steps follow its own execution, so that one wins.
         let is_usable =
             |record: &StepRecord| shared.is_none_or(|step| step.execution.id == record.execution.id);
@@ -126,6 +134,11 @@ impl<'a> Cache<'a> {
 
     pub fn save_previous_run(&self, step: &StepKey, run: &PreviousRun) -> Result<()> {
         Ok(self.store.records().put_later(&step.id.to_string(), run)?)
+    }
+
+    fn is_afresh(&self, key: &CacheKey) -> Result<bool> {
+        let record = self.store.records().peek::<StepRecord>(&key.to_string())?;
+        Ok(record.is_some_and(|record| self.locks.is_afresh(record.execution.id)))
     }
 
     fn remember(&self, result: Arc<StepResult>) -> Arc<StepResult> {

@@ -31,7 +31,7 @@ pub(crate) struct CacheKey(pub Digest);
 pub(crate) struct StepKey {
     pub id: CacheKey,
     pub definition: Value,
-    /// Otherwise only what this build executed counts.
+    /// Otherwise only what this build executed counts, or one like it that runs at the same time.
     pub may_reuse: bool,
     /// Each key that was made of it, with its inputs.
     readings: Mutex<Vec<(CacheKey, Vec<Digest>)>>,
