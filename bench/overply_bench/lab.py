@@ -52,7 +52,7 @@ class Lab:
         self.cache.mkdir(parents=True, exist_ok=True)
         self.fixtures.debian()
         if any(map(self._takes_part, tools.CONDA_PACKAGES)):
-            tools.install_conda_peers(self.cache)
+            tools.install_from_conda(self.cache, tools.CONDA_PACKAGES)
 
     def open(self, work: Path, binary: Path) -> None:
         self._stores = disk.in_memory(work / "memory") if self.plan.cheap_flush else work

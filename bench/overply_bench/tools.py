@@ -9,16 +9,17 @@ from .process import log, run
 CONDA_PACKAGES = ["buildah", "dive"]
 
 
-def install_conda_peers(cache: Path) -> None:
+def install_from_conda(cache: Path, packages: list[str]) -> None:
     """conda-forge's builds are years newer than Debian's."""
     prefix = cache / "tools"
-    if all((prefix / "bin" / name).exists() for name in CONDA_PACKAGES):
+    if all((prefix / "bin" / name).exists() for name in packages):
         return
     if not shutil.which("micromamba"):
-        log(f"micromamba is not on PATH, so {' and '.join(CONDA_PACKAGES)} take part only if they are")
+        log(f"micromamba is not on PATH, so these take part only if they are: {', '.join(packages)}")
         return
-    log(f"installing {' and '.join(CONDA_PACKAGES)} from conda-forge")
-    run("micromamba", "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", *CONDA_PACKAGES)
+    log(f"installing {' and '.join(packages)} from conda-forge")
+    verb = "install" if (prefix / "conda-meta").exists() else "create"
+    run("micromamba", verb, "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", *packages)
 
 
 def find(cache: Path, name: str) -> Path | None:

@@ -6,7 +6,21 @@ from dataclasses import dataclass, field
 from ..fixtures import Fixtures
 from ..lab import Lab
 from ..results import Results
-from . import by_hand, containers, explain, fuse, mounts, move, ordinary, projects, rootless, scale, steps, transfer
+from . import (
+    buildx,
+    by_hand,
+    containers,
+    explain,
+    fuse,
+    mounts,
+    move,
+    ordinary,
+    projects,
+    rootless,
+    scale,
+    steps,
+    transfer,
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,13 @@ SUITES = {
         projects.judge,
         projects.CASES,
         projects.download,
+    ),
+    "buildx": Suite(
+        "the same buildx client against overply serve and BuildKit",
+        buildx.perform,
+        buildx.judge,
+        buildx.CASES,
+        buildx.download,
     ),
     "move": Suite("the move experiment, cold, unchanged and after one edit", move.perform, move.judge, move.CASES),
     "steps": Suite("cp -R, chown -R, image sizes and 30 trivial steps", steps.perform, steps.judge, steps.CASES),

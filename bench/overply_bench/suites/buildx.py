@@ -2,19 +2,27 @@
 
 import time
 
-from .. import archive, experiment, registry, scenes
+from .. import archive, experiment, registry, scenes, tools
 from ..builders import Builder
 from ..builders.buildx import Buildx, BuildxOverply, transfer_seconds
+from ..fixtures import Fixtures
 from ..lab import Lab
 from ..process import Failure, read_into_cache
 from ..results import OVERPLY, Measure, Results, Target
 from .projects import PROJECTS
+from .projects import download as download_projects
 
 SERVED, BUILDKIT = "buildx with Overply", "buildx with BuildKit"
 MOVE_COLD = Measure("the move experiment, fresh machine, to a registry")
 MOVE_EDITED = Measure("the move experiment, one file edited, to a registry")
 CASES = ["move", *PROJECTS]
 EXTRA_SECONDS = 0.15
+
+
+def download(fixtures: Fixtures) -> None:
+    download_projects(fixtures)
+    if not tools.find(fixtures.cache, "docker-buildx"):
+        tools.install_from_conda(fixtures.cache, ["docker-buildx"])
 
 
 def transfer(measure: Measure) -> Measure:
