@@ -153,6 +153,8 @@ pub struct Provenance {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     Store,
+    /// Nowhere: only the image's digests are wanted.
+    Digest,
     /// One tar for both `docker load` and OCI tools.
     Archive(Option<PathBuf>),
     Layout(PathBuf),
@@ -220,6 +222,11 @@ impl BuildOptions {
 
     pub(crate) fn has_inline_cache(&self) -> bool {
         self.cache_to.iter().any(CacheExport::is_inline) || self.switch("BUILDKIT_INLINE_CACHE") == Some(true)
+    }
+
+    /// Whether even one platform gets an index, and its files a directory.
+    pub(crate) fn is_multi_platform(&self) -> bool {
+        self.target_platforms().len() > 1 || self.switch("BUILDKIT_MULTI_PLATFORM") == Some(true)
     }
 
     /// An inline cache has only the image's layers to offer, so they must be those of the steps.

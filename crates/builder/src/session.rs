@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use overply_dockerfile::Dockerfile;
 use overply_images::Images;
-use overply_plan::{Plan, PlanError};
+use overply_plan::{Plan, PlanError, Violation, Warning};
 use overply_registry::Client;
 use overply_runtime::Cancel;
 use overply_store::Store;
@@ -109,6 +109,12 @@ impl Session {
         if options.check_only {
             return check(services, options, &dockerfile, &plans);
         }
+        if options.caller.is_some() {
+            // BuildKit's clients expect the checks in every build.
+            for Violation { span, rule, message } in violations(options, &dockerfile, &plans)?.0 {
+                services.reporter.warn(&format!("{rule}: {message}"), Some(span));
+            }
+        }
         let (sources, plans) = (&sources, &plans[..]);
         let invocation =
             Invocation { options, sources, plans, dockerfile_name: &name, dockerfile_text: &text, started };
@@ -181,15 +187,22 @@ fn check(
     dockerfile: &Dockerfile,
     plans: &[Plan],
 ) -> Result<Built> {
-    let stages = plans.first().map_or(&[][..], |plan| &plan.stages);
-    let (violations, lacking) =
-        overply_plan::check(dockerfile, &options.plan, stages).map_err(PlanError::from)?;
+    let (violations, lacking) = violations(options, dockerfile, plans)?;
     // Where checks are fatal, the plan has said so already.
     if let Some(warning) = lacking.filter(|warning| !plans.iter().any(|plan| plan.warnings.contains(warning)))
     {
         services.reporter.warn(&warning.message, warning.span);
     }
     Ok(Built { violations, ..Built::default() })
+}
+
+fn violations(
+    options: &BuildOptions,
+    dockerfile: &Dockerfile,
+    plans: &[Plan],
+) -> Result<(Vec<Violation>, Option<Warning>)> {
+    let stages = plans.first().map_or(&[][..], |plan| &plan.stages);
+    Ok(overply_plan::check(dockerfile, &options.plan, stages).map_err(PlanError::from)?)
 }
 
 /// Also gives its name and its text.

@@ -9,7 +9,7 @@ use crate::failure::Failure;
 const LEAST_MEMORY: u64 = 6 << 20;
 
 /// As in Docker, a limit of 0 is none.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct LimitArgs {
     /// Limit memory, as in 512m
     #[arg(short, long, value_name = "SIZE", value_parser = size)]
@@ -49,6 +49,27 @@ pub struct LimitArgs {
 }
 
 impl LimitArgs {
+    /// With each `NAME=VALUE` of buildx's `--resource` in place of the flag of that name.
+    pub fn with_resources(&self, resources: &[String]) -> Result<Self, Failure> {
+        let mut limits = self.clone();
+        for resource in resources {
+            let (name, value) = resource.split_once('=').unwrap_or((resource, ""));
+            let (value, no_number) = (value.trim(), |_| "expected a number");
+            let set = match name.trim() {
+                "memory" => size(value).map(|size| limits.memory = Some(size)),
+                "memory-swap" => swap(value).map(|size| limits.memory_swap = Some(size)),
+                "cpu-quota" => value.parse().map(|time| limits.cpu_quota = Some(time)).map_err(no_number),
+                "cpu-period" => value.parse().map(|time| limits.cpu_period = Some(time)).map_err(no_number),
+                "cpu-shares" => {
+                    value.parse().map(|weight| limits.cpu_shares = Some(weight)).map_err(no_number)
+                }
+                _ => Err("only memory, memory-swap, cpu-quota, cpu-period and cpu-shares are supported"),
+            };
+            set.map_err(|reason| Failure::new(format!("--resource {resource}: {reason}")).exit_code(2))?;
+        }
+        Ok(limits)
+    }
+
     /// Refuses limits that this host cannot enforce.
     pub fn limits(&self) -> Result<Limits, Failure> {
         let set = |value: Option<u64>| value.filter(|value| *value > 0);

@@ -142,6 +142,9 @@ pub(crate) fn warnings(
         CHECK,
         HOSTNAME,
         CACHE_NAMESPACE,
+        "BUILDKIT_CONTEXT_KEEP_GIT_DIR",
+        "BUILDKIT_INLINE_CACHE",
+        "BUILDKIT_MULTI_PLATFORM",
     ]));
     let unused =
         options.build_args.keys().filter(|name| !declared.contains(name.as_str()) && !is_proxy(name));

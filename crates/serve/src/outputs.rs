@@ -90,7 +90,12 @@ impl<'a> Deliveries<'a> {
                     Some(Delivery::Stream(writer, thread)),
                 )
             }
-            _ => (directory, None),
+            _ => {
+                // As with BuildKit's usual worker. An image in the store would lie outside the cache's limit.
+                let is_stored = attributes.switch("store").map_err(fault)? == Some(true);
+                attributes.insert("store", is_stored.to_string());
+                (directory, None)
+            }
         };
         if let Some(delivery) = delivery {
             attributes.insert("dest", path.to_string_lossy());

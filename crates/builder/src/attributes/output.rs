@@ -11,6 +11,7 @@ impl Output {
     /// `None` builds only for the cache.
     pub fn parse(kind: &str, attributes: &mut Attributes) -> Parsed<Option<Self>> {
         let file = |dest: Option<String>| dest.filter(|dest| dest != "-").map(PathBuf::from);
+        let is_stored = matches!(kind, "image" | "registry") && attributes.switch("store")? != Some(false);
         let target = match kind {
             "oci" | "docker" if attributes.switch("tar")? == Some(false) => {
                 Target::Layout(attributes.require("dest")?.into())
@@ -22,7 +23,8 @@ impl Output {
             "image" | "registry" if attributes.switch("push")?.unwrap_or(kind == "registry") => {
                 Target::Registry
             }
-            "image" | "registry" => Target::Store,
+            "image" | "registry" if is_stored => Target::Store,
+            "image" | "registry" => Target::Digest,
             "local" => Target::Files(attributes.require("dest")?.into()),
             "tar" => Target::FilesTar(file(attributes.take("dest"))),
             "cacheonly" => return Ok(None),
@@ -33,13 +35,12 @@ impl Output {
             output.platform_split = attributes.switch("platform-split")?;
             return Ok(Some(output));
         }
-        if matches!(output.target, Target::Store | Target::Registry) {
+        if matches!(output.target, Target::Store | Target::Digest | Target::Registry) {
             output.by_digest = attributes.is_on("push-by-digest")?;
             output.is_canonical = attributes.is_on("name-canonical")?;
             output.is_insecure = attributes.is_on("registry.insecure")?;
-            // Hints for containerd's store. Ours unpacks an image when it is first needed.
+            // A hint for containerd's store. Ours unpacks an image when it is first needed.
             attributes.switch("unpack")?;
-            attributes.switch("store")?;
         }
         // Times are rewritten whenever SOURCE_DATE_EPOCH is set, and a base image's layers never are.
         attributes.fixed("rewrite-timestamp", true)?;

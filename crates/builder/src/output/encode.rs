@@ -75,8 +75,9 @@ pub(super) fn encode(
     annotations.retain(|annotation| has_index || annotation.place == AnnotationPlace::Manifest);
     let export = Images::new(&services.store).export(&images, &output.names, output.compression)?;
     let mut export = export.annotated(&annotations)?;
+    export.prefers_index = has_index && options.is_multi_platform();
     let is_explicit = options.provenance.as_ref().is_some_and(|provenance| !provenance.is_inline_only);
-    let is_wanted = is_explicit || output.target == Target::Registry || images.len() > 1;
+    let is_wanted = is_explicit || output.target == Target::Registry || export.prefers_index;
     if is_wanted && has_index && output.media_types == MediaTypes::Oci {
         let attest = |(image, predicate)| provenance::attest(image, predicate, output);
         export.attestations = export.images.iter().zip(predicates).map(attest).collect();

@@ -9,19 +9,19 @@ use overply_image::layer::{self, Dialect};
 use overply_image::{AtomicFile, Compression};
 use overply_tree::{Change, Directory, Meta, Node, Timestamp, Tree};
 
+use crate::Result;
 use crate::reader::Reader;
 use crate::services::Services;
 use crate::state::Finished;
-use crate::{Output, Result};
 
 /// Adds the files to `directory`. They belong to the caller.
 pub(super) fn write_directory(
     services: &Services,
     finished: &[Finished],
-    output: &Output,
+    is_split: bool,
     directory: &Path,
 ) -> Result<()> {
-    let (changes, content) = (changes(services, finished, output)?, services.store.snapshots().content()?);
+    let (changes, content) = (changes(services, finished, is_split)?, services.store.snapshots().content()?);
     std::fs::create_dir_all(directory).or_cannot("create", directory.display())?;
     let root = overply_disk::open_directory(directory)?;
     overply_disk::write_changes(root.as_fd(), &changes, &*content, overply_disk::WriteOptions::default())?;
@@ -31,10 +31,10 @@ pub(super) fn write_directory(
 pub(super) fn write_tar(
     services: &Services,
     finished: &[Finished],
-    output: &Output,
+    is_split: bool,
     path: Option<&Path>,
 ) -> Result<()> {
-    let (changes, reader) = (changes(services, finished, output)?, Reader::new(services));
+    let (changes, reader) = (changes(services, finished, is_split)?, Reader::new(services));
     services.warn_of_holes(&changes)?;
     let options = layer::WriteOptions {
         compression: Compression::Uncompressed,
@@ -48,8 +48,8 @@ pub(super) fn write_tar(
     Ok(output.commit()?)
 }
 
-/// With several platforms, each gets a directory such as `linux_arm64`.
-fn changes(services: &Services, finished: &[Finished], output: &Output) -> Result<Vec<Change>> {
+/// With `is_split`, each platform gets a directory such as `linux_arm64`.
+fn changes(services: &Services, finished: &[Finished], is_split: bool) -> Result<Vec<Change>> {
     let mut roots = Vec::new();
     for one in finished {
         let name = one.config.platform().to_string().replace('/', "_");
@@ -57,7 +57,7 @@ fn changes(services: &Services, finished: &[Finished], output: &Output) -> Resul
         roots.push(Node { name: name.as_bytes().into(), ..root });
     }
     let contents = match &roots[..] {
-        [root] if output.platform_split != Some(true) => root.contents.clone(),
+        [root] if !is_split => root.contents.clone(),
         _ => Directory::new(roots.into_iter().map(Into::into).collect()),
     };
     let mut changes = overply_tree::diff(&Tree::default(), &Tree::new(Meta::default(), contents))?;

@@ -122,11 +122,12 @@ pub(crate) fn write(
         let images: Vec<StoreImage> = exported.iter().map(with_types).collect();
         let is_first_push = output.target == Target::Registry && !has_pushed;
         has_pushed |= is_first_push;
+        let is_split = output.platform_split.unwrap_or(options.is_multi_platform());
         services.reporter.task(&describe(output), || {
             match &output.target {
-                Target::Files(path) => return files::write_directory(services, finished, output, path),
+                Target::Files(path) => return files::write_directory(services, finished, is_split, path),
                 Target::FilesTar(path) => {
-                    return files::write_tar(services, finished, output, path.as_deref());
+                    return files::write_tar(services, finished, is_split, path.as_deref());
                 }
                 _ if !needs_encoding(options, output) => {
                     return Ok(Images::new(&services.store).add(&images, &output.names)?);
@@ -179,7 +180,7 @@ fn send(services: &Services, output: &Output, exports: [Export; 1], images: &[St
             stored.supersede(images, &export.names)?;
         }
         Target::Store => stored.add(images, &export.names)?,
-        Target::Files(_) | Target::FilesTar(_) => {}
+        Target::Digest | Target::Files(_) | Target::FilesTar(_) => {}
     }
     Ok(())
 }
@@ -190,6 +191,7 @@ fn describe(output: &Output) -> String {
     let names = if names.is_empty() { "the image".to_owned() } else { names.join(", ") };
     match &output.target {
         Target::Store => format!("store {names}"),
+        Target::Digest => format!("find the digest of {names}"),
         Target::Registry => format!("push {names}"),
         Target::Docker => format!("load {names} into Docker"),
         Target::Archive(None) | Target::FilesTar(None) => "write to standard output".to_owned(),

@@ -15,11 +15,13 @@ pub struct Export {
     /// Set by [`Export::annotated`], which writes those of the manifests.
     pub annotations: Vec<Annotation>,
     pub attestations: Vec<Attestation>,
+    /// Whether a lone image gets an index too.
+    pub prefers_index: bool,
 }
 
 impl Export {
     pub fn new(names: Vec<Reference>, images: Vec<Image>) -> Self {
-        Self { names, images, annotations: Vec::new(), attestations: Vec::new() }
+        Self { names, images, annotations: Vec::new(), attestations: Vec::new(), prefers_index: false }
     }
 
     /// An image whose manifest gets one has another digest afterwards.
@@ -43,7 +45,7 @@ impl Export {
     pub fn index(&self) -> Option<Index> {
         let needs_index =
             !self.attestations.is_empty() || self.annotations.iter().any(Annotation::needs_index);
-        (needs_index || self.images.len() != 1).then(|| {
+        (needs_index || self.prefers_index || self.images.len() != 1).then(|| {
             let attestations = self.attestations.iter().map(|attestation| attestation.entry.clone());
             let entries = self.images.iter().map(|image| self.entry(image)).chain(attestations);
             let annotations = Annotation::select(&self.annotations, AnnotationPlace::Index, None);

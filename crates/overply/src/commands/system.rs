@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
+use crate::template::Template;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,6 +29,10 @@ pub struct Style {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    /// Print with a Go template
+    #[arg(short, long, value_name = "TEMPLATE", value_parser = Template::parse, conflicts_with = "json")]
+    format: Option<Template>,
 }
 
 impl Command {
@@ -53,6 +58,9 @@ impl Style {
     fn print(&self, report: &Value, lines: &Value) -> Result<(), Failure> {
         if self.json {
             return output::json(report);
+        }
+        if let Some(template) = &self.format {
+            return output::line(template.render(report)?);
         }
         lines.as_object().into_iter().flatten().try_for_each(|(name, value)| {
             let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

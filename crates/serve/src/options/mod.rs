@@ -115,8 +115,12 @@ fn plan(frontend: &Frontend) -> Parsed<overply_plan::Options> {
         ("gateway.v0", Some(image)) => drop(build_args.insert("BUILDKIT_SYNTAX".into(), image.into())),
         (other, _) => return Err(format!("the frontend {other:?} is not supported; use dockerfile.v0")),
     }
-    if let Some(name) = frontend.get("hostname") {
-        build_args.entry("BUILDKIT_SANDBOX_HOSTNAME".into()).or_insert(name.into());
+    for (key, argument) in
+        [("hostname", "BUILDKIT_SANDBOX_HOSTNAME"), ("multi-platform", "BUILDKIT_MULTI_PLATFORM")]
+    {
+        if let Some(value) = frontend.get(key) {
+            build_args.entry(argument.into()).or_insert(value.into());
+        }
     }
     Ok(overply_plan::Options {
         target: frontend.get("target").map(str::to_owned),

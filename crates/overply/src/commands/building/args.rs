@@ -75,6 +75,9 @@ pub struct Build {
     debug_shell: bool,
     #[command(flatten, next_help_heading = "RUN steps")]
     limits: LimitArgs,
+    /// A limit by the name of its flag, as in memory=2g or cpu-quota=50000
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "RUN steps")]
+    resource: Vec<String>,
 
     /// Run every step
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -205,7 +208,7 @@ impl Build {
             unset_secrets: self.secret.iter().filter_map(SecretFlag::unset).collect(),
             cache_limit: Some(self.cache_limit.0),
             extra_hosts: self.add_host.clone(),
-            limits: self.limits.limits()?,
+            limits: self.limits.with_resources(&self.resource)?.limits()?,
             debug_shell: self.debug_shell,
             layering: match (self.squash, self.layers) {
                 (true, _) => Layering::Squash,

@@ -30,7 +30,7 @@ pub fn resolve(
 ) -> Result<Vec<Output>, Failure> {
     let mut outputs: Vec<Output> = flags.iter().filter_map(|flag| flag.0.clone()).collect();
     if push {
-        let stored = outputs.iter().filter(|output| output.target == Target::Store);
+        let stored = outputs.iter().filter(|output| matches!(output.target, Target::Store | Target::Digest));
         let pushed: Vec<_> =
             stored.map(|stored| Output { target: Target::Registry, ..stored.clone() }).collect();
         outputs.extend(pushed);

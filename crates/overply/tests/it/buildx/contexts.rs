@@ -122,7 +122,7 @@ fn bake_runs_a_common_step_once_and_builds_one_target_from_another() {
     let targets = serde_json::json!({ "target": {
         "work": { "contexts": { "base": base }, "target": "work", "output": ["type=oci,dest=work.tar"] },
         "id": { "contexts": { "base": base }, "output": ["id"] },
-        "child": { "dockerfile": "child", "contexts": { "parent": "target:work" }, "output": ["type=oci,dest=child.tar"] },
+        "child": { "dockerfile": "child", "contexts": { "parent": "target:work", "other": "target:id" }, "output": ["type=oci,dest=child.tar"] },
     }});
     sandbox.write("docker-bake.json", targets.to_string());
     let unpack = |name: &str| Unpacked::new(&sandbox.context().join(name));
@@ -133,7 +133,8 @@ fn bake_runs_a_common_step_once_and_builds_one_target_from_another() {
         [&*first, &*first, "sent\nyes\n"]
     );
 
-    sandbox.buildx(&["bake", "--allow", "fs=*", "--no-cache", "work", "child"]).succeeds();
+    sandbox.buildx(&["bake", "--allow", "fs=*", "--no-cache", "work", "id", "child"]).succeeds();
     let second = unpack("work.tar").read("id");
-    assert!(second != first && second == unpack("child.tar").read("id"));
+    assert_ne!(second, first);
+    assert_eq!([unpack("child.tar").read("id"), sandbox.shell("cat id/id")], [&*second; 2]);
 }

@@ -14,15 +14,18 @@ fn a_step_gets_its_own_clients_secrets_and_keys() {
     let mut sandbox = Sandbox::new();
     sandbox.base = || BaseImage::with_programs(&["ssh-add"]);
     let Builder { sandbox, server: _server } = &Builder::start_with(sandbox, &[]);
-    sandbox.shell("echo hush > ../token; ssh-keygen -q -t ed25519 -N '' -f ../key");
+    sandbox.shell("echo sesame42 > ../token; ssh-keygen -q -t ed25519 -N '' -f ../key");
     let dockerfile = "FROM base\nARG ID=t\nRUN --mount=type=secret,id=$ID,required rev /run/secrets/t\n\
                       USER 9\nRUN --mount=type=ssh,uid=9,required ssh-add -L\n";
     let (secret, ssh) = ("--secret=id=t,src=../token", "--ssh=default=../key");
     let log = sandbox.buildx_build(dockerfile, &[secret, ssh]).succeeds().stderr;
-    assert!(log.contains("hsuh") && log.contains(sandbox.shell("cut -d' ' -f2 ../key.pub").trim()), "{log}");
+    assert!(
+        log.contains("24emases") && log.contains(sandbox.shell("cut -d' ' -f2 ../key.pub").trim()),
+        "{log}"
+    );
     sandbox.buildx_build(dockerfile, &["--no-cache", ssh]).fails_with(&["secret \"t\""]);
     sandbox.buildx_build(dockerfile, &["--no-cache", secret]).fails_with(&["SSH agent \"default\""]);
-    sandbox.shell("! grep -rqs hush ../store");
+    sandbox.shell("! grep -rqs sesame42 ../store");
 }
 
 #[test]

@@ -3,17 +3,16 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Builder, Server, can_serve};
+use super::{Builder, Server, can_serve, until};
 use crate::sandbox::Sandbox;
 
 const STUCK: &str = "FROM base\nRUN echo \"under\"way; sleep 600\n";
 
 fn start_stuck(sandbox: &Sandbox) -> Child {
-    let mut command = sandbox.buildx_command(STUCK, &["-o", "type=image,name=half"]);
+    let mut command = sandbox.buildx_command(STUCK, &["-o", "type=image,name=half,store=true"]);
     let mut client = command.stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(client.stderr.take().unwrap()).lines().map_while(Result::ok);
     assert!(lines.any(|line| line.contains("underway")));
@@ -40,28 +39,21 @@ fn holdings(builder: &Builder) -> [usize; 3] {
     ]
 }
 
-#[track_caller]
-fn until(what: &str, is_true: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !is_true() {
-        assert!(started.elapsed() < Duration::from_secs(60), "never: {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 #[test]
 fn a_client_that_is_interrupted_or_killed_leaves_nothing() {
     if !can_serve() {
         return;
     }
     let builder = Builder::start();
-    let idle = holdings(&builder);
+    builder.sandbox.buildx_build("FROM base\nRUN true\n", &[]).succeeds();
+    let is_idle = || holdings(&builder) == [0, 0, 1];
+    until("the server rests", is_idle);
     for signal in [Signal::INT, Signal::KILL] {
         let mut client = start_stuck(&builder.sandbox);
-        assert_ne!(holdings(&builder), idle);
+        assert!(!is_idle());
         kill_process(Pid::from_child(&client), signal).unwrap();
         assert!(!client.wait().unwrap().success());
-        until("the server lets go", || holdings(&builder) == idle);
+        until("the server lets go", is_idle);
     }
     assert_eq!(builder.sandbox.shell("ls ../store/tmp"), "");
     assert!(!builder.sandbox.run(&["images"]).succeeds().stdout.contains("half"));
@@ -82,6 +74,7 @@ fn a_server_that_is_stopped_or_killed_can_start_again() {
         assert!(!client.wait().unwrap().success());
         server = Server::on(&sandbox, &[]);
     }
+    until("the next server clears up", || sandbox.shell("ls ../store/tmp").is_empty());
     assert!(!fs::read_to_string("/proc/self/mountinfo").unwrap().contains(sandbox.store().to_str().unwrap()));
     sandbox.buildx_build("FROM base\nRUN true\n", &[]).succeeds();
     sandbox.run(&["check"]).succeeds();

@@ -6,9 +6,11 @@ mod drivers;
 mod lifetime;
 mod outputs;
 mod reports;
+mod space;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use overply_testkit::{Need, find_program, require};
 
@@ -16,6 +18,15 @@ use crate::sandbox::{Outcome, Sandbox, can_build};
 
 fn can_serve() -> bool {
     can_build() && require(&[Need::Program("docker-buildx")])
+}
+
+#[track_caller]
+fn until(what: &str, is_true: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !is_true() {
+        assert!(started.elapsed() < Duration::from_secs(60), "never: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 /// A server on a sandbox's store, which is buildx's current builder there.

@@ -4,6 +4,7 @@ use overply_testkit::{Docker, Need, Registry, Unpacked, require};
 use serde_json::Value;
 
 use super::{Builder, can_serve};
+use crate::buildx_words::actions_service::{ActionsService, MAIN};
 use crate::sandbox::Outcome;
 
 const DOCKERFILE: &str =
@@ -23,6 +24,12 @@ fn every_output_has_the_image() {
         "../files",
     ];
     sandbox.buildx_build(DOCKERFILE, &outputs.map(|output| ["-o", output]).concat()).succeeds();
+    let indexed =
+        ["--build-arg=BUILDKIT_MULTI_PLATFORM=1", "-o", "../split", "-o", "type=oci,dest=../indexed.tar"];
+    assert!(!sandbox.buildx_build(DOCKERFILE, &indexed).succeeds().stderr.contains("warning"));
+    sandbox.shell(
+        "test -f ../split/linux_*/d/f; tar -xOf ../indexed.tar index.json | grep -q 'manifests.*image.index'",
+    );
     sandbox.buildx_build(DOCKERFILE, &["-o", "type=oci,tar=false,dest=../layout"]).succeeds();
     sandbox.buildx_build(DOCKERFILE, &["-t", &name, "--push", "--metadata-file", "../meta"]).succeeds();
 
@@ -49,23 +56,25 @@ fn every_output_has_the_image() {
 }
 
 #[test]
-fn a_cache_directory_of_the_clients_serves_another_builder() {
-    if !can_serve() {
+fn every_kind_of_cache_outlives_the_builders_own() {
+    if !can_serve() || !require(&[Need::Registry]) {
         return;
     }
-    let (first, second) = (Builder::start(), Builder::start());
-    let (cache, dockerfile) =
-        (first.sandbox.path("cache"), "FROM base\nRUN cat /proc/sys/kernel/random/uuid >/id\n");
-    let id = |builder: &Builder| {
-        let (from, to) =
-            (format!("type=local,src={}", cache.display()), format!("type=local,dest={}", cache.display()));
-        builder
-            .sandbox
-            .buildx_build(dockerfile, &["--cache-from", &from, "--cache-to", &to, "-o", "../out"])
-            .succeeds();
-        builder.sandbox.shell("cat ../out/id")
+    let (registry, github) = (Registry::start(), ActionsService::start());
+    let Builder { sandbox, server: _server } = &Builder::start();
+    let id = |flags: &str| {
+        let flags = flags.replace("$R", registry.address()) + " -o ../out";
+        let dockerfile = "FROM base\nRUN cat /proc/sys/kernel/random/uuid >/id\n";
+        let mut command = sandbox.buildx_command(dockerfile, &Vec::from_iter(flags.split(' ')));
+        Outcome::of(command.envs(github.variables(MAIN))).succeeds();
+        sandbox.shell("cat ../out/id")
     };
-    assert_eq!(id(&first), id(&second));
+    let first = id("--cache-to=type=local,dest=../cache --cache-to=type=gha,mode=max --cache-to=$R/cache \
+                    --cache-to=type=inline -o type=registry,name=$R/app");
+    for cache in ["type=local,src=../cache", "type=gha", "$R/cache", "$R/app", "$R/none"] {
+        sandbox.buildx(&["prune", "-f"]).succeeds();
+        assert_eq!(id(&format!("--cache-from={cache}")) == first, cache != "$R/none", "{cache}");
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Progress, errors, refusals, and what the builder says of itself.
+//! Progress, warnings, errors and refusals.
 
 use super::{Builder, can_serve};
 
@@ -14,8 +14,9 @@ fn steps_warnings_and_errors_show_with_their_lines() {
     sandbox.buildx_build(dockerfile, &[]).fails_with(&shown);
     sandbox.buildx_build(dockerfile, &[]).fails_with(&["CACHED"]);
     sandbox.buildx_build("FROM base\nCOPYY a b\n", &[]).fails_with(&["Dockerfile:2", ">>> COPYY a b"]);
-    let warned = sandbox.buildx_build("FROM base\n", &["--build-arg", "UNUSED=1"]).succeeds().stderr;
-    assert!(warned.contains("1 warning found") && warned.contains("UNUSED"), "{warned}");
+    let warned = sandbox.buildx_build("\nFROM base as a\n", &["--build-arg", "UNUSED=1"]).succeeds().stderr;
+    let parts = ["2 warnings found", "UNUSED", "FromAsCasing", "(line 2)"];
+    assert!(parts.iter().all(|part| warned.contains(part)), "{warned}");
 
     let checked = sandbox.buildx_build("FROM base AS App\nRUN exit 1\n", &["--check"]).fails_with(&[]).stdout;
     assert!(checked.contains("StageNameCasing") && checked.contains(">>> FROM base AS App"), "{checked}");
@@ -47,28 +48,4 @@ fn flags_reach_the_build_or_are_refused_by_name() {
     sandbox.write("Dockerfile.rego", "package docker\ndecision := {\"allow\": false}\n");
     sandbox.buildx_build("FROM base\n", &[]).fails_with(&["source policies are not supported"]);
     sandbox.buildx_build("FROM base\n", &["--policy", "disabled=true"]).succeeds();
-}
-
-#[test]
-fn the_cache_is_listed_pruned_and_kept_within_its_limit() {
-    if !can_serve() {
-        return;
-    }
-    let Builder { sandbox, server: _server } =
-        &Builder::start_with(crate::sandbox::Sandbox::new(), &["--cache-limit", "8MB"]);
-    let inspected = sandbox.buildx(&["inspect"]).succeeds().stdout;
-    assert!(
-        ["running", "linux/", env!("CARGO_PKG_VERSION")].iter().all(|part| inspected.contains(part)),
-        "{inspected}"
-    );
-    let cached_bytes = || sandbox.run(&["df", "--json"]).json()["cache"]["bytes"].as_u64().unwrap();
-    for number in 0..5 {
-        sandbox.write("f", vec![number + 1; 3_000_000]);
-        sandbox.buildx_build(&format!("FROM scratch\nCOPY f /{number}\n"), &[]).succeeds();
-    }
-    assert!((3_000_000..=8_000_000).contains(&cached_bytes()), "{}", cached_bytes());
-    assert!(sandbox.buildx(&["du"]).succeeds().stdout.contains("Reclaimable:\t6."));
-    sandbox.buildx(&["prune", "-f", "--filter", "until=1h"]).fails_with(&["until"]);
-    assert!(sandbox.buildx(&["prune", "-f"]).succeeds().stdout.contains("Total:\t6."));
-    assert_eq!(cached_bytes(), 0);
 }

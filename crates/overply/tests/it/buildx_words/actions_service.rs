@@ -48,14 +48,23 @@ impl ActionsService {
 
     /// A fresh machine, whose job writes to `git_ref` and also reads the default branch.
     pub fn runner(&self, git_ref: &str) -> Sandbox {
+        self.variables(git_ref)
+            .iter()
+            .fold(super::sandbox(), |sandbox, (name, value)| sandbox.with_env(name, value))
+    }
+
+    /// What GitHub tells an action.
+    pub fn variables(&self, git_ref: &str) -> [(&'static str, String); 3] {
         let mut access = vec![json!({"Scope": git_ref, "Permission": 3})];
         if git_ref != MAIN {
             access.insert(0, json!({"Scope": MAIN, "Permission": 1}));
         }
         let claims = URL_SAFE_NO_PAD.encode(json!({"ac": json!(access).to_string()}).to_string());
-        super::sandbox()
-            .with_env("ACTIONS_RUNTIME_TOKEN", &format!("e30.{claims}.c2lnbmF0dXJl"))
-            .with_env("ACTIONS_RESULTS_URL", &self.server.url("/"))
+        [
+            ("ACTIONS_RUNTIME_TOKEN", format!("e30.{claims}.c2lnbmF0dXJl")),
+            ("ACTIONS_RESULTS_URL", self.server.url("/")),
+            ("ACTIONS_CACHE_SERVICE_V2", "true".into()),
+        ]
     }
 }
 

@@ -35,6 +35,8 @@ fn each_kind_of_prune_removes_only_its_own() {
     assert!(is_cached("used"));
     run("system prune -af");
     assert_eq!(run("system df --json").json()["images"]["count"], 0);
+    assert_eq!(run("system info -f {{.Images}}").stdout, "0\n");
+    assert_eq!(run("version --format {{.Server.Version}}").stdout.trim(), env!("CARGO_PKG_VERSION"));
 }
 
 #[test]

@@ -51,5 +51,11 @@ fn the_platforms_of_separate_jobs_are_joined() {
         text.contains(&format!("\nDigest:    {digest}\n")) && text.contains("Platform:    linux/s390x"),
         "{text}"
     );
+    assert_eq!(inspect("--format {{.Manifest.Digest}}").trim(), digest);
+    let all: Value = serde_json::from_str(&inspect("--format json")).unwrap();
+    assert_eq!(all["image"]["linux/arm64"]["config"]["WorkingDir"], "/arm64");
+    assert!(all["Provenance"]["linux/amd64"]["SLSA"]["buildDefinition"].is_object(), "{all}");
+    let lone = hub.run(&sandbox, "imagetools inspect $R/part:arm --format {{.Image.Architecture}}");
+    assert_eq!(lone.succeeds().stdout, "arm64\n");
     assert!(!sandbox.store().exists());
 }

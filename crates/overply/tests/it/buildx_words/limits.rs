@@ -25,6 +25,9 @@ fn a_step_cannot_pass_its_memory() {
         return;
     }
     let (sandbox, dockerfile) = (sandbox(), "FROM base\nRUN dd if=/dev/zero of=/dev/null bs=64M count=1\n");
-    sandbox.build(dockerfile, &words("--memory 16m --memory-swap 16m")).fails_with(&["exit code 137"]);
+    sandbox
+        .build(dockerfile, &words("--resource memory=16m --memory-swap 16m"))
+        .fails_with(&["exit code 137"]);
     sandbox.build(dockerfile, &words("-m 200m --cpu-quota 90000 --cpu-shares 512")).succeeds();
+    sandbox.build(dockerfile, &["--resource", "cpuset-cpus=0"]).fails_with(&["cpuset-cpus=0", "supported"]);
 }

@@ -1,6 +1,6 @@
 //! The command lines that were written for `docker buildx`, and what CI actions pass by default.
 
-mod actions_service;
+pub mod actions_service;
 mod aliases;
 mod github_cache;
 mod imagetools;
