@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use overply_image::{BlobSource, Descriptor, Document, Export, Image, MemoryBlobs, Reference};
+use overply_image::{Attestation, BlobSource, Descriptor, Document, Export, Image, MemoryBlobs, Reference};
 use parking_lot::Mutex;
 
 use crate::client::Client;
@@ -22,20 +22,18 @@ const COMMIT_BYTES_PER_SECOND: u64 = 10_000_000;
 impl Client {
     /// Pushes one image and returns its manifest's descriptor.
     pub fn push(&self, reference: &Reference, image: &Image) -> Result<Descriptor> {
-        self.push_contents(reference, std::slice::from_ref(image))?;
+        self.push_contents(reference, std::slice::from_ref(image), &[])?;
         self.push_document(reference, image.manifest_bytes())
     }
 
     /// Pushes the images of `export`, and its index if it has one. Returns what `reference` then points at.
     pub fn push_all(&self, reference: &Reference, export: &Export) -> Result<Descriptor> {
         let Some(index) = export.index() else { return self.push(reference, &export.images[0]) };
-        self.push_contents(reference, &export.images)?;
+        self.push_contents(reference, &export.images, &export.attestations)?;
         for image in &export.images {
             self.push_document(&reference.with_digest(image.digest()), image.manifest_bytes())?;
         }
         for attestation in &export.attestations {
-            let source: &dyn BlobSource = &attestation.source;
-            self.push_blobs(reference, &attestation.blobs.each_ref().map(|blob| (blob, source)))?;
             self.push_document(
                 &reference.with_digest(attestation.entry.digest),
                 attestation.manifest_bytes(),
@@ -44,7 +42,12 @@ impl Client {
         self.push_document(reference, &index.to_bytes())
     }
 
-    fn push_contents(&self, reference: &Reference, images: &[Image]) -> Result<()> {
+    fn push_contents(
+        &self,
+        reference: &Reference,
+        images: &[Image],
+        attestations: &[Attestation],
+    ) -> Result<()> {
         let mut configs = MemoryBlobs::default();
         for image in images {
             configs.insert(&image.manifest().config.media_type, image.config_bytes());
@@ -53,6 +56,9 @@ impl Client {
         for image in images {
             blobs.push((&image.manifest().config, &configs));
             blobs.extend(image.layers().iter().map(|layer| (layer, &**image.source())));
+        }
+        for Attestation { blobs: own, source, .. } in attestations {
+            blobs.extend(own.iter().map(|blob| (blob, source as &dyn BlobSource)));
         }
         self.push_blobs(reference, &blobs)
     }
