@@ -93,3 +93,21 @@ pub fn enter(url: &mut GitUrl, directory: &str) {
         url.subdir = Some(outer + &String::from_utf8_lossy(inner.as_bytes()));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_graphs_are_read() {
+        let own = naming_build("id");
+        assert!(matches!(read(&own), Ok(Source::Build(id)) if id == "id"));
+        let image = SourceOp { identifier: "docker-image://debian".into(), attributes: Strings::new() };
+        let image = Op { source: Some(image), ..Op::default() }.encode_to_vec();
+        let [source, end] = [&own.ops[0], &own.ops[1]];
+        for ops in [vec![], vec![&image, end], vec![source, end, end], vec![&vec![0xff], end]] {
+            let graph = Graph { ops: ops.into_iter().cloned().collect(), ..Graph::default() };
+            assert!(read(&graph).is_err_and(|status| status.message().contains("raw LLB")));
+        }
+    }
+}

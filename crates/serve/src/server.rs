@@ -10,7 +10,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
+use tonic::body::Body;
 use tonic::codegen::Service;
+use tonic::{Code, Status};
 
 use crate::address::listen_unix;
 use crate::connection::{self, MAX_MESSAGE_BYTES};
@@ -115,13 +117,25 @@ async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, so
     let control = ControlServer::new(Control(solves.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let gateway = LlbBridgeServer::new(Gateway(solves)).max_decoding_message_size(MAX_MESSAGE_BYTES);
     let route = service_fn(move |request: hyper::Request<hyper::body::Incoming>| {
-        tracing::debug!("{}", request.uri().path());
-        match request.uri().path().split('/').nth(1) {
+        let uri = request.uri().clone();
+        tracing::debug!("{}", uri.path());
+        let answer = match uri.path().split('/').nth(1) {
             Some(llb_bridge_server::SERVICE_NAME) => gateway.clone().call(request),
             _ => control.clone().call(request),
-        }
+        };
+        async move { answer.await.map(|answer| naming_refusal(answer, uri.path())) }
     });
     if let Err(error) = connection::as_server().serve_connection(TokioIo::new(stream), route).await {
         tracing::debug!(?error, "a connection broke");
+    }
+}
+
+/// tonic refuses a method that our definitions lack without a word.
+fn naming_refusal(answer: hyper::Response<Body>, method: &str) -> hyper::Response<Body> {
+    match Status::from_header_map(answer.headers()) {
+        Some(status) if status.code() == Code::Unimplemented && status.message().is_empty() => {
+            Status::unimplemented(format!("Overply does not support {method}")).into_http()
+        }
+        _ => answer,
     }
 }

@@ -45,6 +45,7 @@ fn flags_reach_the_build_or_are_refused_by_name() {
     ] {
         sandbox.buildx_build("FROM base\n", &[flag]).fails_with(&[named, "support"]);
     }
+    sandbox.buildx(&["history", "ls"]).fails_with(&["not support", "ListenBuildHistory"]);
     sandbox.write("Dockerfile.rego", "package docker\ndecision := {\"allow\": false}\n");
     sandbox.buildx_build("FROM base\n", &[]).fails_with(&["source policies are not supported"]);
     sandbox.buildx_build("FROM base\n", &["--policy", "disabled=true"]).succeeds();
