@@ -11,7 +11,7 @@ use overply_tree::{TreeError, TreePath};
 use crate::{Engine, SnapshotId};
 
 /// Of the store as this version writes it.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 const GB: u64 = 1_000_000_000;
 

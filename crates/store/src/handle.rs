@@ -51,6 +51,7 @@ pub(crate) struct Handle {
 impl Handle {
     pub fn open(root: &Path, options: StoreOptions, isolation: Isolation) -> Result<Arc<Self>> {
         let layout = Layout::open(root)?;
+        layout.upgrade()?;
         let lease = Lease::new(layout.leases())?;
         let database = {
             let _opening = lease.lock("database")?;

@@ -11,8 +11,10 @@ use overply_image::Digest;
 use crate::{FORMAT_VERSION, Result, StoreError};
 
 const FORMAT_FILE: &str = "format";
+
 pub(crate) struct Layout {
     root: PathBuf,
+    version: u32,
 }
 
 impl Layout {
@@ -24,19 +26,37 @@ impl Layout {
             fs::create_dir_all(parent).or_cannot("create", parent.display())?;
         }
         make_directory(root)?;
-        let layout = Self { root: root.canonicalize().or_cannot("open the store", root.display())? };
+        let root = root.canonicalize().or_cannot("open the store", root.display())?;
+        let mut layout = Self { root, version: FORMAT_VERSION };
         let format = layout.root.join(FORMAT_FILE);
         if !format.exists() {
             layout.create()?;
         }
         let found = fs::read_to_string(&format).or_cannot("read", format.display())?;
-        if !found.trim().parse().is_ok_and(|version: u32| (1..=FORMAT_VERSION).contains(&version)) {
-            return Err(StoreError::NewerFormat { root: layout.root, found: found.trim().to_owned() });
-        }
+        layout.version = match found.trim().parse() {
+            Ok(version @ 1..=FORMAT_VERSION) => version,
+            _ => return Err(StoreError::NewerFormat { root: layout.root, found: found.trim().to_owned() }),
+        };
         for directory in [layout.blobs(), layout.contexts(), layout.tmp(), layout.data()] {
             make_directory(&directory)?;
         }
         Ok(layout)
+    }
+
+    /// Comes before the first write. All that version 1 holds is valid as it is, so only the number changes, and
+    /// keeps out the releases that would misread what is added.
+    pub fn upgrade(&self) -> Result<()> {
+        if self.version == FORMAT_VERSION {
+            return Ok(());
+        }
+        let format = self.root.join(FORMAT_FILE);
+        // In place: one byte cannot be half written, and a full disk has no room for another file.
+        let write = || {
+            let mut file = File::options().write(true).open(&format)?;
+            file.write_all(format!("{FORMAT_VERSION}\n").as_bytes())?;
+            file.sync_all()
+        };
+        Ok(write().or_cannot("upgrade the store", self.root.display())?)
     }
 
     /// The format file comes first, so that a directory with anything else in it is never taken over.

@@ -20,7 +20,8 @@ use crate::{
 pub struct Store(Arc<Handle>);
 
 impl Store {
-    /// Creates the store if `root` is missing or empty. One of a newer format is refused untouched.
+    /// Creates the store if `root` is missing or empty. One of an older format is upgraded, and one of a newer
+    /// format is refused untouched.
     pub fn open(root: &Path, options: StoreOptions, isolation: Isolation) -> Result<Self> {
         Handle::open(root, options, isolation).map(Self)
     }

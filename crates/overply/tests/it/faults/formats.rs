@@ -8,11 +8,11 @@ use crate::sandbox::{Sandbox, can_build};
 fn a_store_of_a_newer_version_is_refused_untouched() {
     let sandbox = Sandbox::new();
     sandbox.write("Dockerfile", "FROM scratch\nCOPY . /");
-    sandbox.shell("mkdir -m 755 ../store; echo 2 > ../store/format; echo later > ../store/overply.db");
+    sandbox.shell("mkdir -m 755 ../store; echo 3 > ../store/format; echo later > ../store/overply.db");
     let look = || (Listing::of(&sandbox.store()), sandbox.shell("find ../store -printf '%p %m %C@\n'"));
     let before = look();
     for args in [&["images"][..], &["build", "."], &["prune", "-f"], &["check", "--repair"]] {
-        sandbox.run(args).fails_with(&["has format \"2\"", "upgrade"]);
+        sandbox.run(args).fails_with(&["has format \"3\"", "upgrade"]);
     }
     assert_eq!(look(), before);
 }
@@ -33,7 +33,12 @@ fn a_version_1_store_opens_whole() {
     let sandbox = Sandbox::new();
     sandbox.write("store.tar.gz", include_bytes!("store-v1.tar.gz"));
     sandbox.shell("tar --xattrs --xattrs-include='trusted.*' -C .. -xf store.tar.gz");
+    assert_eq!(sandbox.shell("cat ../store/format"), "1\n");
     sandbox.run(&["check"]).succeeds();
+    assert_eq!(sandbox.shell("cat ../store/format"), "2\n");
+    let listed = sandbox.run(&["ps", "-a", "--format", "{{.Names}} {{.State}}"]).succeeds().stdout;
+    assert!(listed.contains("on-overlay exited\n") && listed.contains("on-fuse exited\n"), "{listed}");
+    assert_eq!(sandbox.run(&["volume", "ls", "-q"]).succeeds().stdout, "data\n");
     let unpack = |name: &str| {
         sandbox.run(&["save", "-o", "saved.tar", name]).succeeds();
         Unpacked::new(&sandbox.context().join("saved.tar"))
@@ -47,7 +52,15 @@ fn a_version_1_store_opens_whole() {
     }
     // The fixture's one program is for this processor.
     if cfg!(target_arch = "x86_64") {
-        sandbox.run(&["start", "-a", "on-overlay"]).succeeds();
+        for engine in ["overlay", "fuse"] {
+            let (name, clone) = (&format!("on-{engine}"), &format!("clone-on-{engine}"));
+            sandbox.run(&["start", "-a", name]).succeeds();
+            sandbox.run(&["clone", name, clone]).succeeds();
+            sandbox.run(&["start", clone]).succeeds();
+            assert_eq!(sandbox.run(&["wait", clone]).succeeds().stdout, "0\n");
+            sandbox.run(&["cp", &format!("{clone}:/moved/note"), "note"]).succeeds();
+            assert_eq!(sandbox.shell("cat note; rm note"), format!("base built {engine} {engine} {engine}"));
+        }
         sandbox.run(&["run", "-v", "data:/data", "built", "/tool", "append", "/data/kept", " on"]).succeeds();
         assert_eq!(sandbox.shell("cat ../store/volumes/data/data/kept"), "kept on");
         sandbox.write("copied", "copied");
