@@ -49,10 +49,11 @@ impl Containers<'_> {
 }
 
 fn describe(source: &Container, name: &str) -> Result<Container> {
-    let id = names::random_id()?;
+    let (id, now) = (names::random_id()?, Timestamp::now());
     let mut clone = Container {
         name: name.to_owned(),
-        created: Timestamp::now().seconds,
+        created: now.seconds,
+        created_nanos: now.nanos,
         started: 0,
         state: State::Running,
         auto_remove: false,

@@ -24,6 +24,9 @@ pub struct Container {
     pub image: String,
     pub image_id: Digest,
     pub created: i64,
+    /// Orders the containers of one second.
+    #[serde(default)]
+    pub(crate) created_nanos: u32,
     pub entrypoint: Vec<String>,
     pub cmd: Vec<String>,
     pub env: Vec<String>,
@@ -59,7 +62,7 @@ pub enum State {
 }
 
 impl State {
-    /// That of a container that has never started. Every version of the store can read it.
+    /// That of a container that has never started.
     pub(crate) const CREATED: Self = Self::Exited { code: 0, finished: None };
 
     pub fn exit_code(self) -> Option<u8> {
@@ -168,7 +171,8 @@ impl Containers<'_> {
                 }
                 containers.push(container);
             }
-            containers.sort_by_key(|container| std::cmp::Reverse(container.created));
+            containers
+                .sort_by_key(|container| std::cmp::Reverse((container.created, container.created_nanos)));
             return Ok((records, containers));
         }
     }

@@ -246,14 +246,15 @@ pub(crate) fn describe(
         Some(relative) if !relative.starts_with('/') => return Err(Error::RelativeDirectory(relative)),
         given => given.unwrap_or_else(|| defaults.working_dir.clone()),
     };
-    let now = Timestamp::now().seconds;
+    let now = Timestamp::now();
     Ok(Container {
         hostname: options.hostname.unwrap_or_else(|| short_id.to_owned()),
         id,
         name,
         image: image_name.to_owned(),
         image_id: image.id(),
-        created: now,
+        created: now.seconds,
+        created_nanos: now.nanos,
         entrypoint,
         cmd,
         env: environment::merge(&defaults.env, &options.env)?,
@@ -268,7 +269,7 @@ pub(crate) fn describe(
         limits: options.limits,
         service: options.service.with_defaults(defaults)?,
         layer,
-        started: now,
+        started: now.seconds,
         state: State::Running,
     })
 }

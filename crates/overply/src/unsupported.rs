@@ -14,12 +14,11 @@ const GAPS: &[Gap] = &[
     Gap {
         commands: &["build", "run"],
         flags: "--blkio-weight --blkio-weight-device --cgroup-parent --cgroupns --cpu-count --cpu-percent \
-                --cpu-period --cpu-quota --cpu-rt-period --cpu-rt-runtime -c --cpu-shares --cpus --cpuset-cpus \
-                --cpuset-mems --device-read-bps --device-read-iops --device-write-bps --device-write-iops \
-                --kernel-memory -m --memory --memory-reservation --memory-swap --memory-swappiness \
-                --oom-kill-disable --oom-score-adj --pids-limit --storage-opt --ulimit",
-        reason: "a container has the limits of whoever starts it",
-        hint: Some("limit overply itself, for example with systemd-run or ulimit"),
+                --cpu-rt-period --cpu-rt-runtime --cpuset-cpus --cpuset-mems --device-read-bps --device-read-iops \
+                --device-write-bps --device-write-iops --kernel-memory --memory-reservation --memory-swappiness \
+                --oom-kill-disable --oom-score-adj --storage-opt",
+        reason: "a container's own limits are those of --memory, --cpus, --pids-limit and --ulimit",
+        hint: Some("for others, limit overply itself, for example with systemd-run or taskset"),
     },
     Gap {
         commands: &["build", "run"],

@@ -7,7 +7,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
 
@@ -173,16 +173,24 @@ impl Unpack {
                     self.prepare_parent(&first)?;
                     replace(&target, || fs::hard_link(&first, &target))?;
                 }
-                EntryType::Fifo => {
-                    let mode = Mode::from_raw_mode(entry.header().mode()? & 0o777);
-                    replace(&target, || Ok(rustix::fs::mkfifoat(CWD, &target, mode)?))?;
-                }
+                EntryType::Fifo => self.make_fifo(&target, entry.header())?,
                 EntryType::Char | EntryType::Block => {}
                 _ => drop(entry.unpack(&target)?),
             }
         }
         // Their contents have changed their times.
         directories.into_iter().rev().try_for_each(|(mut entry, target)| entry.unpack(target).map(drop))
+    }
+
+    fn make_fifo(&self, path: &Path, header: &Header) -> io::Result<()> {
+        replace(path, || Ok(rustix::fs::mkfifoat(CWD, path, Mode::empty())?))?;
+        if self.keep_owners {
+            std::os::unix::fs::lchown(path, header.uid()?.try_into().ok(), header.gid()?.try_into().ok())?;
+        }
+        rustix::fs::chmod(path, Mode::from_raw_mode(header.mode()? & 0o777))?;
+        let time = Timespec { tv_sec: header.mtime()? as i64, tv_nsec: 0 };
+        let times = Timestamps { last_access: time, last_modification: time };
+        Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
     }
 
     /// Decides by the stream's first entry.

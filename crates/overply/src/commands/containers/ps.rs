@@ -76,7 +76,7 @@ impl Ps {
             template.print_rows(&rows(), &HEADINGS)?;
         } else {
             let mut table =
-                Table::new(&["CONTAINER ID", "IMAGE", "COMMAND", "CREATED", "STATUS", "PORTS", "NAME"]);
+                Table::new(&["CONTAINER ID", "IMAGE", "COMMAND", "CREATED", "STATUS", "PORTS", "NAMES"]);
             for row in rows() {
                 let fields = ["ID", "Image", "Command", "RunningFor", "Status", "Ports", "Names"];
                 table.row(fields.map(|field| row[field].as_str().unwrap_or_default().to_owned()));

@@ -45,8 +45,7 @@ fn a_clone_has_all_that_its_source_wrote_and_goes_its_own_way() {
 #[test]
 fn seeded_volumes_and_clones_take_no_room_in_the_pool() {
     let Some(services) = Services::new(Sandbox::new()) else { return };
-    let seed =
-        "mkdir /data; cd /data; head -c 20m /dev/urandom >big; head -c 10m /dev/urandom | split -b 64k -a 3";
+    let seed = "mkdir /data; cd /data; head -c 20m /dev/urandom >big; for n in $(seq 160); do head -c 64k /dev/urandom >$n; done";
     bake(&services, "app", seed, &["VOLUME /data"]);
     let pool_bytes = || json(&services, "df --json")["pool_bytes"].as_u64();
     services.detach(

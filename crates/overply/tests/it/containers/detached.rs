@@ -183,6 +183,8 @@ fn listings_take_filters_and_templates() {
         names.sort_unstable();
         assert_eq!(names.join(" "), expected, "{filters}");
     }
+    stdout(&services, "restart -t 0 db-1");
+    assert_eq!(stdout(&services, "ps -a --format {{.Names}}"), "job\ndb-2\ndb-1\n");
     let table =
         services.run(&["ps", "--format", r#"table {{.Names}}\t{{.State}}\t{{.Label "owner"}}"#]).succeeds();
     assert_eq!(table.stdout, "NAMES  STATE    LABEL\ndb-1   running  me\n");
