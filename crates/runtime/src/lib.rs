@@ -4,7 +4,7 @@
 //! caller          `run`: moves input, output and signals
 //! ├ helper        our binary again, single-threaded: makes and removes mount points and cgroups
 //! │ └ supervisor  first process of an outer PID namespace: when it ends, the kernel kills all below it
-//! │   ├ pasta     carries the container's traffic, if it has a network of its own
+//! │   ├ pasta     carries the container's traffic, from its first packet or published port on
 //! │   └ init      first process of the container: mounts, drops privileges, becomes the command
 //! └ joiner        our binary again, for each further command: enters the container and forks it
 //! ```
@@ -36,6 +36,7 @@ mod launch;
 mod limits;
 mod network;
 mod network_files;
+mod pasta;
 mod ports;
 mod process;
 mod protocol;
@@ -46,6 +47,7 @@ mod socketcall;
 mod spec;
 mod stubs;
 mod supervisor;
+mod tap;
 mod terminal;
 mod transfer;
 mod user;

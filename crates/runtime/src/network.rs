@@ -1,27 +1,17 @@
-//! How a container reaches the outside. Normally pasta carries its traffic over the host's sockets, which
-//! needs no root and changes nothing on the host.
+//! Which way a container has to the outside, and its name servers.
 
 use std::fs::{self, File};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{io, panic, thread};
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::path::Path;
 
 use overply_sys::interfaces::{self, TUN_DEVICE};
-use rustix::process::{getegid, geteuid};
 use rustix::thread::CapabilitySet;
 
 use crate::error::{Context, Error, Result};
-use crate::ports::{Port, Protocol};
+use crate::pasta::{DNS_V4, DNS_V6, Pasta};
+use crate::ports::Port;
 use crate::spec::Network;
-
-const INTERFACE: &str = "eth0";
-pub(crate) const ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 0, 2, 100);
-const GATEWAY: &str = "10.0.2.2";
-/// pasta passes queries for these on to the host's first name server of the same family.
-const DNS_V4: Ipv4Addr = Ipv4Addr::new(169, 254, 1, 1);
-const DNS_V6: Ipv6Addr = Ipv6Addr::new(0xfd00, 2, 0, 0, 0, 0, 0, 0x53);
+use crate::tap::IPV4;
 
 /// What a container's network is on this host.
 pub enum Uplink {
@@ -33,14 +23,6 @@ pub enum Uplink {
     /// Only a loopback interface.
     None,
     Pasta(Pasta),
-}
-
-pub struct Pasta {
-    pub program: PathBuf,
-    /// An interface of the host's. pasta insists on one, but the host's routes decide where traffic goes.
-    template: String,
-    has_ipv4: bool,
-    has_ipv6: bool,
 }
 
 impl Uplink {
@@ -99,7 +81,7 @@ impl Uplink {
         // Connecting a UDP socket sends nothing: it only picks the address that the host sends from.
         let outward = || {
             UdpSocket::bind("0.0.0.0:0").and_then(|socket| {
-                socket.connect((GATEWAY, 9))?;
+                socket.connect((IPV4.gateway, 9))?;
                 socket.local_addr()
             })
         };
@@ -107,54 +89,6 @@ impl Uplink {
             Self::Pasta(_) if let Ok(address) = outward() => address.ip(),
             _ => Ipv4Addr::LOCALHOST.into(),
         }
-    }
-}
-
-impl Pasta {
-    /// Returns once the network in `namespace` works. pasta stays behind as a daemon, so the caller must be
-    /// in a PID namespace that ends with the container.
-    pub(crate) fn start(&self, namespace: OwnedFd, ports: &[Port]) -> Result<()> {
-        create_interface(namespace.as_fd()).cannot("create the network interface")?;
-        let mut command = Command::new(&self.program);
-        // Every option here is known to pasta from March 2023, which is Debian 12's, onwards.
-        command.args(["--quiet", "--config-net", "--ns-ifname", INTERFACE, "--interface", &self.template]);
-        // By default it forwards every port both ways, and leads the gateway's address to the host's loopback.
-        command.args("-u none -T none -U none --no-map-gw".split(' '));
-        let tcp = ports.iter().filter(|port| port.protocol == Protocol::Tcp);
-        let forwards: Vec<String> =
-            tcp.map(|port| format!("{}/{}:{}", port.host.ip(), port.host.port(), port.container)).collect();
-        for forward in forwards.iter().map(String::as_str).chain(forwards.is_empty().then_some("none")) {
-            command.args(["-t", forward]);
-        }
-        // By default it copies the host's addresses, which the container could then not reach. Nor need the
-        // host's route have a gateway, or its interface a MAC address.
-        command.args(["--mac-addr", "02:00:00:00:00:01"]);
-        if self.has_ipv4 {
-            command.args([
-                "-a",
-                &ADDRESS.to_string(),
-                "-n",
-                "24",
-                "-g",
-                GATEWAY,
-                "--dns-forward",
-                &DNS_V4.to_string(),
-            ]);
-        }
-        if self.has_ipv6 {
-            command.args(["-a", "fd00:2::100", "-g", "fe80::2", "--dns-forward", &DNS_V6.to_string()]);
-        }
-        command.args((!self.has_ipv6).then_some("-4")).args((!self.has_ipv4).then_some("-6"));
-        // As `nobody` it could not enter the namespace. It closes all descriptors but the standard three.
-        command.args(["--runas", &format!("{}:{}", geteuid().as_raw(), getegid().as_raw())]);
-        command.args(["--no-netns-quit", "--netns", "/proc/self/fd/0"]).stdin(namespace);
-        let output = command.output().cannot(format_args!("start {:?}", self.program))?;
-        if output.status.success() {
-            return Ok(());
-        }
-        let complaints = String::from_utf8_lossy(&output.stderr);
-        let last = complaints.lines().rfind(|line| !line.is_empty()).unwrap_or_default();
-        Err(Error::NoNetwork(format!("pasta ended with {}: {}", output.status, last.escape_debug())))
     }
 }
 
@@ -168,21 +102,6 @@ pub(crate) fn prepare_namespace() -> Result<()> {
     let last = groups.max().unwrap_or(1).min(1 << 31) - 1;
     let _ = fs::write("/proc/sys/net/ipv4/ping_group_range", format!("0 {last}"));
     Ok(())
-}
-
-/// An interface of pasta's own would go when pasta does, and removing one takes tens of milliseconds.
-fn create_interface(namespace: BorrowedFd<'_>) -> io::Result<()> {
-    let create = || {
-        rustix::thread::move_into_link_name_space(namespace, None)?;
-        interfaces::create_tap(INTERFACE)
-    };
-    // In a user namespace, a thread cannot come back to the host's network.
-    thread::scope(|scope| {
-        thread::Builder::new()
-            .spawn_scoped(scope, create)?
-            .join()
-            .unwrap_or_else(|why| panic::resume_unwind(why))
-    })
 }
 
 /// Why pasta could not work here, even if it is installed.

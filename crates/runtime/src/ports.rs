@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -86,7 +86,7 @@ impl UdpRelay {
 
     /// Call it in the network of the container, whose address is given. What cannot be passed on is dropped, as
     /// UDP allows.
-    pub(crate) fn serve(&self, address: Ipv4Addr) -> io::Result<()> {
+    pub(crate) fn serve(&self, address: IpAddr) -> io::Result<()> {
         let (mut flows, mut buffer) = (Vec::<Flow>::new(), vec![0; 1 << 16]);
         loop {
             let sockets =
@@ -103,7 +103,7 @@ impl UdpRelay {
                 let Ok((count, client)) = outside.recv_from(&mut buffer) else { continue };
                 let flow = match flows.iter().position(|flow| (flow.port, flow.client) == (port, client)) {
                     Some(known) => Ok(flows.remove(known)),
-                    None => connect(address.into(), *number).map(|inside| Flow { port, client, inside }),
+                    None => connect(address, *number).map(|inside| Flow { port, client, inside }),
                 };
                 if let Ok(flow) = flow {
                     let _ = flow.inside.send(&buffer[..count]);

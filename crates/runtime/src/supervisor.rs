@@ -4,6 +4,7 @@ use std::io::Read;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::exit;
+use std::sync::OnceLock;
 use std::thread;
 
 use overply_sys::seccomp::Listener;
@@ -12,11 +13,16 @@ use rustix::process::{DumpableBehavior, PidfdFlags, Signal};
 use crate::cgroups::Entrance;
 use crate::error::{Context, Error, Result};
 use crate::init::Init;
-use crate::network::{ADDRESS, Uplink};
-use crate::ports::UdpRelay;
+use crate::network::Uplink;
+use crate::pasta::Pasta;
+use crate::ports::{Port, UdpRelay};
 use crate::protocol::{self, STARTED};
 use crate::spec::Exit;
+use crate::tap::{IPV4, Tap};
 use crate::watch::{Calls, watch};
+
+/// A supervisor has one container.
+static TAP: OnceLock<Tap> = OnceLock::new();
 
 pub(crate) fn supervise(
     socket: &UnixStream,
@@ -44,7 +50,9 @@ pub(crate) fn supervise(
         }
     };
     thread::Builder::new().spawn(assistant).cannot("start a thread")?;
-    watch(Some(socket), child, None).map_err(Error::after_start)
+    let exit = watch(Some(socket), child, None).map_err(Error::after_start);
+    TAP.get().inspect(|tap| tap.wait_until_drained());
+    exit
 }
 
 /// Does for the container what it may not do itself. Init sends its network namespace if it has one, and
@@ -58,12 +66,12 @@ fn assist(mut to_init: &UnixStream, init: &Init, caller: &UnixStream, process: O
         let mut relay = None;
         if let Uplink::Pasta(pasta) = &init.uplink {
             relay = UdpRelay::bind(&spec.ports)?;
-            pasta.start(namespace.try_clone().cannot("copy a descriptor")?, &spec.ports)?;
+            connect(pasta, namespace.try_clone().cannot("copy a descriptor")?, &spec.ports, caller)?;
         }
         rustix::thread::move_into_link_name_space(namespace.as_fd(), None)
             .cannot("enter the container's network")?;
         if let Some(relay) = relay {
-            thread::Builder::new().spawn(move || relay.serve(ADDRESS)).cannot("start a thread")?;
+            thread::Builder::new().spawn(move || relay.serve(IPV4.address)).cannot("start a thread")?;
         }
     }
     let listener = protocol::send(to_init, &[0], None).ok().and_then(|()| receive());
@@ -73,4 +81,24 @@ fn assist(mut to_init: &UnixStream, init: &Init, caller: &UnixStream, process: O
     }
     let calls = listener.map(|listener| Calls { listener: Listener(listener), root: spec.rootfs.clone() });
     calls.map_or(Ok(()), |calls| calls.serve_all().map_err(Error::after_start))
+}
+
+/// Starting pasta takes longer than all else, and many commands never use the network. So unless it has ports to
+/// listen on, it starts with the container's first packet.
+fn connect(pasta: &Pasta, namespace: OwnedFd, ports: &[Port], caller: &UnixStream) -> Result<()> {
+    let tap = Tap::create(namespace.as_fd(), &pasta.subnets(), ports.is_empty())
+        .cannot("create the network interface")?;
+    let tap = TAP.get_or_init(|| tap);
+    if !ports.is_empty() {
+        return pasta.start(tap, namespace, ports);
+    }
+    let (pasta, caller) = (pasta.clone(), caller.try_clone().cannot("copy a socket")?);
+    let start_on_demand = move || {
+        tap.has_packet(None);
+        if let Err(error) = pasta.start(tap, namespace, &[]) {
+            protocol::send_report(&caller, &Err(error.after_start()));
+            exit(0)
+        }
+    };
+    thread::Builder::new().spawn(start_on_demand).map(drop).cannot("start a thread")
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 
 use rustix::net::{AddressFamily, SocketType};
 
@@ -18,15 +19,17 @@ pub fn raise_loopback() -> io::Result<()> {
         .map(drop)
 }
 
-/// Makes a tap interface that lasts as long as the namespace, for another process to attach to.
-pub fn create_tap(name: &str) -> io::Result<()> {
-    let device = File::options().read(true).write(true).open(TUN_DEVICE)?;
+/// Makes a tap interface, and gives its outer end, which never blocks. The interface lasts as long as the
+/// namespace: if it went with that end, closing it would take tens of milliseconds.
+pub fn create_tap(name: &str) -> io::Result<File> {
+    let device = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(TUN_DEVICE)?;
     let mut request = request(name, libc::IFF_TAP | libc::IFF_NO_PI);
     // SAFETY: `ifreq` is the first request's structure, and the second takes a number.
     unsafe {
         check(libc::ioctl(device.as_raw_fd(), libc::TUNSETIFF, &raw mut request).into())?;
-        check(libc::ioctl(device.as_raw_fd(), libc::TUNSETPERSIST, 1usize).into()).map(drop)
+        check(libc::ioctl(device.as_raw_fd(), libc::TUNSETPERSIST, 1usize).into())?;
     }
+    Ok(device)
 }
 
 fn request(name: &str, flags: libc::c_int) -> libc::ifreq {

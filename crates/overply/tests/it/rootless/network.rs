@@ -77,8 +77,10 @@ fn the_way_out_leads_past_the_hosts_loopback() {
 #[test]
 fn nothing_listens_on_the_host_and_pasta_ends_with_a_killed_run() {
     both(|account| {
-        let script = "exec overply run --rm base sh -c 'httpd -p 8090; sleep 1.5; echo; sleep 300'";
-        let mut run = account.command(script).stdout(Stdio::piped()).spawn().unwrap();
+        serve(&format!("{HOST}:81"), "public");
+        let script = format!("httpd -p 8090; wget -qO /dev/null {HOST}:81; sleep 1.5; echo; sleep 300");
+        let script = format!("exec overply run --rm base sh -c '{script}'");
+        let mut run = account.command(&script).stdout(Stdio::piped()).spawn().unwrap();
         // pasta looks for ports to forward once a second, unless it is told not to.
         std::io::Read::read_exact(run.stdout.as_mut().unwrap(), &mut [0]).unwrap();
         assert!(TcpStream::connect((HOST, 8090)).is_err() && TcpStream::connect("127.0.0.1:8090").is_err());
@@ -96,6 +98,35 @@ fn nothing_listens_on_the_host_and_pasta_ends_with_a_killed_run() {
             thread::sleep(Duration::from_millis(50));
             false
         }));
+    });
+}
+
+#[test]
+fn the_network_is_there_from_the_start_and_pasta_from_the_first_packet() {
+    both(|account| {
+        account.sandbox.shell(
+            "ip address add 2001:db8::2/64 dev out nodad; ip route add default via 2001:db8::1
+             cd ../host; printf '#!/bin/sh\\necho >>%s/starts; exec %s \"$@\"' $PWD $(command -v pasta) >pasta
+             touch starts; chmod 777 pasta starts",
+        );
+        let starts = || account.sandbox.shell("cat ../host/starts").len();
+        let seen =
+            account.output("overply run --rm base sh -c 'ip address; ip route; ip -6 route; sleep 1.2'");
+        for part in ["LOWER_UP", "10.0.2.100/24", "fd00:2::100/64", "via 10.0.2.2", "via fe80::2"] {
+            assert!(seen.contains(part), "{seen}");
+        }
+        assert_eq!(starts(), 0);
+        serve("[2001:db8::2]:81", "six");
+        assert_eq!(account.output("overply run --rm base wget -qO- 'http://[2001:db8::2]:81'"), "six");
+
+        // The command ends as soon as it has sent its datagram.
+        let server = UdpSocket::bind((HOST, 69)).unwrap();
+        server.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        account.output(&format!(
+            "overply run --rm base sh -c 'tftp -g -r file {HOST} & until grep -q \"^Udp: 0 0 0 [1-9]\" /proc/net/snmp; do :; done'"
+        ));
+        server.recv(&mut [0; 64]).unwrap();
+        assert_eq!(starts(), 2);
     });
 }
 
@@ -135,7 +166,10 @@ fn a_missing_pasta_is_an_error_only_where_there_is_a_way_out() {
     account
         .sandbox
         .shell("printf '#!/bin/sh\\necho no luck >&2; exit 3' >../host/pasta; chmod +x ../host/pasta");
-    account.run("overply run --rm base true").fails_with(&["pasta", "no luck"]);
+    for words in ["-p 8081:80 base true".into(), format!("base wget {HOST}")] {
+        let failed = account.run(&format!("overply run --rm {words}")).fails_with(&["pasta", "no luck"]);
+        assert_eq!(failed.code, Some(125));
+    }
 }
 
 #[test]
