@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustix::mount::{FsOpenFlags, fsopen};
+
 use crate::format::Upper;
 use crate::handle::Handle;
 use crate::mount::mounter;
@@ -26,10 +28,13 @@ impl Engines {
             return Ok(decision.clone());
         }
         // A store that cannot be opened is not an engine's fault.
-        self.0.data()?;
+        let has_pool = self.0.data()?.filesystem.pool.is_some();
         let mut passed_over = Vec::new();
         for &engine in self.choice().candidates() {
-            let Some(reason) = self.obstacle(engine)? else {
+            // Whoever has mounted the pool is the host's root, on a filesystem with all that OverlayFS needs.
+            let is_certain = has_pool && engine == Engine::Overlay && kernel_has_overlayfs();
+            let obstacle = if is_certain { None } else { self.obstacle(engine)? };
+            let Some(reason) = obstacle else {
                 return Ok(decided.insert(EngineDecision { engine, passed_over }).clone());
             };
             tracing::debug!(%engine, reason, "passed over");
@@ -49,4 +54,8 @@ impl Engines {
         let (pending, parent) = (self.0.disposable_snapshot()?, Snapshot::default());
         mounter(engine).obstacle(&Upper { pending, parent, content: self.0.data()?.layers.clone() })
     }
+}
+
+fn kernel_has_overlayfs() -> bool {
+    fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC).is_ok()
 }
