@@ -100,6 +100,7 @@ fn describe_container(containers: Containers<'_>, container: &Container) -> Valu
         "Path": argv.first(),
         "Args": argv.get(1..),
         "Image": container.image_id,
+        "RestartCount": 0,
         "State": {
             "Status": container.state_name(),
             "Running": container.is_running(),

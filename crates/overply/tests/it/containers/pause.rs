@@ -1,6 +1,6 @@
 //! `commit` of a container that is running.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
@@ -44,8 +44,8 @@ fn a_pause_ends_with_whoever_asked_for_it() {
     let directory = std::fs::File::open(sandbox.store().join("containers").join(id.trim())).unwrap();
     let pause = || {
         let mut connection =
-            UnixStream::connect(format!("/proc/self/fd/{}/pause", directory.as_raw_fd())).unwrap();
-        connection.read_exact(&mut [0]).unwrap();
+            UnixStream::connect(format!("/proc/self/fd/{}/control", directory.as_raw_fd())).unwrap();
+        connection.write_all(b"p\0").and_then(|()| connection.read_exact(&mut [0])).unwrap();
         connection
     };
     let (connection, before) = (pause(), log().lines().count());
