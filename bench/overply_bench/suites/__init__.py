@@ -18,6 +18,7 @@ from . import (
     projects,
     rootless,
     scale,
+    service,
     steps,
     transfer,
 )
@@ -55,6 +56,7 @@ SUITES = {
     "containers": Suite(
         "the first-write experiment, start-up and throughput", containers.perform, containers.judge, containers.CASES
     ),
+    "service": Suite("PostgreSQL with 2 GB of data, as a service", service.perform, service.judge, service.CASES),
     "transfer": Suite("pull and push", transfer.perform, transfer.judge),
     "ordinary": Suite("installing gcc and compiling a C program", ordinary.perform, ordinary.judge, ordinary.CASES),
     "explain": Suite("explain and lint", explain.perform, explain.judge),

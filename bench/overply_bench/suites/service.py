@@ -26,7 +26,7 @@ PORT = 5432
 NETWORKS = {"--network host": ["--network=host"], "a published port": ["-p", f"127.0.0.1:{PORT}:{PORT}"]}
 PGBENCH = {network: Measure(f"pgbench, 1,000 transactions over {network}") for network in NETWORKS}
 CASES = ["ten-containers", "volume", "pgbench"]
-WARM_UP_SECONDS, STEADY_SECONDS = 4, 6
+WARM_UP_SECONDS, STEADY_SECONDS = 2, 4
 UPDATE = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = 1"
 
 
