@@ -82,6 +82,15 @@ impl BuildError {
         }
     }
 
+    /// That of the command that failed.
+    pub fn exit_code(&self) -> Option<u8> {
+        match self {
+            Self::Step { cause, .. } => cause.exit_code(),
+            Self::Exit { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
     /// What the user can do about it.
     pub fn hint(&self) -> Option<String> {
         match self {

@@ -119,7 +119,10 @@ impl<'a> Job<'a> {
     pub fn parent(&self) -> Result<Snapshot> {
         self.has_run.set(true);
         let Build { services, ahead, .. } = self.build;
-        ahead.prepare_pushes();
+        // Its thread reads certificates and credentials, which would not be in their places during a command.
+        if !self.build.executor.takes_over_the_root() {
+            ahead.prepare_pushes();
+        }
         let snapshot = || self.state.snapshot_for(services, self.fate.purpose());
         self.task.aside(|| {
             if self.state.is_at_hand(services)? { snapshot() } else { ahead.hashing_context(snapshot) }

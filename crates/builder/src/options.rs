@@ -33,6 +33,8 @@ pub struct BuildOptions {
     pub no_cache_stages: Vec<String>,
     pub cache_from: Vec<CacheLocation>,
     pub cache_to: Vec<CacheExport>,
+    /// A step that ran before this moment is not taken from a cache.
+    pub cache_since: Option<jiff::Timestamp>,
     /// The bytes past which the store's cache is cut back after the build.
     pub cache_limit: Option<u64>,
     pub secrets: BTreeMap<String, Vec<u8>>,

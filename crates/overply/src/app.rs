@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use overply_images::Images;
 use overply_registry::Client;
@@ -26,6 +27,7 @@ pub struct App {
     /// Decided at the start: in a user namespace, everyone looks like root.
     store_path: Option<PathBuf>,
     may_use_reserve: bool,
+    debug: bool,
     store: OnceCell<Store>,
     registry: OnceCell<Client>,
 }
@@ -41,9 +43,28 @@ impl App {
             },
             store_path: globals.store.clone().or_else(default_store),
             may_use_reserve,
+            debug: globals.debug,
             store: OnceCell::new(),
             registry: OnceCell::new(),
         }
+    }
+
+    /// Does `work`, reports its failure, and gives the code to exit with.
+    pub fn run(mut self, work: impl FnOnce(&mut Self) -> Result<ExitCode, Failure>) -> ExitCode {
+        let outcome = crate::logging::start(self.debug).and_then(|()| work(&mut self));
+        // Finished steps stay cached, even when a later one failed.
+        let closed = self.close();
+        outcome.and_then(|code| closed.map(|()| code)).unwrap_or_else(output::report)
+    }
+
+    /// For a store that nobody opens again. It must come before [`App::store`].
+    pub fn use_disposable_store(&mut self, path: PathBuf) {
+        self.store_path = Some(path);
+        self.options = StoreOptions { is_disposable: true, without_pool: true, ..self.options };
+    }
+
+    pub fn use_registry(&mut self, client: Client) {
+        self.registry = client.into();
     }
 
     /// Enters the namespaces that mounting needs. It must come before the first thread.
@@ -100,7 +121,7 @@ impl App {
     }
 
     /// Publishes what was added to the store.
-    pub fn close(self) -> Result<(), Failure> {
+    fn close(self) -> Result<(), Failure> {
         for warning in self.registry.get().map(Client::warnings).unwrap_or_default() {
             output::status(format_args!("warning: {}", overply_text::Printable(&warning)));
         }

@@ -71,7 +71,7 @@ fn no_config(_: &str) -> Result<String, &'static str> {
     Err("buildkitd.toml is not supported; set Overply's variables with --driver-opt env.NAME=VALUE")
 }
 
-fn is_called(arguments: &[OsString], name: &str) -> bool {
+pub fn is_called(arguments: &[OsString], name: &str) -> bool {
     arguments.first().is_some_and(|program| Path::new(program).ends_with(name))
 }
 

@@ -40,18 +40,17 @@ fn main() -> ExitCode {
     if let Some(code) = buildkit::run_as_buildctl(&arguments) {
         return code;
     }
+    if buildkit::is_called(&arguments, "executor") {
+        return commands::kaniko::main(arguments);
+    }
     let cli = match cli::parse(arguments) {
         Ok(cli) => cli,
         Err(code) => return code,
     };
-    let mut app = App::new(&cli.globals, cli.command.helps_to_free_space());
-    let outcome = logging::start(cli.globals.debug).and_then(|()| run(cli.command, &mut app));
-    // Finished steps stay cached, even when a later one failed.
-    let closed = app.close();
-    outcome.and_then(|code| closed.map(|()| code)).unwrap_or_else(output::report)
+    App::new(&cli.globals, cli.command.helps_to_free_space()).run(|app| run(cli.command, app))
 }
 
-/// Namespaces are entered here and nowhere else, before the first thread starts.
+/// Namespaces are entered before the first thread starts.
 fn run(command: Command, app: &mut App) -> Result<ExitCode, Failure> {
     if command.uses_store(app) && !matches!(command, Command::Mount(_)) {
         app.isolate().map_err(|failure| failure.exit_code(command.early_exit_code()))?;

@@ -36,7 +36,8 @@ pub fn plan(
 
     let target = planner.names.target(options.target.as_deref())?;
     // Stages need only earlier ones, so this ends. It is a loop because chains may be very long.
-    let mut pending = vec![target];
+    let first = if options.with_unused_stages { 0 } else { target };
+    let mut pending = Vec::from_iter((first..=target).rev());
     while let Some(&index) = pending.last() {
         let missing =
             if planner.outcomes[index].is_some() { Vec::new() } else { planner.visit(index, target)? };

@@ -11,6 +11,8 @@ use crate::{Network, SourceId};
 pub struct Options {
     /// The stage to build, if not the last.
     pub target: Option<String>,
+    /// The stages before the target are built even if it does not need them.
+    pub with_unused_stages: bool,
     pub build_args: BTreeMap<String, String>,
     /// Added to the target's configuration.
     pub labels: BTreeMap<String, String>,
@@ -31,6 +33,7 @@ impl Options {
     pub fn new(build_platform: Platform) -> Self {
         Self {
             target: None,
+            with_unused_stages: false,
             build_args: BTreeMap::new(),
             labels: BTreeMap::new(),
             target_platform: None,

@@ -1,4 +1,4 @@
-//! Downloading a URL, for ADD and for remote contexts.
+//! Plain URLs: downloads for ADD and remote contexts, and uploads of results.
 
 use std::io::{self, Read, Write};
 use std::time::SystemTime;
@@ -10,7 +10,7 @@ use ring::digest::{Context, SHA384, SHA512};
 
 use crate::client::Client;
 use crate::error::{Error, Result, quote_foreign};
-use crate::http::{Http, Request, Response, ResumingBody, Trust, basic_authorization};
+use crate::http::{Body, Http, Request, Response, ResumingBody, Trust, basic_authorization};
 use crate::settings::registry_name;
 use crate::url::Url;
 
@@ -36,11 +36,8 @@ impl Client {
         checksum: Option<&str>,
         sink: &mut dyn Write,
     ) -> Result<Option<Download>> {
-        let (address, url) = (registry_name(&redact_url(url)), Url::parse(url)?);
+        let (http, url, authorization) = self.reach(url)?;
         let mut wide_hasher = checksum.and_then(wide_hasher);
-        let trust = Trust::from_certs_dirs(&self.settings.certs_dirs, &address)?;
-        let http = Http::new(self.settings.clone(), trust, true);
-        let authorization = url.userinfo().map(|(user, password)| basic_authorization(&user, &password));
         let get = |header: Option<(&'static str, String)>| {
             http.send(&Request::get(url.clone()).optional_header(header), authorization.as_deref())
         };
@@ -87,6 +84,21 @@ impl Client {
             return Err(Error::Mismatch { what: url.to_string(), expected: quote_foreign(expected), actual });
         }
         Ok(Some(Download { digest, size: hasher.size(), etag: etag.clone(), modified }))
+    }
+
+    /// Sends `text` to `url` with PUT, as a pre-signed address of an object store takes it.
+    pub fn upload_text(&self, url: &str, text: &str) -> Result<()> {
+        let (http, url, authorization) = self.reach(url)?;
+        let request = Request::put(url, Body::Bytes(text.as_bytes())).header("content-type", "text/plain");
+        http.retry().run(|| http.send(&request, authorization.as_deref())?.success()).map(Response::discard)
+    }
+
+    /// Also gives the `Authorization` for the URL's own login.
+    fn reach(&self, url: &str) -> Result<(Http, Url, Option<String>)> {
+        let (address, url) = (registry_name(&redact_url(url)), Url::parse(url)?);
+        let trust = Trust::from_certs_dirs(&self.settings.certs_dirs, &address)?;
+        let authorization = url.userinfo().map(|(user, password)| basic_authorization(&user, &password));
+        Ok((Http::new(self.settings.clone(), trust, true), url, authorization))
     }
 }
 

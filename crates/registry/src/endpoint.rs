@@ -45,7 +45,7 @@ impl Endpoint {
         let secure = Url::parse(&format!("https://{address}/v2/"))?;
         let plain = Url::parse(&format!("http://{address}/v2/"))?;
         let insecure = settings.is_insecure(&secure) || settings.is_insecure(&plain);
-        let candidates = match (is_loopback(secure.host()), insecure) {
+        let candidates = match (is_loopback(secure.host()), insecure || settings.access_to(name).plain_http) {
             (true, _) => vec![plain, secure],
             (false, true) => vec![secure, plain],
             (false, false) => vec![secure],
@@ -57,7 +57,11 @@ impl Endpoint {
     pub(crate) fn mirror(settings: &Arc<Settings>, mirror: &Mirror, find: FindCredentials) -> Result<Self> {
         let Mirror { name, url, .. } = mirror;
         let insecure = settings.is_insecure(url) || !url.is_https();
-        Self::new(settings, name, vec![url.at("/v2/")], insecure, find)
+        let mut candidates = vec![url.at("/v2/")];
+        if url.is_https() && settings.access_to(name).plain_http {
+            candidates.push(Url::parse(&format!("http://{name}/v2/"))?);
+        }
+        Self::new(settings, name, candidates, insecure, find)
     }
 
     fn new(
@@ -67,11 +71,14 @@ impl Endpoint {
         insecure: bool,
         credentials: FindCredentials,
     ) -> Result<Self> {
-        let trust =
-            Trust { skip_verification: insecure, ..Trust::from_certs_dirs(&settings.certs_dirs, name)? };
+        let (access, mut trust) =
+            (settings.access_to(name), Trust::from_certs_dirs(&settings.certs_dirs, name)?);
+        trust.skip_verification = insecure || access.skip_verification;
+        trust.authorities.extend(access.authority.clone());
+        trust.identity = access.identity.clone().or(trust.identity);
         Ok(Self {
             name: name.into(),
-            http: Http::new(settings.clone(), trust, insecure),
+            http: Http::new(settings.clone(), trust, insecure || access.plain_http),
             candidates,
             api: Mutex::default(),
             authenticator: Mutex::new(Authenticator::new(credentials)),

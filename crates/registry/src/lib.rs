@@ -28,6 +28,7 @@ pub use daemon::Daemon;
 pub use download::Download;
 pub use error::{Error, Result};
 pub use git::{GitSecret, GitSource};
+pub use http::basic_authorization;
 pub use progress::{Transfer, TransferState};
 pub use pull::{Fetched, Resolved};
-pub use settings::{Settings, registry_name};
+pub use settings::{Access, Settings, registry_name};

@@ -78,12 +78,12 @@ impl Client {
             Ok(Place { endpoint: self.mirror(mirror)?, path, mirror_of: Some(reference.registry().into()) })
         };
         let endpoint = self.registry(reference.registry())?;
-        Ok(Repository {
-            client: self.clone(),
-            reference: reference.clone(),
-            mirrors: self.settings.mirrors_of(reference.registry()).map(mirror).collect::<Result<_>>()?,
-            home: Place { endpoint, path: reference.repository().into(), mirror_of: None },
-        })
+        let mut mirrors =
+            self.settings.mirrors_of(reference.registry()).map(mirror).collect::<Result<Vec<_>>>()?;
+        let last_mirror = mirrors.pop_if(|_| self.settings.mirrors_only);
+        let home =
+            last_mirror.unwrap_or(Place { endpoint, path: reference.repository().into(), mirror_of: None });
+        Ok(Repository { client: self.clone(), reference: reference.clone(), mirrors, home })
     }
 }
 

@@ -18,6 +18,8 @@ use crate::url::Url;
 /// Before it answers a blob's last byte, a registry may hash the blob and copy it within its storage.
 const COMMIT_TIMEOUTS: u32 = 15;
 const COMMIT_BYTES_PER_SECOND: u64 = 10_000_000;
+/// The protocol has no code for it. These are the words of Google's registry and of Amazon's.
+const IMMUTABLE_TAG: [&str; 2] = ["has enabled tag immutability", "because the repository is immutable"];
 
 impl Client {
     /// Pushes one image and returns its manifest's descriptor.
@@ -123,11 +125,31 @@ impl Client {
         }
         let name = reference.tag().map_or_else(|| descriptor.digest.to_string(), str::to_owned);
         let target = self.target(reference)?;
-        target.endpoint.http.retry().run(|| {
+        let stored = target.endpoint.http.retry().run(|| {
             let request = Request::put(target.url(&format!("manifests/{name}"))?, Body::Bytes(bytes));
             target.store(&request.header("content-type", &descriptor.media_type), &descriptor)
-        })?;
+        });
+        let is_immutable =
+            |error: &Error| IMMUTABLE_TAG.iter().any(|words| error.to_string().contains(words));
+        match stored {
+            Err(error) if self.settings.tolerates_immutable_tags && is_immutable(&error) => {
+                target
+                    .endpoint
+                    .warnings()
+                    .insert(format!("{} is immutable, and stays as it was", reference.familiar()));
+            }
+            stored => stored?,
+        }
         Ok(descriptor)
+    }
+
+    /// Fails unless `reference`'s repository would take an upload.
+    pub fn check_push(&self, reference: &Reference) -> Result<()> {
+        let target = self.target(reference)?;
+        let open =
+            || target.send(&Request::post(target.url("blobs/uploads/")?, Body::Bytes(&[])), None)?.success();
+        target.cancel(upload_place(target.endpoint.http.retry().run(open)?)?);
+        Ok(())
     }
 
     fn target<'a>(&'a self, reference: &'a Reference) -> Result<Target<'a>> {

@@ -1,5 +1,6 @@
 //! Everything that the environment decides about network access.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,6 +36,27 @@ pub struct Settings {
     http_proxy: Option<(&'static str, String)>,
     https_proxy: Option<(&'static str, String)>,
     no_proxy: HostList,
+    /// By [`registry_name`].
+    pub access: BTreeMap<String, Access>,
+    /// For the registries that `access` does not list.
+    pub default_access: Access,
+    /// A registry that has mirrors is never asked itself.
+    pub mirrors_only: bool,
+    /// A registry's refusal to move an immutable tag is only a warning.
+    pub tolerates_immutable_tags: bool,
+}
+
+/// What a front end's flags say about one registry, on top of the variables.
+#[derive(Clone, Default)]
+pub struct Access {
+    /// If HTTPS fails.
+    pub plain_http: bool,
+    pub skip_verification: bool,
+    pub authority: Option<PathBuf>,
+    /// A client certificate and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+    /// A user and a password, for when Docker's configuration has none.
+    pub login: Option<(String, String)>,
 }
 
 #[derive(Clone)]
@@ -86,12 +108,25 @@ impl Settings {
             https_proxy: first(["HTTPS_PROXY", "https_proxy"]),
             no_proxy: HostList::parse(&first(["NO_PROXY", "no_proxy"]).unwrap_or_default().1)
                 .with_subdomains(),
+            access: BTreeMap::new(),
+            default_access: Access::default(),
+            mirrors_only: false,
+            tolerates_immutable_tags: false,
         })
     }
 
     /// How many blobs to move at once.
     pub fn parallel_transfers(&self) -> usize {
         self.parallel_transfers
+    }
+
+    /// Raises the number of retries to `least`.
+    pub fn retry_at_least(&mut self, least: u32) {
+        self.retries = self.retries.max(least);
+    }
+
+    pub(crate) fn access_to(&self, registry: &str) -> &Access {
+        self.access.get(registry).unwrap_or(&self.default_access)
     }
 
     pub(crate) fn is_insecure(&self, url: &Url) -> bool {

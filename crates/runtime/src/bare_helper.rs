@@ -9,11 +9,12 @@ use std::path::Path;
 use overply_sys::process::{fork, reset_signals};
 use rustix::fs::{Gid, Uid};
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, getpid, getrlimit, setrlimit, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, wait};
 
 use crate::error::{Context, Error, Result};
 use crate::exec;
 use crate::in_root::Root;
+use crate::limits::apply_ulimits;
 use crate::protocol::{self, Request};
 use crate::spec::Exit;
 use crate::user::User;
@@ -42,10 +43,7 @@ fn become_command(request: &Request, user: &User) -> Result<Infallible> {
     std::os::unix::fs::fchown(io::stdout(), Some(uid), None)
         .and_then(|()| std::os::unix::fs::fchown(io::stderr(), Some(uid), None))
         .cannot(format_args!("give the output to user {uid}"))?;
-    if let current @ Some(_) = request.open_files {
-        setrlimit(Resource::Nofile, Rlimit { current, ..getrlimit(Resource::Nofile) })
-            .cannot("restore the limit on open files")?;
-    }
+    apply_ulimits(request.open_files, &spec.limits.ulimits)?;
     std::env::set_current_dir(&spec.cwd).cannot(format_args!("enter {:?}", spec.cwd))?;
     let groups: Vec<Gid> = user.groups.iter().copied().map(Gid::from_raw).collect();
     rustix::thread::set_thread_groups(&groups)

@@ -11,7 +11,7 @@ use libcontainer::syscall::Syscall;
 use libcontainer::syscall::linux::LinuxSyscall;
 use nix::unistd::{Gid, Uid};
 use overply_sys::process;
-use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::DumpableBehavior;
 
 use crate::error::{Context, Error, Result};
 use crate::limits::apply_ulimits;
@@ -60,7 +60,7 @@ impl Launch<'_> {
     ) -> Result<Infallible> {
         let (spec, has_terminal) = (&self.request.spec, self.request.terminal.is_some());
         self.connect_stdio(socket, stdin)?;
-        self.set_limits()?;
+        apply_ulimits(self.request.open_files, &self.request.spec.limits.ulimits)?;
         self.drop_privileges(parent)?;
         // A change of user may have undone this, and the container must not get at our binary.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("hide the helper")?;
@@ -80,15 +80,6 @@ impl Launch<'_> {
         }
         process::reset_signals();
         Err(exec::execute(spec, self.user, has_terminal))
-    }
-
-    /// Raising a hard limit takes a privilege that is dropped next.
-    fn set_limits(&self) -> Result<()> {
-        if let current @ Some(_) = self.request.open_files {
-            setrlimit(Resource::Nofile, Rlimit { current, ..getrlimit(Resource::Nofile) })
-                .cannot("restore the limit on open files")?;
-        }
-        apply_ulimits(&self.request.spec.limits.ulimits)
     }
 
     fn connect_stdio(&self, socket: &UnixStream, stdin: Option<OwnedFd>) -> Result<()> {

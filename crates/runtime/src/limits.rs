@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
@@ -81,8 +81,12 @@ impl FromStr for Ulimit {
     }
 }
 
-/// Sets them for this process.
-pub(crate) fn apply_ulimits(ulimits: &[Ulimit]) -> Result<()> {
+/// Sets them for this process, after the soft limit on `open_files`. Raising a hard limit takes a privilege.
+pub(crate) fn apply_ulimits(open_files: Option<u64>, ulimits: &[Ulimit]) -> Result<()> {
+    if let current @ Some(_) = open_files {
+        setrlimit(Resource::Nofile, Rlimit { current, ..getrlimit(Resource::Nofile) })
+            .cannot("restore the limit on open files")?;
+    }
     for (name, resource) in RESOURCES {
         if let Some(limit) = ulimits.iter().rfind(|limit| limit.name == name) {
             setrlimit(resource, Rlimit { current: limit.soft, maximum: limit.hard })

@@ -1,9 +1,11 @@
 //! A private Docker daemon.
 
 use std::fs;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -26,7 +28,7 @@ const ISOLATE: &str = r#"mount -t tmpfs tmpfs /run && busybox ip link set lo up 
 /// Builds need `--network host`.
 pub struct Docker {
     // Dropped before the directory that it uses.
-    _server: Server,
+    server: Server,
     dir: TempDir,
 }
 
@@ -44,7 +46,15 @@ impl Docker {
         dockerd.arg("--data-root").arg(at("data")).arg("--exec-root").arg(at("exec"));
         let mut server = Server::start(&NAMESPACES, &dockerd, &at("log"));
         server.wait_for("API listen on");
-        Self { _server: server, dir }
+        Self { server, dir }
+    }
+
+    /// Moves this thread, and all that it starts from now on, to the loopback of containers with `--network host`.
+    pub fn share_network(&self) {
+        let namespace = fs::File::open(format!("/proc/{}/ns/net", self.server.wrapper_id()));
+        let namespace = namespace.expect("open Docker's network");
+        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
+            .expect("enter Docker's network");
     }
 
     /// The value for `DOCKER_HOST`.

@@ -49,6 +49,10 @@ impl Server {
         }
     }
 
+    pub(crate) fn wrapper_id(&self) -> u32 {
+        self.watchdog.id()
+    }
+
     pub(crate) fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).expect("read the server's log")).into_owned()
     }

@@ -84,6 +84,9 @@ impl<'a> Cache<'a> {
                 None => return Ok(None),
             },
         };
+        if !self.shared.is_recent(&execution) {
+            return Ok(None);
+        }
         let mut keys = keys.to_vec();
         keys.extend(Some(execution.key).filter(|content_key| content_key != key));
         let shared = shared.map(|step| step.changes.clone());

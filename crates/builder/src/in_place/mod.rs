@@ -76,6 +76,7 @@ impl InPlaceExecutor {
             env: process.env.clone(),
             cwd: process.cwd.into(),
             user: process.user.into(),
+            limits: process.limits.clone(),
             ..Spec::new("/", "/", process.argv.to_vec())
         };
         let stamps = &mut live.stamps;
@@ -134,7 +135,12 @@ impl Executor for InPlaceExecutor {
 }
 
 fn refuse_namespaces(process: &Process<'_>) -> Result<()> {
+    let limits = process.limits;
     let wanted = [
+        (limits.memory.is_some() || limits.memory_swap.is_some(), "--memory"),
+        (limits.cpu_quota.or(limits.cpu_shares).is_some(), "--cpus, --cpu-quota or --cpu-shares"),
+        (limits.pids.is_some(), "--pids-limit"),
+        (limits.shm_size.is_some(), "--shm-size"),
         (process.network == Network::None, "--network=none"),
         (process.hostname != DEFAULT_HOSTNAME, "BUILDKIT_SANDBOX_HOSTNAME"),
     ];

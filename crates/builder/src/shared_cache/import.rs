@@ -13,7 +13,7 @@ use super::directory::{self, Author};
 use super::inline;
 use super::watched::{Damage, Watched};
 use crate::key::CacheKey;
-use crate::records::{OwnLayers, StepResult};
+use crate::records::{Execution, OwnLayers, StepResult};
 use crate::services::Services;
 use crate::{BuildError, BuildOptions, CacheLocation, Result};
 
@@ -22,6 +22,7 @@ pub(super) const SMALL_LAYER_BYTES: u64 = 256 << 10;
 
 pub(crate) struct SharedCache {
     pub(super) author: Author,
+    since: Option<jiff::Timestamp>,
     steps: HashMap<CacheKey, SharedStep>,
     images: HashMap<CacheKey, OwnLayers>,
     pub fingerprints: HashSet<Digest>,
@@ -47,6 +48,7 @@ impl SharedCache {
         let (steps, images, fingerprints, mounts, bases, sources, damage, locks) = Default::default();
         let mut cache = Self {
             author: Author::new(options, plans, started),
+            since: options.cache_since,
             steps,
             images,
             fingerprints,
@@ -114,6 +116,7 @@ impl SharedCache {
         let source = Arc::new(Watched::new(location, source));
         catalogue.layers().for_each(|layer| layer.source = Some(source.clone()));
         self.sources.push(source);
+        catalogue.steps.retain(|step| self.is_recent(&step.execution));
         for step in catalogue.steps {
             for key in &step.keys {
                 self.steps.entry(*key).or_insert_with(|| step.clone());
@@ -138,6 +141,11 @@ impl SharedCache {
         let mut damage = self.damage.lock();
         damage.extend(self.sources.iter().flat_map(|source| source.damage(services)));
         damage.len()
+    }
+
+    /// Whether this build may use it, from whichever cache.
+    pub fn is_recent(&self, execution: &Execution) -> bool {
+        self.since.is_none_or(|since| execution.finished >= since.as_millisecond())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -7,6 +7,7 @@ mod containers;
 mod explain;
 mod images;
 mod imagetools;
+pub mod kaniko;
 pub mod manual;
 mod mount;
 mod serve;

@@ -55,7 +55,8 @@ pub(crate) fn find(settings: &Settings, registry: &str) -> Result<Option<Credent
             return Ok(Some(found));
         }
     }
-    Ok(None)
+    let login = settings.access_to(registry).login.clone();
+    Ok(login.map(|(username, password)| Credentials::Password { username, password }))
 }
 
 pub(crate) fn save(

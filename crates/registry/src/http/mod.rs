@@ -17,7 +17,8 @@ use ureq::http::Method;
 use ureq::{Agent, ProxyProtocol};
 
 pub(crate) use self::agent::{tcp_agent, unix_agent};
-pub(crate) use self::request::{Body, Request, basic_authorization};
+pub use self::request::basic_authorization;
+pub(crate) use self::request::{Body, Request};
 pub(crate) use self::response::Response;
 pub(crate) use self::resume::ResumingBody;
 pub(crate) use self::retry::Retry;

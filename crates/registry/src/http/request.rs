@@ -115,7 +115,8 @@ impl<'a> Request<'a> {
     }
 }
 
-pub(crate) fn basic_authorization(username: &str, password: &str) -> String {
+/// The value of an `Authorization` header.
+pub fn basic_authorization(username: &str, password: &str) -> String {
     format!("Basic {}", STANDARD.encode(format!("{username}:{password}")))
 }
 

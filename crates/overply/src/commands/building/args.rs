@@ -156,6 +156,20 @@ pub struct Build {
     #[arg(long, alias = "force-rm", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", action = clap::ArgAction::Append, help_heading = "Accepted for Docker's sake")]
     rm: Vec<bool>,
+
+    #[arg(skip)]
+    pub extras: Extras,
+}
+
+/// What only another front end can ask for.
+#[derive(Default)]
+pub struct Extras {
+    /// Paths of this container that the in-place engine leaves alone.
+    pub ignored: Vec<PathBuf>,
+    pub with_unused_stages: bool,
+    pub cache_since: Option<jiff::Timestamp>,
+    /// A failed command's exit code becomes this process's.
+    pub passes_on_exit_code: bool,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -182,6 +196,7 @@ impl Build {
     pub(super) fn options(&self) -> Result<BuildOptions, Failure> {
         let mut plan = overply_plan::Options::new(Platform::host());
         plan.target.clone_from(&self.target);
+        plan.with_unused_stages = self.extras.with_unused_stages;
         plan.build_args = build_args(&[&["SOURCE_DATE_EPOCH".to_owned()], &self.build_arg[..]].concat());
         let labels = self.label.iter().map(|label| label.split_once('=').unwrap_or((label, "")));
         plan.labels = labels.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
@@ -204,6 +219,7 @@ impl Build {
             no_cache_stages: self.no_cache_filter.clone(),
             cache_from: self.cache_from.clone(),
             cache_to: self.cache_to.clone(),
+            cache_since: self.extras.cache_since,
             secrets: self.secret.iter().map(SecretFlag::read).collect::<Result<_, _>>()?,
             unset_secrets: self.secret.iter().filter_map(SecretFlag::unset).collect(),
             cache_limit: Some(self.cache_limit.0),

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use overply_builder::{BuildError, BuildOptions, Cancel, Event, Output};
 
-pub use self::args::Build;
+pub use self::args::{Build, Extras};
 use self::input::Input;
 use self::progress::{Mode, Progress};
 use crate::app::App;
@@ -33,7 +33,7 @@ impl Build {
         let warn = |message: &str| progress.show(Event::Warning { message, span: None });
         let proxies = crate::docker_settings::proxies(&given, warn);
         options.plan.build_args.extend(proxies);
-        let session = crate::engine::session(store, app.registry()?.clone(), &[])?;
+        let session = crate::engine::session(store, app.registry()?.clone(), &self.extras.ignored)?;
         let (Input { context, dockerfile, project }, cancel) =
             (Input::open(&self, store)?, Cancel::default());
         let interrupt = interrupt::watch(cancel.clone(), &options.outputs)?;
@@ -43,8 +43,10 @@ impl Build {
         let listener = progress.clone();
         let built = session.build(&options, cancel, move |event| listener.show(event));
         progress.end();
-        let built = built
-            .map_err(|error| interrupt.failure().unwrap_or_else(|| failure(error, progress.source())))?;
+        let built = built.map_err(|error| {
+            let code = error.exit_code().filter(|_| self.extras.passes_on_exit_code).unwrap_or(1);
+            interrupt.failure().unwrap_or_else(|| failure(error, progress.source()).exit_code(code))
+        })?;
 
         if self.checks_only() {
             return check::report(&self, &built.violations, &progress.source().unwrap_or_default());

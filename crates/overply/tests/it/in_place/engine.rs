@@ -164,6 +164,9 @@ fn what_cannot_be_given_is_refused(cluster: &Cluster) {
         );
         assert_eq!(cluster.job(&sandbox, &[], &script).fails_with(&[message]).stdout, "whole\n");
     }
+    let limited = "FROM base\nRUN test $(ulimit -n) = 99";
+    cluster.build(&sandbox, limited, &[], "--ulimit nofile=99").succeeds();
+    cluster.build(&sandbox, limited, &[], "--shm-size 1g").fails_with(&["cannot give --shm-size"]);
     // One sign of a host is enough. The guard is never tried on the real one.
     let as_host =
         cluster.job(&sandbox, &[], "mkdir -p /run/systemd/system; overply build --engine in-place .");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use overply_testkit::{Docker, Need, Unpacked, require};
+use overply_testkit::{BaseImage, Docker, Need, Registry, Unpacked, require, stdout_of};
 
 use crate::sandbox::{Outcome, Sandbox};
 
@@ -15,11 +15,14 @@ pub const TO_ARCHIVE: &str = "-o type=oci,dest=/builds/job.tar";
 
 pub struct Cluster {
     pub docker: Docker,
+    /// It has the image `base`.
+    pub registry: Registry,
 }
 
 impl Cluster {
     pub fn start() -> Option<Self> {
-        if !require(&[Need::Docker, Need::BaseImage, Need::Umoci, Need::Registry, Need::Program("git")]) {
+        let programs = ["git", "skopeo", "docker-buildx"].map(Need::Program);
+        if !require(&[Need::Docker, Need::BaseImage, Need::Umoci, Need::Registry]) || !require(&programs) {
             return None;
         }
         let (sandbox, script) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/image"));
@@ -28,7 +31,12 @@ impl Cluster {
             .succeeds();
         let docker = Docker::start();
         docker.load(&archive);
-        Some(Self { docker })
+        docker.share_network();
+        let registry = Registry::start();
+        let (from, to) = (BaseImage::busybox().layout(), format!("docker://{}/base", registry.address()));
+        let from = format!("oci:{}:latest", from.display());
+        stdout_of(Command::new("skopeo").args(["copy", "--dest-tls-verify=false", &from, &to]));
+        Some(Self { docker, registry })
     }
 
     /// `docker run` with the sandbox at `/builds`, as GitLab has its checkout. Only `flags` add to the defaults.
