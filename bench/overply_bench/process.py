@@ -73,21 +73,26 @@ def timed(*words: Word) -> Timing:
         return Timing(time.perf_counter() - start, int(peak.read()) * 1024, done.stdout, done.stderr)
 
 
+def peak_until_exit(pid: int) -> int:
+    ended, peak = os.pidfd_open(pid), 0
+    while not select.select([ended], [], [], WATCH_INTERVAL)[0]:
+        # A process that is ending has no memory to report.
+        with suppress(IndexError, OSError):
+            peak = peak_of(pid)
+    os.close(ended)
+    return peak
+
+
 def watched(*words: Word, daemon: int | None = None) -> Timing:
     """Like `timed`, but the peak is that of the command or its daemon alone, without the RUN steps that they start."""
     os.sync()
     if daemon:
         reset_peak(daemon)
     with tempfile.TemporaryFile("w+", errors="replace") as out, tempfile.TemporaryFile("w+", errors="replace") as err:
-        start, peak = time.perf_counter(), 0
+        start = time.perf_counter()
         with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=out, stderr=err) as command:
-            ended = os.pidfd_open(command.pid)
-            while not select.select([ended], [], [], WATCH_INTERVAL)[0]:
-                # A process that is ending has no memory to report.
-                with suppress(IndexError):
-                    peak = peak_of(command.pid)
+            peak = peak_until_exit(command.pid)
             seconds = time.perf_counter() - start
-            os.close(ended)
         out.seek(0)
         err.seek(0)
         timing = Timing(seconds, max(peak, peak_of(daemon) if daemon else 0), out.read(), err.read())
