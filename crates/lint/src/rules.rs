@@ -175,7 +175,7 @@ impl Rule {
             },
             Self::NotChecked => Text {
                 summary: "Something that lint could not read.",
-                why: "A shell script that does not parse or is larger than 1 MiB, a SHELL of another kind, a source that is not in the context, an \
+                why: "A shell script that does not parse, is too deep, or has more than 128 KiB or 1,000 brackets, a SHELL of another kind, a source that is not in the context, an \
                       ignore comment that names no rule, or the steps past lint's limit on work. Everything else is still checked.",
                 remedy: "correct the marked text, if it is wrong",
                 before: "RUN echo \"unclosed",

@@ -9,7 +9,10 @@ use shuck_ast::{
 };
 use shuck_parser::parser::Parser;
 
-pub(crate) const MAX_SCRIPT_BYTES: usize = 1 << 20;
+/// The most that Linux passes to `sh -c`.
+pub(crate) const MAX_SCRIPT_BYTES: usize = 128 << 10;
+const MAX_BRACKETS: usize = 1000;
+const MAX_NESTING: usize = 64;
 
 /// A word as written, with its quotes and variables.
 #[derive(Clone, Debug)]
@@ -61,9 +64,10 @@ pub(crate) fn and_chain(text: &str) -> Option<Vec<Simple>> {
     text.get(chain.last()?.range.end..)?.trim().is_empty().then_some(chain)
 }
 
-/// Bash's syntax covers that of the other shells, as far as Dockerfiles use them.
+/// Bash's syntax covers that of the other shells, as far as Dockerfiles use them. tree-sitter-bash cannot read
+/// `for arg do`, and brush-parser limits no depth at all.
 fn syntax_tree(text: &str) -> Result<StmtSeq, Range<usize>> {
-    if text.len() > MAX_SCRIPT_BYTES {
+    if !is_within_limits(text) {
         return Err(0..text.len());
     }
     let parsed = Parser::with_fuel(text, MAX_SCRIPT_BYTES).parse();
@@ -74,6 +78,17 @@ fn syntax_tree(text: &str) -> Result<StmtSeq, Range<usize>> {
     Err(fault
         .filter(|fault| text.get(fault.clone()).is_some_and(|part| !part.is_empty()))
         .unwrap_or(0..text.len()))
+}
+
+/// The parser limits the depth of blocks and of `$(`. Its stack grows without limit with `$((`, `time` and `coproc`,
+/// and its time with the square of the brackets and the cube of the depth of `${`. These counts bound all of them.
+fn is_within_limits(text: &str) -> bool {
+    let words = text.split(|character: char| !character.is_alphanumeric());
+    let prefixes = words.filter(|word| matches!(*word, "time" | "coproc"));
+    let may_stay_open = |rest: &&str| rest.matches(['}', '{', '(', '"', '\'', '`', '\\']).next() != Some("}");
+    text.len() <= MAX_SCRIPT_BYTES
+        && text.matches(['(', '{', '[']).count() <= MAX_BRACKETS
+        && prefixes.count() + text.split("${").skip(1).filter(may_stay_open).count() <= MAX_NESTING
 }
 
 /// The parser limits the nesting.
@@ -171,7 +186,7 @@ fn output(redirect: &Redirect, text: &str) -> Option<Statement> {
     else {
         return None;
     };
-    Some(Statement::Output {
+    redirect.fd.is_none_or(|fd| fd == 1).then(|| Statement::Output {
         target: word(target, text),
         appends: redirect.kind == Append,
         range: range(redirect.span),

@@ -3,6 +3,7 @@
 //! A *command* is a pattern for a manager's arguments: `mod download` needs exactly these operands, `add *`
 //! allows more after them, `* package` finds its word among any, and a word with a dash is an option that must
 //! be there. A *sign* is the start of an option, a variable in capitals, or `./NAME` for a file of the project.
+//! `--option=value` also stands for the same in two arguments.
 
 mod table;
 
@@ -33,6 +34,8 @@ pub struct Cache {
     pub remedy: &'static str,
     /// Whether the manager runs programs from it, so that an image which starts the manager needs it.
     pub is_read_in_place: bool,
+    /// Whether a second install finds the packages installed, and fetches nothing.
+    pub is_filled_once: bool,
 }
 
 /// One way to fetch a project's dependencies, or system packages.
@@ -70,8 +73,11 @@ pub const OPTIONS_WITH_VALUE: Words = &[
     "-X",
     "--cache",
     "--cache-folder",
+    "--include",
     "--jobs",
     "--loglevel",
+    "--mutex",
+    "--network-concurrency",
     "--network-timeout",
     "--omit",
     "--only",
@@ -82,7 +88,9 @@ pub const OPTIONS_WITH_VALUE: Words = &[
 ];
 
 /// The options, of any manager, that leave development packages out.
-pub const PRODUCTION_OPTIONS: Words = &["--prod", "--omit", "--only", "--no-dev"];
+pub const PRODUCTION_OPTIONS: Words = &["--prod", "--omit=dev", "--only=prod", "--no-dev"];
+/// Those that bring them back.
+pub const DEVELOPMENT_OPTIONS: Words = &["--prod=false", "--production=false", "--include=dev"];
 
 impl Manager {
     /// The manager that `program`, without its directory, belongs to.

@@ -4,8 +4,15 @@ use crate::Needs::{Manifests, Nothing, Requirements};
 use crate::{Cache, Install, Manager};
 
 const MANAGER: Manager = Manager { name: "", programs: &[], caches: &[], installs: &[], removes: &[] };
-const CACHE: Cache =
-    Cache { places: &[], filled_by: &[], unless: &[], emptied_by: &[], remedy: "", is_read_in_place: false };
+const CACHE: Cache = Cache {
+    places: &[],
+    filled_by: &[],
+    unless: &[],
+    emptied_by: &[],
+    remedy: "",
+    is_read_in_place: false,
+    is_filled_once: false,
+};
 const INSTALL: Install =
     Install { commands: &[], unless: &[], needs: Nothing, alone: "", output: None, pruned_by: &[] };
 const NODE_INSTALL: Install = Install {
@@ -86,7 +93,7 @@ pub static MANAGERS: &[Manager] = &[
             alone: "`pip install -r`",
             ..INSTALL
         }],
-        ..MANAGER
+        removes: &["uninstall *"],
     },
     Manager {
         name: "uv",
@@ -119,6 +126,7 @@ pub static MANAGERS: &[Manager] = &[
             unless: &["--no-cache", "--only-root", "POETRY_CACHE_DIR", "XDG_CACHE_HOME"],
             emptied_by: &["cache clear *"],
             remedy: "end with `rm -rf ~/.cache/pypoetry/cache ~/.cache/pypoetry/artifacts`",
+            is_filled_once: true,
             ..CACHE
         }],
         installs: &[Install {
@@ -166,14 +174,14 @@ pub static MANAGERS: &[Manager] = &[
         programs: &["npm"],
         caches: &[Cache {
             places: &["~/.npm/_cacache"],
-            filled_by: &["ci", "install *", "i *"],
+            filled_by: &["ci", "clean-install", "install *", "i *"],
             unless: &["--cache", "--offline", "NPM_CONFIG_CACHE"],
             emptied_by: &["cache clean *", "cache clear *", "cache rm *"],
             remedy: "end with `npm cache clean --force`",
             ..CACHE
         }],
         installs: &[Install {
-            commands: &["ci", "install", "i"],
+            commands: &["ci", "clean-install", "install", "i"],
             needs: Manifests(&["package.json"], &["package-lock.json"]),
             alone: "`npm ci`",
             ..NODE_INSTALL
@@ -228,11 +236,12 @@ pub static MANAGERS: &[Manager] = &[
         caches: &[
             Cache {
                 places: &["/go/pkg/mod", "~/go/pkg/mod"],
-                filled_by: &["mod download *", "get *"],
-                unless: &["GOMODCACHE", "GOPATH"],
+                filled_by: &["mod download *", "mod tidy", "get *", "install *"],
+                unless: &["GOMODCACHE", "GOPATH", "-mod=vendor", "./vendor"],
                 emptied_by: &["clean -modcache *"],
                 remedy: "build, and end with `go clean -modcache`",
                 is_read_in_place: true,
+                ..CACHE
             },
             Cache {
                 places: &["~/.cache/go-build"],
@@ -241,19 +250,20 @@ pub static MANAGERS: &[Manager] = &[
                 emptied_by: &["clean -cache *"],
                 remedy: "end with `go clean -cache`",
                 is_read_in_place: true,
+                ..CACHE
             },
         ],
         installs: &[
             Install {
-                commands: &["mod download *"],
+                commands: &["mod download *", "mod tidy", "mod vendor", "get", "get .", "get ./..."],
                 needs: Manifests(&["go.mod"], &["go.sum"]),
                 alone: "`go mod download`",
                 ..INSTALL
             },
             // A module without go.sum has nothing to fetch.
             Install {
-                commands: &["build *"],
-                unless: &["./vendor"],
+                commands: &["build *", "install .", "install ./..."],
+                unless: &["-mod=vendor", "./vendor"],
                 needs: Manifests(&["go.sum"], &["go.mod"]),
                 alone: "`go mod download`",
                 ..INSTALL
@@ -296,6 +306,8 @@ pub static MANAGERS: &[Manager] = &[
             commands: &[
                 "* dependency:go-offline",
                 "* dependency:resolve",
+                "* dependency:copy-dependencies",
+                "* de.qaware.maven:go-offline-maven-plugin:resolve-dependencies",
                 "* package",
                 "* install",
                 "* verify",

@@ -14,6 +14,8 @@ use crate::{Finding, Level, Rule};
 pub(crate) struct Caches {
     /// The line that left each in a layer, by its first place.
     left: BTreeMap<&'static str, usize>,
+    /// Those that an earlier RUN filled, whether or not it left them.
+    filled: BTreeSet<&'static str>,
     /// The managers whose settings for the cache were changed.
     configured: BTreeSet<&'static str>,
 }
@@ -21,8 +23,8 @@ pub(crate) struct Caches {
 impl Caches {
     pub fn check(&mut self, step: &ShippedRun<'_>) -> Vec<Finding> {
         let configures = |call: &&Call| {
-            call.is_one_of(&["config *", "env -w *"])
-                && call.args.iter().any(|arg| arg.to_lowercase().contains("cache"))
+            let names_cache = || call.args.iter().any(|arg| arg.to_lowercase().contains("cache"));
+            call.is_one_of(&["set version *"]) || (call.is_one_of(&["config *", "env -w *"]) && names_cache())
         };
         let managers = step.trace.calls.iter().filter(configures).filter_map(Call::manager);
         self.configured.extend(managers.map(|manager| manager.name));
@@ -49,10 +51,15 @@ impl Caches {
         }
         let runs =
             |call: &Call, commands| manager.programs.contains(&call.tool()) && call.is_one_of(commands);
+        // `GOPATH=/go` moves nothing.
+        let is_usual = |sign: &str| step.around.variables.get(sign).is_some_and(|value| names(cache, value));
+        let unless = Vec::from_iter(cache.unless.iter().copied().filter(|sign| !is_usual(sign)));
+        let is_full = cache.is_filled_once && self.filled.contains(place);
         let fills = |call: &Call| {
-            runs(call, cache.filled_by)
+            !is_full
+                && runs(call, cache.filled_by)
                 && call.manager().is_some()
-                && !call.shows(cache.unless, step.around)
+                && !call.shows(&unless, step.around)
                 && !call.names_only_files()
         };
         let empties = |call: &Call| {
@@ -63,6 +70,7 @@ impl Caches {
             return Some(too_late(call, &format!("the cache of {}", manager.name), self.left.remove(place)?));
         };
 
+        self.filled.insert(place);
         let may_empty = |call: &Call| {
             let script =
                 call.written.iter().take(2).any(|word| word.contains("clean")) && call.manager().is_none();

@@ -6,7 +6,7 @@ use overply_dockerfile::{Span, path};
 use overply_packages::{Install, Needs};
 use overply_plan::{CopyOp, CopySource, Mount, RunOp};
 
-use crate::follow::{Call, Files, Surroundings, Trace, child, parent};
+use crate::follow::{Call, Files, Surroundings, Trace, ancestors, child, parent};
 use crate::{Cost, Finding, Level, Rule};
 
 /// A COPY of fewer files is taken to be a deliberate one of manifests.
@@ -20,6 +20,8 @@ struct DirectoryCopy {
     step: usize,
     cost: Cost,
     is_whole_context: bool,
+    /// Other directories, such as `patches`, may be what the install needs.
+    is_source: bool,
 }
 
 /// What a stage has copied and installed so far.
@@ -39,9 +41,10 @@ impl Installs {
         let directories: Vec<&str> = directories.collect();
         let cost: Cost = taken.iter().filter_map(|path| context.get(path)).map(|file| file.cost()).sum();
         let is_whole_context = directories.contains(&"/");
+        let is_source = is_whole_context || directories.iter().any(|path| path::file_name(path) == "src");
         let fewest = if is_whole_context { FEWEST_IN_CONTEXT } else { FEWEST_FILES };
         if !directories.is_empty() && cost.files >= fewest {
-            self.copies.push(DirectoryCopy { span, step, cost, is_whole_context });
+            self.copies.push(DirectoryCopy { span, step, cost, is_whole_context, is_source });
         }
     }
 
@@ -60,7 +63,9 @@ impl Installs {
             let is_first = if is_system { findings.is_empty() } else { self.seen.insert(manager.name) };
             let manifests = manifests(call, install, around.files);
             let culprit = self.copies.iter().find(|copy| match manifests.first() {
-                Some(manifest) => around.files.get(manifest).is_some_and(|file| file.step == copy.step),
+                Some(manifest) => {
+                    copy.is_source || around.files.get(manifest).is_some_and(|file| file.step == copy.step)
+                }
                 None => is_system && copy.is_whole_context,
             });
             let Some(copy) = culprit.filter(|_| is_first && !has_cache) else { continue };
@@ -90,8 +95,8 @@ impl Installs {
     }
 }
 
-/// The known files that the install reads, the one that it needs first. They lie where an argument names one,
-/// or else in the working directory.
+/// The known files that the install reads, the one that it needs first. They lie where an argument names one or
+/// their directory, or else in or above the working directory.
 fn manifests(call: &Call, install: &Install, files: &Files) -> Vec<String> {
     let known = |name: &str| call.path(name).filter(|path| files.get(path).is_some());
     let (needed, others) = match install.needs {
@@ -102,9 +107,12 @@ fn manifests(call: &Call, install: &Install, files: &Files) -> Vec<String> {
     let within = |directory: &str, patterns: &[&str]| -> Vec<String> {
         patterns.iter().flat_map(|pattern| files.glob(&child(directory, pattern), true)).collect()
     };
-    let mut arguments = call.args.iter().filter_map(|arg| known(arg.rsplit('=').next()?));
-    let named = arguments.find(|path| within(parent(path), needed).contains(path));
-    let Some(directory) = named.as_deref().map(parent).or(call.cwd.as_deref()) else { return Vec::new() };
-    let found = within(directory, needed);
-    if found.is_empty() { found } else { [found, within(directory, others)].concat() }
+    let arguments = Vec::from_iter(call.args.iter().filter_map(|arg| known(arg.rsplit('=').next()?)));
+    let named = arguments.iter().map(|path| match within(parent(path), needed).contains(path) {
+        true => parent(path),
+        false => path,
+    });
+    let mut directories = named.chain(call.cwd.iter().flat_map(|cwd| ancestors(cwd)));
+    let directory = directories.find(|directory| !within(directory, needed).is_empty());
+    directory.map(|found| [within(found, needed), within(found, others)].concat()).unwrap_or_default()
 }

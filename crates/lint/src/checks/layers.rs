@@ -106,7 +106,8 @@ pub(crate) fn unparsed(trace: &Trace) -> impl Iterator<Item = Finding> {
             "the shell syntax{} could not be parsed, so its script was not checked",
             place.in_script()
         );
-        let help = "look for an unclosed quote, bracket or block; if the script does run, lint does not know this syntax";
+        let help = "look for an unclosed quote, bracket or block; if the script does run, lint does not know \
+                    this syntax, or the script is too deep, or has more than 128 KiB or 1,000 brackets";
         Finding::not_checked(place.span, message, help)
     })
 }

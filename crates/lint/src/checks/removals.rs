@@ -1,32 +1,34 @@
-//! System packages that one layer installs and a later one removes.
+//! Packages that one layer installs and a later one removes.
 
 use std::collections::BTreeMap;
-
-use overply_packages::Needs;
 
 use super::shipped_run::{ShippedRun, too_late};
 use crate::Finding;
 
 const MOST_NAMES: usize = 3;
 
-/// The packages in a stage's layers, each with the line that installed it. The base image's are unknown.
+/// Each manager's packages in a stage's layers, with the line that installed them. The base image's are unknown.
 #[derive(Clone, Default)]
-pub(crate) struct Installed(BTreeMap<String, usize>);
+pub(crate) struct Installed(BTreeMap<(&'static str, String), usize>);
 
 impl Installed {
     pub fn check(&mut self, step: &ShippedRun<'_>) -> Vec<Finding> {
         let (mut own, mut findings) = (BTreeMap::new(), Vec::new());
         for call in &step.trace.calls {
-            let Some(manager) = call.manager() else { continue };
-            let mut installs = manager.installs.iter().filter(|install| install.needs == Needs::Nothing);
-            if installs.any(|install| call.is_one_of(install.commands)) {
+            let Some(manager) = call.manager().filter(|manager| !manager.removes.is_empty()) else {
+                continue;
+            };
+            let key = |name: &str| (manager.name, name.to_owned());
+            if manager.installs.iter().any(|install| call.is_one_of(install.commands)) {
                 let line = call.place.span.position(step.source).0;
-                own.extend(call.packages().into_iter().map(|name| (name.to_owned(), line)));
+                own.extend(call.packages().into_iter().map(|name| (key(name), line)));
             } else if call.is_one_of(manager.removes) {
-                let earlier = |name| Some((name, self.0.remove(name).filter(|_| !own.contains_key(name))?));
+                let earlier = |name| {
+                    let (own, earlier) = (own.remove(&key(name)), self.0.remove(&key(name)));
+                    Some((name, earlier.filter(|_| own.is_none())?))
+                };
                 let (names, lines): (Vec<&str>, Vec<usize>) =
                     call.packages().into_iter().filter_map(earlier).unzip();
-                own.retain(|name: &String, _| !call.packages().contains(&name.as_str()));
                 findings.extend(lines.first().map(|line| too_late(call, &listed(&names), *line)));
             }
         }

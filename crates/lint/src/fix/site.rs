@@ -3,7 +3,7 @@
 use overply_dockerfile::{Command, Dockerfile, Instruction, Span, path};
 use overply_plan::{CopyOp, CopySource, Input, RunOp};
 
-use crate::follow::{File, Files, Kind, is_within, parent};
+use crate::follow::{File, Files, Kind, ancestors, is_usual_directory, is_within};
 
 /// Paths that are symlinks in common base images.
 const USUAL_SYMLINKS: [&str; 7] = ["/bin", "/sbin", "/lib", "/lib32", "/lib64", "/var/run", "/var/lock"];
@@ -43,12 +43,12 @@ impl<'a> Site<'a> {
         let is_fixed =
             is_plain(word) && (word.starts_with('/') || self.has_literal_cwd) && !word.contains("..");
         let path = is_fixed.then(|| path::absolute(&self.run.cwd, word)).filter(|path| is_plain(path))?;
-        let mut ancestors = std::iter::successors(Some(&*path), |path| (*path != "/").then(|| parent(path)));
         let is_symlink = |path| {
             USUAL_SYMLINKS.contains(&path)
                 || self.files.get(path).is_some_and(|file| file.kind == Kind::Symlink)
         };
-        (!ancestors.any(is_symlink)).then_some(path)
+        let crosses_symlink = ancestors(&path).any(is_symlink);
+        (!crosses_symlink).then_some(path)
     }
 
     pub(super) fn must_exist(&self, directory: &str) -> bool {
@@ -58,10 +58,13 @@ impl<'a> Site<'a> {
     pub(super) fn plain_copy(&self, (instruction, op, step): EarlierCopy<'a>) -> Option<PlainCopy<'a>> {
         let instruction = instruction?;
         let Command::Copy(args) = &instruction.command else { return None };
+        // A file goes inside such a directory only if the base image has it.
+        let is_unsure = !op.dest_is_dir && is_usual_directory(&op.dest) && !self.must_exist(&op.dest);
         let is_ordinary = |source: &CopySource| {
             let CopySource::Path { path, .. } = source else { return false };
             self.context.glob(path, false).iter().all(|found| {
                 self.context.get(found).is_none_or(|file| file.kind != Kind::Symlink)
+                    && (!is_unsure || self.context.is_directory(found))
                     && self.context.subtree(found).all(|(_, file)| is_ordinary(file))
             })
         };

@@ -9,7 +9,7 @@ use overply_tree::{Node, Tree, TreeError};
 
 use super::files::owner;
 use super::tools::{is_archive, looks_small, unpacked_marker};
-use super::{File, Files, Kind, child, is_within};
+use super::{File, Files, Kind, child, is_usual_directory, is_within};
 
 /// The parts of the context that steps have asked for so far.
 pub(crate) struct ContextFiles<'a> {
@@ -171,7 +171,8 @@ impl Copier<'_> {
             return;
         }
         let is_tree = file.kind == Kind::Unmeasured;
-        let goes_inside = self.op.dest_is_dir || self.files.is_directory(dest) || is_tree;
+        let goes_inside =
+            self.op.dest_is_dir || self.files.is_directory(dest) || is_usual_directory(dest) || is_tree;
         let path = if goes_inside { child(dest, name) } else { dest.clone() };
         self.files.make_directories(super::parent(&path), self.step);
         self.put(path, file);

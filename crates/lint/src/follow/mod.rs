@@ -16,7 +16,7 @@ mod tools;
 
 pub(crate) use call::Call;
 pub(crate) use copy::{ContextFiles, copy, copy_built};
-pub(crate) use files::{File, Files, Kind, child, is_usual_directory, is_within, parent};
+pub(crate) use files::{File, Files, Kind, ancestors, child, is_usual_directory, is_within, parent};
 pub(crate) use heredocs::argv_to_follow;
 pub(crate) use packages::Surroundings;
 pub(crate) use place::{Place, Script};

@@ -4,9 +4,14 @@ use overply_dockerfile::{Chmod, path};
 
 use super::call::UNKNOWN;
 use super::files::owner;
-use super::tools::{is_archive, unpacked_marker};
-use super::{Action, Call, File, Kind, Place, Session, Touch, child, is_usual_directory, is_within, parent};
+use super::tools::{is_archive, looks_small, unpacked_marker};
+use super::{
+    Action, Call, File, Kind, Place, Session, Touch, ancestors, child, is_usual_directory, is_within, parent,
+};
 use crate::Cost;
+
+/// Programs that bring no file of their own.
+const MAKE_NO_FILES: [&str; 8] = ["cd", "chmod", "chown", "ls", "mkdir", "mv", "rm", "set"];
 
 impl Session<'_> {
     /// Returns false if the program is not a file command.
@@ -16,14 +21,19 @@ impl Session<'_> {
             call.operands(with_value).into_iter().filter_map(|arg| call.path(arg)).collect()
         };
         let (program, place) = (call.program.as_str(), &call.place);
-        if matches!(program, "rm" | "mv") {
+        if matches!(program, "rm" | "unlink" | "mv") {
             self.allow_for_unknown_files(call);
         }
         match program {
             "cd" | "pushd" | "popd" => self.cwd = paths(&[]).pop(),
             "mkdir" => paths(&["-m"]).iter().for_each(|path| self.files.make_directories(path, self.step)),
             "mv" | "cp" => self.transfer(call),
-            "rm" => self.delete(&self.select(&paths(&[]), call.has("rR", "recursive")), program, place),
+            "rm" | "unlink" => {
+                self.delete(&self.select(&paths(&[]), call.has("rR", "recursive")), program, place)
+            }
+            "gunzip" | "bunzip2" | "unxz" if !call.has("ck", "keep") && !call.has("", "stdout") => {
+                self.delete(&self.select(&paths(&[]), false), program, place);
+            }
             "chown" | "chgrp" | "chmod" => self.set_attributes(call),
             "touch" => {
                 let selected = self.select(&paths(&["-d", "-t", "-r", "--date", "--reference"]), false);
@@ -47,7 +57,7 @@ impl Session<'_> {
         } else {
             self.delete(&self.select(&paths, false), ">", &place);
             let [path] = paths;
-            match self.trace.calls.last().filter(|call| call.downloads()) {
+            match self.trace.calls.last().filter(|call| call.prints_download()) {
                 Some(call) => {
                     let url = call.url().map(str::to_owned);
                     self.download(path, url.as_deref());
@@ -92,6 +102,19 @@ impl Session<'_> {
                 self.files.remove(&marker);
             }
         }
+    }
+
+    /// Whether `path`, which the model lacks, is a program or a directory that an earlier step unpacked or built.
+    fn is_unpacked_earlier(&self, path: &str) -> bool {
+        let ending = path::file_name(path).rsplit_once('.').map(|parts| parts.1);
+        let is_earlier = |directory| {
+            self.files.get(&unpacked_marker(directory)).is_some_and(|file| file.step != self.step)
+        };
+        self.files.get(path).is_none()
+            && !(looks_small(path) || ending.is_some_and(|ending| ending.starts_with(char::is_alphabetic)))
+            && !self.is_covered(path)
+            && ancestors(parent(path)).take(3).any(is_earlier)
+            && self.trace.calls.iter().all(|call| MAKE_NO_FILES.contains(&call.program.as_str()))
     }
 
     /// The known paths that a command reaches. Without `recursive`, directories and trees are left alone.
@@ -196,6 +219,7 @@ impl Session<'_> {
             let name = if goes_inside && !written.ends_with("/.") { path::file_name(&source) } else { "" };
             let target =
                 dest.as_ref().map(|dest| child(dest, name)).filter(|target| !self.is_covered(target));
+            cost.unmeasured |= is_move && self.is_unpacked_earlier(&source);
             for path in self.select(std::slice::from_ref(&source), is_move || call.has("rRa", "recursive")) {
                 let file = if is_move { self.files.remove(&path) } else { self.files.get(&path).cloned() };
                 let Some(file) = file else { continue };

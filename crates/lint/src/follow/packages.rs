@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use overply_packages::{Install, Manager, Needs, OPTIONS_WITH_VALUE, PRODUCTION_OPTIONS};
+use overply_packages::{
+    DEVELOPMENT_OPTIONS, Install, Manager, Needs, OPTIONS_WITH_VALUE, PRODUCTION_OPTIONS,
+};
 
 use super::call::UNKNOWN;
 use super::tools::unpacked_marker;
@@ -18,14 +20,11 @@ pub(crate) struct Surroundings<'a> {
 }
 
 impl Call {
-    /// The program, with every spelling of pip as `pip`.
+    /// The program, or the module that Python runs. Every spelling of pip is `pip`.
     pub fn tool(&self) -> &str {
         let is_pip = self.program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "pip";
-        if is_pip || self.runs_module("pip") { "pip" } else { &self.program }
-    }
-
-    pub(super) fn runs_module(&self, module: &str) -> bool {
-        self.program.starts_with("python") && self.value('m', "module") == Some(module)
+        let module = self.value('m', "module").filter(|_| self.program.starts_with("python"));
+        if is_pip { "pip" } else { module.unwrap_or(&self.program) }
     }
 
     pub fn manager(&self) -> Option<&'static Manager> {
@@ -33,9 +32,11 @@ impl Call {
         Manager::of(self.tool()).filter(|_| !only_prints)
     }
 
-    /// The operands of a package manager.
+    /// The operands of a package manager, without the values of switches and Cargo's `+toolchain`.
     pub fn subcommand(&self) -> Vec<&str> {
-        self.operands(OPTIONS_WITH_VALUE)
+        let mut operands = self.operands(OPTIONS_WITH_VALUE);
+        operands.retain(|word| !matches!(*word, "true" | "false") && !word.starts_with('+'));
+        operands
     }
 
     /// The manager and its first operand, for a message.
@@ -77,7 +78,11 @@ impl Call {
     }
 
     fn has_option(&self, start: &str) -> bool {
+        let is_apart = |(option, value): (&str, &str)| {
+            self.args.windows(2).any(|pair| pair[0] == option && pair[1].starts_with(value))
+        };
         self.args.iter().chain(&self.written).any(|word| word.starts_with(start))
+            || start.split_once('=').is_some_and(is_apart)
     }
 
     /// Whether all that it names are files, so that it may fetch nothing.
@@ -94,7 +99,7 @@ impl Call {
         let names = self.subcommand().into_iter().skip(1).chain(group);
         names
             .filter(|name| !name.contains(UNKNOWN))
-            .filter_map(|name| name.split(['=', '@']).next())
+            .filter_map(|name| name.split(['=', '@', '<', '>', '~', '[']).next())
             .collect()
     }
 
@@ -122,7 +127,7 @@ impl Session<'_> {
         let Some(output) = installs.or(prunes).and_then(|install| call.path(install.output?)) else { return };
         let is_production = call.shows(PRODUCTION_OPTIONS, around)
             || around.variables.get("NODE_ENV").is_some_and(|value| value == "production");
-        let wants_everything = call.has_option("--production=false") || call.has_option("--include");
+        let wants_everything = call.shows(DEVELOPMENT_OPTIONS, around);
         let development = child(&output, "(development packages)");
         if prunes.is_some() || (is_production && !wants_everything) {
             self.delete(&self.select(&[development], true), &call.title(), &call.place);

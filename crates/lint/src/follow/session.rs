@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 
 use overply_dockerfile::{Expander, Variables, path};
+use overply_packages::Manager;
 use overply_plan::Mount;
 use overply_tree::ContentReader;
 
@@ -230,7 +231,7 @@ impl<'a> Session<'a> {
         origin: Option<Script<'_>>,
     ) {
         while let [first, rest @ ..] = argv
-            && WRAPPERS.contains(&path::file_name(first))
+            && (WRAPPERS.contains(&path::file_name(first)) || is_shell(first) && starts_with_manager(rest))
             && rest.first().is_none_or(|option| option != "-v")
         {
             argv = &rest[rest.iter().take_while(|arg| arg.starts_with('-') || arg.contains('=')).count()..];
@@ -247,7 +248,9 @@ impl<'a> Session<'a> {
                 None => {}
             }
         } else if !self.operate(&call) {
-            self.script_file(self.find_program(program), false, &call.place);
+            if call.manager().is_none() {
+                self.script_file(self.find_program(program), false, &call.place);
+            }
             self.use_tool(&call);
         }
         self.trace.calls.push(call);
@@ -281,6 +284,11 @@ impl<'a> Session<'a> {
 
 pub(crate) fn is_shell(program: &str) -> bool {
     SHELLS.contains(&path::file_name(program))
+}
+
+/// As in `sh mvnw`, whose script is the manager and is not followed.
+fn starts_with_manager(argv: &[String]) -> bool {
+    argv.first().is_some_and(|program| Manager::of(path::file_name(program)).is_some())
 }
 
 pub(crate) fn mount_target(mount: &Mount) -> Option<&str> {

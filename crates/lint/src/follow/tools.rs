@@ -37,13 +37,19 @@ impl Call {
         matches!(self.program.as_str(), "curl" | "wget")
     }
 
+    /// Whether it downloads to its standard output.
+    pub(super) fn prints_download(&self) -> bool {
+        self.downloads() && self.saved_as().is_none()
+    }
+
+    /// As it was written, if only a build can tell a part of it.
     pub(super) fn url(&self) -> Option<&str> {
-        self.args.iter().map(String::as_str).find(|arg| arg.contains("://"))
+        self.args.iter().chain(&self.written).find(|arg| arg.contains("://")).map(|url| url.trim_matches('"'))
     }
 
     /// The file that curl or wget is told to write.
     fn saved_as(&self) -> Option<String> {
-        let url_name = self.url().map(path::file_name);
+        let url_name = self.url().map(path::file_name).filter(|name| !name.contains(['$', '`', ')']));
         let name = if self.program == "wget" {
             let directory = self.value('P', "directory-prefix").unwrap_or(".");
             let default = url_name.filter(|_| !self.has("", "spider")).map(|name| child(directory, name));
@@ -61,8 +67,21 @@ impl Call {
         match self.program.as_str() {
             "tar" | "bsdtar" => (in_old_style || self.has("x", "extract")) && !self.has("O", "to-stdout"),
             "unzip" => !self.has("lptvZ", ""),
+            "7z" | "7za" => self.args.first().is_some_and(|first| first == "x" || first == "e"),
+            "dpkg" => self.has("i", "install"),
+            "rpm" => self.has("iU", "install") && !self.has("q", "query"),
             _ => false,
         }
+    }
+
+    /// The directory that it unpacks into, if that is one.
+    fn unpacked_to(&self) -> Option<String> {
+        let directory = match self.program.as_str() {
+            "tar" | "bsdtar" => self.value('C', "directory"),
+            "unzip" => self.value('d', ""),
+            _ => return None,
+        };
+        self.path(directory.unwrap_or("."))
     }
 }
 
@@ -81,7 +100,7 @@ impl Session<'_> {
         let tree = match (call.program.as_str(), operands.as_slice()) {
             ("git", ["clone", _, directory]) | ("virtualenv", [directory]) => *directory,
             ("git", ["clone", url]) => path::file_name(url).trim_end_matches(".git"),
-            (_, [directory]) if call.runs_module("venv") => *directory,
+            (_, [directory]) if call.tool() == "venv" => *directory,
             _ => return,
         };
         if let Some(tree) = call.path(tree) {
@@ -98,7 +117,8 @@ impl Session<'_> {
     }
 
     fn unpack(&mut self, call: &Call) {
-        let mut is_large = false;
+        let is_piped = |earlier: &Call| earlier.prints_download() && !earlier.url().is_some_and(looks_small);
+        let mut is_large = self.trace.calls.last().is_some_and(is_piped);
         for path in call.args.iter().filter_map(|arg| call.path(arg.strip_prefix("--file=").unwrap_or(arg))) {
             let is_large_file = |file: &&mut File| file.is_regular() && file.cost().as_waste().is_some();
             let is_mounted = self.is_covered(&path);
@@ -107,9 +127,7 @@ impl Session<'_> {
                 self.trace.unpacked.push((path, call.place.clone()));
             }
         }
-        let directory =
-            if call.program == "unzip" { call.value('d', "") } else { call.value('C', "directory") };
-        if let Some(directory) = directory.and_then(|directory| call.path(directory)).filter(|_| is_large) {
+        if let Some(directory) = call.unpacked_to().filter(|_| is_large) {
             self.produce(unpacked_marker(&directory));
         }
     }

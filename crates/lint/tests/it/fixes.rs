@@ -65,6 +65,7 @@ fn what_might_change_the_image_is_left_alone() {
         "COPY src /lib/a\nRUN chown -R a /lib/a",
         "COPY --link src /a\nRUN chown -R a /a",
         "COPY data.csv /srv\nRUN chown a /srv",
+        "COPY data.csv /opt\nRUN chown -R a /opt",
         "COPY src /a\nRUN mv /a /opt",
         "COPY src /a\nRUN mv /a/* /usr/local/bin/",
         "COPY src /a\nRUN mkdir /a/b && mv /a/lib /a/b",

@@ -30,6 +30,8 @@ fn caches_that_stay() {
             ("RUN yarn && rm -rf ~/.cache/pip /tmp/*", "yarn leaves"),
             ("RUN go mod download && go build . && go clean -cache", "/go/pkg/mod"),
             ("RUN CGO_ENABLED=0 go build -o /app .", "go-build"),
+            ("RUN yarn install --production false --mutex network", "yarn leaves"),
+            ("ENV GOPATH=/go\nRUN go install a@latest && go clean -cache", "/go/pkg/mod"),
             ("RUN apk update && apk add --no-cache a", "[apk update]"),
             ("RUN --mount=type=cache,target=/var/cache/apt apt-get update", "/var/lib/apt/lists"),
         ],
@@ -49,6 +51,8 @@ fn clean_up_in_a_later_layer() {
             ("ENV P='a b'\nRUN dnf -y install $P\nRUN dnf remove $P", "hides a, b,"),
             ("RUN npm install\nRUN npm prune --omit=dev", "this npm prune hides"),
             ("RUN npm ci\nRUN npm ci --omit dev", "this npm ci hides"),
+            ("RUN npm ci --omit=optional\nRUN npm prune --omit=dev", "this npm prune hides"),
+            ("RUN pip install 'poetry>=2'\nRUN python -m pip uninstall -y poetry", "hides poetry"),
             ("RUN yarn\nRUN yarn cache clean", "hides the cache of Yarn"),
             ("RUN apt-get update\nRUN rm -rf /var/lib/apt/lists/*", "this rm hides the cache of apt"),
             ("RUN pip install a\nRUN rm -rf \"$HOME/.cache\"", "hides the cache of pip"),
@@ -62,7 +66,11 @@ fn the_source_before_the_dependencies() {
         "dotnet restore web/web.csproj",
         "cd web && dotnet publish -c Release",
         "cargo build --release",
-        "cargo fetch",
+        "cargo +nightly fetch",
+        "dotnet publish web",
+        "sh mvnw package",
+        "python3 -m poetry install",
+        "cd src && go mod tidy",
         "./mvnw -B clean package",
         "mvn dependency:go-offline",
         "uv sync --frozen",
@@ -72,6 +80,7 @@ fn the_source_before_the_dependencies() {
     for step in steps {
         assert_found("copy-before-install", &[(&format!("COPY . .\nRUN {step}"), "copied on line 3")]);
     }
+    assert_found("copy-before-install", &[("COPY pom.xml .\nCOPY src src\nRUN mvn package", "on line 4")]);
 }
 
 #[test]
@@ -90,12 +99,18 @@ fn downloads_and_built_files_are_followed() {
     );
     assert_found(
         "move-across-layers",
-        &[("RUN curl -LO https://a/tool\nRUN mv ./tool /usr/bin/", "this mv")],
+        &[
+            ("RUN curl -LO https://a/tool\nRUN mv ./tool /usr/bin/", "this mv"),
+            ("RUN curl -LO \"https://a/$(curl https://a/stable.txt)/tool\"\nRUN mv tool /bin", "this mv"),
+            ("RUN curl https://a/b.tgz | tar xz\nRUN mv b-1.2/tool /usr/bin/", "this mv"),
+        ],
     );
     assert_found(
         "archive-left-in-layer",
         &[
             ("RUN wget https://a/b.tgz && tar xf b.tgz", "[tar xf b.tgz] /app/b.tgz is unpacked, and stays"),
+            ("ADD https://a/b.tar.xz /tmp\nRUN tar -C / -Jxpf /tmp/b.tar.xz", "/tmp/b.tar.xz is unpacked"),
+            ("RUN wget https://a/b.deb && dpkg -i b.deb", "/app/b.deb is unpacked"),
             ("COPY sdk.tar.gz /\nRUN tar -C /opt -xf /sdk.tar.gz", "as well: 1 file (3.00 MB)"),
         ],
     );
@@ -127,6 +142,12 @@ fn what_is_in_order_raises_no_alarm() {
         "RUN curl -LO https://a/tool && chmod +x tool && mv tool /usr/bin/",
         "RUN wget https://a/b.tgz && tar xf b.tgz && rm b.tgz{,.asc}",
         "RUN wget https://a/b.tgz && tar xf b.tgz && rm \"$FILE\"",
+        "RUN wget https://a/b.tgz && tar xf b.tgz && unlink b.tgz",
+        "RUN curl https://a/b.tgz | tar xz\nRUN mv conf.sample conf && make && mv tool /bin",
+        "RUN curl https://a/b 2>err && wget -O /b https://a/b >log && wget https://a/c.gz && gunzip c.gz\nRUN rm -f err log c.gz",
+        "RUN yarn set version berry && yarn install",
+        "RUN poetry install --no-root && rm -r ~/.cache\nCOPY . .\nRUN poetry install",
+        "COPY go.mod .\nRUN go get -d ./...\nCOPY . .\nRUN go mod download\nFROM base\nCOPY --from=0 /a /a",
         "RUN wget https://a/b.zip && unzip -l b.zip",
         "RUN wget https://a/b.tgz && tar -C /tmp -xf b.tgz && rm -r *.tgz /tmp/b-1\nRUN rm -rf /tmp/*",
         "FROM base\nCOPY --from=0 /out/app /bin/app\nRUN chmod +x /bin/app",

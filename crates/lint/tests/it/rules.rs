@@ -85,7 +85,10 @@ fn files_are_followed_through_the_shell_and_through_stages() {
             "this rm hides 100 files",
         ),
         ("COPY --parents --exclude=*/lib src/** /p/\nRUN rm -r /p/src", "this rm hides 100 files"),
-        ("WORKDIR /a\nRUN yarn\nRUN chown -R a .", "copies what an earlier step installed or downloaded"),
+        (
+            "WORKDIR /a\nRUN yarn && yarn cache clean\nRUN chown -R a .",
+            "copies what an earlier step installed or downloaded",
+        ),
         (
             "RUN curl -fsSLo /a.tgz https://a/b\nRUN tar xf /a.tgz && rm /a.tgz",
             "archive-left-in-layer [rm /a.tgz]",
@@ -120,7 +123,7 @@ fn what_costs_little_raises_no_alarm() {
         "RUN apt-get update && rm -rf /var/lib/{apt,dpkg} && apk --no-cache add a && dnf -y install a && dnf clean all",
         "ENV PIP_NO_CACHE_DIR=1\nRUN python3 -m pip install a && npm i -g b && rm -rf ~/.npm",
         "RUN apt-get update\nFROM base\nCOPY --from=0 /a /a",
-        "WORKDIR /a\nCOPY package.json .\nRUN yarn\nCOPY src .\nRUN yarn",
+        "WORKDIR /a\nCOPY package.json .\nRUN pnpm i\nCOPY src .\nRUN pnpm i",
         "RUN useradd -u 65532 a && useradd -lmu 1000000 b",
     ] {
         assert_eq!(project.describe(body), [""; 0], "{body}");

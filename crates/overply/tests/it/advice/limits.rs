@@ -80,6 +80,20 @@ fn the_worst_within_the_limits_still_finishes() {
 
     sandbox.write("Dockerfile", format!("FROM base\n{}", "RUN apk add a\n".repeat(3_000)));
     assert!(run_capped(&sandbox, &["lint"]).succeeds().stdout.ends_with("3,000 notes\n"));
-    sandbox.write("Dockerfile", format!("FROM base\nRUN {}", "(".repeat(20_000)));
-    assert!(run_capped(&sandbox, &["lint"]).succeeds().stdout.contains("not-checked"));
+    let nested = |count: usize| {
+        let pairs = [
+            ("(", ""),
+            ("$((", "))"),
+            ("time ", ""),
+            ("coproc ", ""),
+            ("{", ""),
+            ("a[", "]=1"),
+            ("\"${a:-", "}\""),
+        ];
+        pairs.map(|(open, close)| format!("RUN {}a{}\n", open.repeat(count), close.repeat(count))).concat()
+    };
+    sandbox.write("Dockerfile", format!("FROM base\n{}", nested(10_000)));
+    assert!(run_capped(&sandbox, &["lint"]).succeeds().stdout.ends_with("7 notes\n"));
+    sandbox.write("Dockerfile", format!("FROM base\n{}", [64, 500, 1_000].map(nested).concat()));
+    run_capped(&sandbox, &["lint"]).succeeds();
 }
