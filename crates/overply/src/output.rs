@@ -14,7 +14,8 @@ use crate::failure::Failure;
 
 /// The width of a terminal that does not tell its own, and of text that is made to fit any.
 pub const COLUMNS: usize = 80;
-const ERASE_BELOW: &str = "\r\x1b[J";
+/// Erases from the second column: from the screen's corner, tmux would first save the lines in its history.
+const ERASE_BELOW: &str = "\r\x1b[2K\x1b[C\x1b[J\r";
 const RECHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 static WAITS_FOR_READER: AtomicBool = AtomicBool::new(true);
@@ -63,7 +64,8 @@ pub fn progress(text: &str) {
 }
 
 /// Lines on a terminal that last until anything else is printed. The cursor waits at their start, so all of them
-/// are erased even if a narrower window has wrapped them meanwhile.
+/// are erased even if a narrower window has wrapped them meanwhile. indicatif cannot do that: it pads each line to
+/// the window's width, and goes up by the number of rows that it drew, so every narrowing leaves stale rows.
 pub fn passing_lines(lines: &[String]) {
     if lines.is_empty() {
         return progress("");
@@ -71,7 +73,13 @@ pub fn passing_lines(lines: &[String]) {
     let size =
         rustix::termios::tcgetwinsize(io::stderr()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
     let (columns, rows) = size.map_or((COLUMNS, usize::MAX), |size| (size.ws_col.into(), size.ws_row.into()));
-    let shown: Vec<_> = lines.iter().take(rows).map(|line| shortened(line, columns - 1)).collect();
+    // Each time that tmux wraps them, it scrolls them towards its history, where nothing can erase them. With few
+    // widths, a window that is dragged narrower wraps them once or twice, and not at every step.
+    let width = [COLUMNS, COLUMNS / 2]
+        .into_iter()
+        .find(|width| *width <= columns)
+        .unwrap_or(columns.min(COLUMNS / 4));
+    let shown: Vec<_> = lines.iter().take(rows).map(|line| shortened(line, width - 1)).collect();
     // Wrapping is off while they are written, in case the window has just shrunk.
     let back = "\x1b[A".repeat(shown.len() - 1);
     write_to_stderr(&format!("{ERASE_BELOW}\x1b[?7l{}\x1b[?7h\r{back}", shown.join("\r\n")));

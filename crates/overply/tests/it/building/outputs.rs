@@ -98,7 +98,10 @@ fn progress_is_plain_lines_unless_a_terminal_is_asked_for() {
     let (sandbox, dockerfile) =
         (Sandbox::new(), "FROM base\nRUN printf '\\033[31mred\\033[0m\\n'; sleep 0.3; touch /new\n");
     let plain = sandbox.build(dockerfile, &[]).succeeds().stderr;
-    assert!(plain.contains("#1 | red\n") && plain.contains("1 / 0 B") && !plain.contains('\x1b'), "{plain}");
+    assert!(
+        plain.contains("#1 | red\n") && plain.contains("  added  ") && !plain.contains('\x1b'),
+        "{plain}"
+    );
     let live = sandbox.build(dockerfile, &["--no-cache", "--progress", "tty"]).succeeds().stderr;
     assert!(live.contains("  | red\n") && live.contains("0s  [") && live.contains("\x1b[2K"), "{live}");
 }

@@ -69,7 +69,7 @@ fn a_resized_window_keeps_no_stale_line() {
     }
     let sandbox = Sandbox::new();
     let build =
-        sandbox.build_command(&format!("FROM base\nRUN seq 40; sleep 600 # {}end\n", "words ".repeat(15)));
+        sandbox.build_command(&format!("FROM base\nRUN seq 1; sleep 600 # {}end\n", "words ".repeat(15)));
     let tmux = Tmux(&sandbox);
     let mut start = tmux.command();
     start.args(["new-session", "-d", "-x", "160", "-y", "20", "-c"]).arg(sandbox.context());
@@ -79,10 +79,13 @@ fn a_resized_window_keeps_no_stale_line() {
     let clocks = |screen: &str| -> Vec<String> {
         screen.lines().filter(|line| line.contains("s  [")).map(|line| line.trim_end().to_owned()).collect()
     };
-    tmux.screen(|screen| screen.contains("| 40") && !clocks(screen).is_empty());
-    for (width, ending) in [("40", "…"), ("160", "end")] {
-        tmux.run(&["resize-window", "-x", width]);
-        let screen = tmux.screen(|screen| clocks(screen).last().is_some_and(|line| line.ends_with(ending)));
-        assert!(clocks(&screen).len() == 1 && screen.contains("| 40"), "{screen}");
+    tmux.screen(|screen| screen.contains("| 1") && !clocks(screen).is_empty());
+    // The window is dragged narrower and back, with the lines near its top.
+    for width in [140, 120, 100, 80, 70, 60, 50, 40, 160] {
+        tmux.run(&["resize-window", "-x", &width.to_string()]);
+        std::thread::sleep(Duration::from_millis(150));
+        let fits = |line: &String| (width.min(80) / 2..width).contains(&line.width());
+        let screen = tmux.screen(|screen| clocks(screen).last().is_some_and(fits));
+        assert!(clocks(&screen).len() == 1 && screen.contains("| 1"), "{screen}");
     }
 }
