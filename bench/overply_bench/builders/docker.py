@@ -13,8 +13,8 @@ HOST = "unix:///run/bench-docker.sock"
 
 class Docker(Runner):
     @contextmanager
-    def running(self) -> Iterator[None]:
-        (self.home / "daemon.json").write_text("{}")
+    def running(self, settings: str = "{}") -> Iterator[None]:
+        (self.home / "daemon.json").write_text(settings)
         dockerd: list[Word] = ["dockerd", "--host", HOST, "--config-file", self.home / "daemon.json"]
         dockerd += ["--data-root", self.home / "data", "--exec-opt", "native.cgroupdriver=cgroupfs"]
         dockerd += ["--iptables=false", "--ip-forward=false", "--ip-masq=false"]

@@ -17,6 +17,7 @@ from . import (
     move,
     ordinary,
     projects,
+    remedies,
     rootless,
     scale,
     service,
@@ -72,6 +73,7 @@ SUITES = {
     "rootless": Suite("the move experiment as an ordinary user", rootless.perform, rootless.judge),
     "scale": Suite("ten times the entries, and one 10 GiB file", scale.perform, scale.judge, scale.CASES),
     "mounts": Suite("bare OverlayFS mounts, without any builder", mounts.perform),
+    "remedies": Suite("what `doctor --docker` recommends, on Docker", remedies.perform),
     "lab": Suite("keeps the projects' servers up, for commands by hand", by_hand.perform, download=projects.download),
 }
 DEFAULT_SUITES = [name for name, suite in SUITES.items() if suite.judge]

@@ -1,4 +1,4 @@
-//! From what was observed to Docker's settings, and to what helps. docs/docker.md has the measurement of each.
+//! From what was observed to Docker's settings, and to what helps. `bench/run remedies mounts buildx` measures each.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -25,10 +25,13 @@ pub struct Remedy {
 
 const BUILDER: Remedy = Remedy {
     name: "builder",
-    gain: "Let Overply run `docker build`. Its steps move and chown without copying, whatever Docker's settings.",
-    commands: &["docker buildx create --use --driver docker-container --driver-opt image=overply:buildx"],
-    price: "A privileged container with a cache of its own. Build with `docker buildx build --load` to get the \
-            image into Docker. Containers stay as they are.",
+    gain: "Let Overply run `docker buildx build`. Its steps move and chown without copying, whatever Docker's settings.",
+    commands: &[
+        "docker buildx create --use --name overply --driver docker-container --driver-opt image=overply:buildx",
+    ],
+    price: "Docker must have the image overply:buildx, which `scripts/image` in Overply's source makes. It runs \
+            as a privileged container with a cache of its own. Build with `docker buildx build --load` to get \
+            your image into Docker. Containers gain nothing.",
 };
 const DRIVER: Remedy = Remedy {
     name: "driver",

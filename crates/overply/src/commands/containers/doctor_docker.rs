@@ -64,15 +64,7 @@ fn table(report: &Report) -> Table {
 
 /// A paragraph with `marker` in its margin.
 fn wrapped(marker: &str, text: &str) -> String {
-    let (mut paragraph, mut length) = (marker.trim_end_matches(' ').to_owned(), marker.len() - 1);
-    paragraph = format!("{paragraph:length$}");
-    for word in Printable(text).to_string().split(' ') {
-        if length + 1 + word.len() > COLUMNS {
-            length = marker.len() - 1;
-            paragraph += &format!("\n{:length$}", "");
-        }
-        paragraph.extend([" ", word]);
-        length += 1 + word.len();
-    }
-    paragraph
+    let margin = " ".repeat(marker.len());
+    let options = textwrap::Options::new(COLUMNS).initial_indent(marker).subsequent_indent(&margin);
+    textwrap::fill(&Printable(text).to_string(), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
 }

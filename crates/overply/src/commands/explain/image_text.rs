@@ -1,13 +1,13 @@
 //! An image's report for a terminal.
 
 use overply_explain::image::{Cause, Finding, Report, Totals, WorstPath};
-use overply_text::{Bytes, Printable, counted};
+use overply_text::{Bytes, Printable, counted, shortened};
 
 use crate::output::Table;
 
 const MAX_FINDINGS: usize = 5;
 const MAX_PATHS: usize = 5;
-const INSTRUCTION_CHARS: usize = 60;
+const INSTRUCTION_COLUMNS: usize = 60;
 
 pub fn render(report: &Report) -> String {
     let mut parts = vec![summary(report), layers(report).to_string()];
@@ -17,7 +17,7 @@ pub fn render(report: &Report) -> String {
         let bytes = Bytes(rest.iter().map(|finding| finding.bytes).sum());
         parts.push(format!(
             "{bytes} more in {}; --json lists all.",
-            counted(rest.len() as u64, "smaller finding")
+            counted(rest.len() as u64, "other finding")
         ));
     }
     if !report.large_files.is_empty() {
@@ -70,11 +70,7 @@ fn layers(report: &Report) -> Table {
 
 fn shorten(instruction: &str) -> String {
     let line = instruction.split_whitespace().collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(INSTRUCTION_CHARS) {
-        Some((end, _)) => format!("{}...", &line[..end]),
-        None if line.is_empty() => "(no history)".to_owned(),
-        None => line,
-    }
+    if line.is_empty() { "(no history)".to_owned() } else { shortened(&line, INSTRUCTION_COLUMNS).into() }
 }
 
 fn describe(finding: &Finding, report: &Report) -> String {

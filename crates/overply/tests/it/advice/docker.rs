@@ -23,7 +23,8 @@ fn docker_is_measured_and_left_as_it_was() {
         let times = report[place].as_object().unwrap();
         assert!(times.len() == 4 && times.values().all(|time| time.as_f64() > Some(0.0)), "{report:#}");
     }
-    assert!(report["remedies"][0]["commands"][0].as_str().unwrap().ends_with("image=overply:buildx"));
+    let switch = report["remedies"][0]["commands"][0].as_str().unwrap();
+    assert!(include_str!("../../../../../docs/buildx.md").lines().any(|line| line == switch), "{switch}");
     let blames =
         |setting: &str| report["causes"].as_array().unwrap().iter().any(|cause| cause["setting"] == setting);
     let is_off = |name| std::fs::read(format!("/sys/module/overlay/parameters/{name}")).unwrap() == b"N\n";
