@@ -11,8 +11,10 @@ use crate::failure::Failure;
 use crate::output;
 
 /// Verify the store's database, blobs and snapshots
+///
+/// Exits with 1 if a problem remains.
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 1 if a problem remains.\n\nExample:\n  overply check --repair")]
+#[command(after_help = "Example:\n  overply check --repair")]
 pub struct Check {
     /// Drop what is damaged and can be made again; images, containers and volumes always stay
     #[arg(long)]

@@ -10,9 +10,10 @@ use crate::failure::Failure;
 use crate::output;
 
 /// Make a container that shares the blocks of another's files and anonymous volumes, and print its ID
+///
+/// A running source is paused meanwhile. The new container is not started.
 #[derive(clap::Args)]
-#[command(after_help = "A running source is paused meanwhile. The new container is not started.\n\n\
-                        Example:\n  overply clone db test-1 && overply start test-1")]
+#[command(after_help = "Example:\n  overply clone db test-1 && overply start test-1")]
 pub struct CloneArgs {
     /// Its name, its ID or the start of its ID
     source: String,

@@ -14,10 +14,10 @@ use crate::output;
 const MAX_ANSWER_BYTES: u64 = 1024;
 
 /// Remove stopped containers, images without a name, and the build cache
+///
+/// Named volumes always stay; `overply volume rm` removes them.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Named volumes always stay; `overply volume rm` removes them.\n\nExample:\n  overply prune --all"
-)]
+#[command(after_help = "Example:\n  overply prune --all")]
 pub struct Prune {
     /// Remove every image that no container uses, not only those without a name
     #[arg(short, long)]

@@ -12,6 +12,7 @@ use crate::{live, output};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overply pull debian:12")]
 pub struct Pull {
+    /// The image
     #[arg(value_name = "NAME[:TAG|@DIGEST]")]
     name: String,
 

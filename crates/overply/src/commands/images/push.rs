@@ -11,6 +11,7 @@ use crate::{live, output};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overply push registry.example/team/app:1.0")]
 pub struct Push {
+    /// The image
     #[arg(value_name = "NAME[:TAG]")]
     name: String,
 

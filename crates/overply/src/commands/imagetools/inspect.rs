@@ -17,6 +17,7 @@ use crate::template::Template;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  overply imagetools inspect --raw registry.example/app:1")]
 pub struct Inspect {
+    /// An image or an index
     name: Reference,
 
     /// Print the manifest or the index as the registry has it

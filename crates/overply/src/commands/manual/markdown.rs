@@ -5,20 +5,21 @@ use clap::{Arg, ArgAction, Command};
 const INTRODUCTION: &str = "\
 # Commands
 
-This page is generated from the code: `overply manual > docs/commands.md`. `overply COMMAND --help` and
-`man overply-COMMAND` say the same. The options of `overply` itself apply to every command.";
+`overply manual > docs/commands.md` generates this page. `overply COMMAND --help` and `man overply-COMMAND` say the same.
+The options of `overply` itself apply to every command, and an option with `...` may be repeated.";
+/// Fewer options are described again, which is easier to read than a link.
+const FEWEST_SHARED: usize = 6;
 
 /// `commands` starts with the root.
 pub fn reference(commands: &[&Command]) -> String {
-    let row = |command: &&Command| {
-        let name = full_name(command);
-        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-        format!("\n| [`{name}`](#{}) | {} |", name.replace(' ', "-"), escape(&about))
-    };
-    let rows: String = commands.iter().skip(1).map(row).collect();
-    let mut blocks = vec![INTRODUCTION.to_owned(), format!("| Command | Purpose |\n|---|---|{rows}")];
-    blocks.extend(commands.iter().enumerate().flat_map(|(index, command)| section(command, index == 0)));
+    let links = Vec::from_iter(commands[0].get_subcommands().filter(|each| !each.is_hide_set()).map(link));
+    let mut blocks = vec![INTRODUCTION.to_owned(), links.join(", ")];
+    blocks.extend((0..commands.len()).flat_map(|index| section(commands[index], &commands[..index])));
     blocks.join("\n\n")
+}
+
+fn link(command: &Command) -> String {
+    format!("[{}](#{})", command.get_name(), full_name(command).replace(' ', "-"))
 }
 
 pub fn full_name(command: &Command) -> &str {
@@ -32,30 +33,52 @@ pub fn examples(command: &Command) -> String {
     lines.map(|line| line.strip_prefix("  ").unwrap_or(line)).collect::<Vec<_>>().join("\n")
 }
 
-fn section(command: &Command, is_root: bool) -> Vec<String> {
-    let mut blocks = vec![format!("## {}", full_name(command))];
+fn section(command: &Command, earlier: &[&Command]) -> Vec<String> {
     let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
-    blocks.extend(about.split("\n\n").map(|paragraph| escape(paragraph.trim_end_matches('.')) + "."));
-    let usage = command.clone().render_usage().to_string();
-    let forms: Vec<&str> = usage.trim_start_matches("Usage:").lines().map(str::trim).collect();
-    blocks.push(format!("```text\n{}\n```", forms.join("\n")));
+    let mut sentences =
+        Vec::from_iter(about.split("\n\n").map(|text| escape(text.trim_end_matches('.')) + "."));
     let aliases: Vec<String> = command.get_visible_aliases().map(|alias| format!("`{alias}`")).collect();
-    if !aliases.is_empty() {
-        blocks.push(format!("Also called {}.", aliases.join(" or ")));
-    }
-    let is_own = |arg: &&Arg| is_root || !(arg.is_global_set() || arg.get_id() == "help");
-    let arguments = command.get_arguments().filter(|arg| !arg.is_hide_set()).filter(is_own);
-    let rows: String = arguments.map(|arg| format!("\n| `{}` | {} |", spelling(arg), meaning(arg))).collect();
-    if !rows.is_empty() {
-        blocks.push(format!("| Argument | Meaning |\n|---|---|{rows}"));
-    }
-    blocks.push(format!("```sh\n{}\n```", examples(command)));
+    sentences.extend((!aliases.is_empty()).then(|| format!("Also called {}.", aliases.join(" or "))));
+    let mut blocks = vec![format!("## {}", full_name(command)), sentences.join(" ")];
+
+    let mut own = rows(command, earlier.is_empty());
+    let shared_with = |other: &Command| {
+        let theirs = rows(other, false);
+        Vec::from_iter(
+            own.iter()
+                .filter(|row| row.0.get_long().is_some())
+                .filter_map(|(arg, text)| theirs.iter().any(|other| other.1 == *text).then_some(*arg)),
+        )
+    };
+    let most =
+        earlier.iter().map(|other| (shared_with(other), other)).rev().max_by_key(|found| found.0.len());
+    let shared = most.filter(|(shared, _)| shared.len() >= FEWEST_SHARED).map(|(shared, other)| {
+        own.retain(|(arg, _)| !shared.contains(arg));
+        let names = Vec::from_iter(shared.iter().filter_map(|arg| arg.get_long()));
+        format!("\n| `--{}` | As for {}. |", names.join("`, `--"), link(other))
+    });
+    let table: String = own.into_iter().map(|row| row.1).chain(shared).collect();
+    blocks.extend((!table.is_empty()).then(|| format!("| Argument | Meaning |\n|---|---|{table}")));
+    let examples = Some(examples(command)).filter(|examples| examples != full_name(command));
+    blocks.extend(examples.map(|examples| format!("```sh\n{examples}\n```")));
     blocks
+}
+
+/// The arguments with their rows of the table. The operands come first, in their order.
+fn rows(command: &Command, is_root: bool) -> Vec<(&Arg, String)> {
+    let is_own = |arg: &&Arg| is_root || !(arg.is_global_set() || arg.get_id() == "help");
+    let mut arguments =
+        Vec::from_iter(command.get_arguments().filter(|arg| !arg.is_hide_set()).filter(is_own));
+    arguments.sort_by_key(|arg| !arg.is_positional());
+    arguments.into_iter().map(|arg| (arg, format!("\n| `{}` | {} |", spelling(arg), meaning(arg)))).collect()
 }
 
 fn spelling(arg: &Arg) -> String {
     let short = arg.get_short().filter(|_| arg.get_long().is_some()).map(|letter| format!("-{letter}, "));
-    format!("{}{arg}", short.unwrap_or_default()).replace('|', r"\|")
+    let repeats = matches!(arg.get_action(), ArgAction::Append) && !arg.is_positional();
+    let long = arg.to_string();
+    let more = if repeats && !long.ends_with("...") { "..." } else { "" };
+    format!("{}{long}{more}", short.unwrap_or_default()).replace('|', r"\|")
 }
 
 fn meaning(arg: &Arg) -> String {
@@ -69,14 +92,13 @@ fn meaning(arg: &Arg) -> String {
     };
     if arg.get_action().takes_values() {
         let values = arg.get_possible_values().into_iter().filter(|value| !value.is_hide_set());
-        list("Values", values.map(|value| value.get_name().to_owned()).collect());
+        let values = Vec::from_iter(values.map(|value| value.get_name().to_owned()));
+        list("Values", if values == ["true", "false"] { Vec::new() } else { values });
         list("Default", arg.get_default_values().iter().map(|value| value.display().to_string()).collect());
     }
     list("Variable", arg.get_env().iter().map(|name| name.display().to_string()).collect());
     list("Also", arg.get_visible_aliases().into_iter().flatten().map(|name| format!("--{name}")).collect());
-    if matches!(arg.get_action(), ArgAction::Append) && !arg.is_positional() {
-        sentences.push("May be repeated".to_owned());
-    }
+    sentences.extend((arg.is_required_set() && !arg.is_positional()).then(|| "Required".to_owned()));
     sentences.join(". ") + "."
 }
 
