@@ -65,7 +65,8 @@ def expect_little_extra(results: Results, measure: Measure) -> None:
     served, direct = results.median(measure, SERVED), results.median(measure, OVERPLY)
     sending = results.median(transfer(measure), SERVED) or 0
     extra = None if served is None or direct is None else served - sending - direct
-    results.targets.append(Target(f"{measure.name}: more than overply build", "seconds", extra, "at most", EXTRA_SECONDS))
+    name = f"{measure.name}: more than overply build"
+    results.targets.append(Target(name, "seconds", extra, "at most", EXTRA_SECONDS))
 
 
 def judge(results: Results) -> None:
