@@ -51,7 +51,7 @@ const VOLUME: Remedy = Remedy {
 };
 const REFLINK: Remedy = Remedy {
     name: "reflink",
-    gain: "Put the data root on XFS, where a first write shares the file's blocks. Small files gain little.",
+    gain: "Put the data root on XFS, where a first write shares the file's blocks.",
     commands: &[
         "sudo mkfs.xfs -m reflink=1 EMPTY_DEVICE",
         "sudo mount --mkdir EMPTY_DEVICE /srv/docker  # and add it to /etc/fstab",
@@ -62,7 +62,7 @@ const REFLINK: Remedy = Remedy {
 };
 /// Docker's containerd store keeps its layers in containerd's root.
 const REFLINK_CONTAINERD: Remedy = Remedy {
-    gain: "Put containerd's root on XFS, where a first write shares the file's blocks. Small files gain little.",
+    gain: "Put containerd's root on XFS, where a first write shares the file's blocks.",
     commands: &[
         "sudo mkfs.xfs -m reflink=1 EMPTY_DEVICE",
         "sudo mount --mkdir EMPTY_DEVICE /srv/containerd  # and add it to /etc/fstab",
