@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from ..fixtures import Base
-from ..process import Failure, Timing, Word, check, peak_until_exit, run
+from ..process import Failure, Timing, check, peak_until_exit, run
 from .builder import Build, Builder, Recipe
 from .docker import Docker
 
@@ -43,9 +43,10 @@ class InContainer(Builder):
     def push(self, recipe: Recipe, image: str, cache: str | None) -> Timing:
         """The time is from the container's start to the end of its process."""
         docker = self.docker.command()
-        volumes: list[Word] = [f"-v{recipe.context}:/kaniko/context:ro", f"-v{self.dockerfile(recipe)}:/kaniko/Recipe:ro"]
+        volumes = [f"-v{recipe.context}:/kaniko/context:ro", f"-v{self.dockerfile(recipe)}:/kaniko/Recipe:ro"]
         flags = ["--context=/kaniko/context", "--dockerfile=/kaniko/Recipe", f"--destination={image}"]
-        container = run(*docker, "create", "--network=host", *volumes, self.image, *flags, *self.settings(cache)).strip()
+        flags += self.settings(cache)
+        container = run(*docker, "create", "--network=host", *volumes, self.image, *flags).strip()
         os.sync()
         start = time.perf_counter()
         run(*docker, "start", container)

@@ -46,7 +46,8 @@ def on_debian(lab: Lab, *commands: str) -> Recipe:
 def many_files(lab: Lab, results: Results, builder: Builder) -> None:
     """Each step prints the time, so a sample is all that lies between two commands."""
     directories = max(1, round(2000 * lab.fixtures.scale))
-    create = f"for d in $(seq {directories}); do mkdir -p /files/$d && cd /files/$d && for f in $(seq 50); do :>$f; done; done"
+    fill = "for f in $(seq 50); do :>/files/$d/$f; done"
+    create = f"for d in $(seq {directories}); do mkdir -p /files/$d && {fill}; done"
     changes = [f"date +at=%s.%N && echo {number} >/files/1/1" for number in range(STEPS + 1)]
     _, timing = push(results, builder, on_debian(lab, create, *changes))
     moments = sorted({float(moment) for moment in re.findall(r"at=(\d+\.\d{9})", timing.stdout + timing.stderr)})
