@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use overply_disk::{HostEntry, OrDiskError, WriteOptions};
 use overply_tree::{Change, ContentReader, Meta, Placement};
+use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, Timespec, Timestamps, XattrFlags};
 use rustix::thread::CapabilitySet;
 
@@ -17,6 +18,7 @@ use super::mount_table::refuse_mounts_in;
 use crate::Result;
 
 pub(super) const CAPABILITY: &[u8] = b"security.capability";
+const SHORT_PATH_BYTES: usize = 256;
 
 /// A hold on an object that follows it when it is renamed.
 pub(super) struct Handle(pub File);
@@ -52,9 +54,20 @@ pub(super) fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// As [`remove`], on several threads, because each deletion may wait for the disk. No command may be running.
+pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
+    // Deeper down, a whole path could be too long for a system call.
+    if path.as_os_str().len() < SHORT_PATH_BYTES && is_directory(path) {
+        list(path)?.par_iter().try_for_each(|name| remove_tree(&path.join(name)))?;
+    }
+    remove(path)
+}
+
 pub(super) fn make_empty(directory: &Path) -> Result<()> {
     refuse_mounts_in(directory)?;
-    Ok(remove(directory).and_then(|()| fs::create_dir(directory)).or_cannot("empty", directory.display())?)
+    Ok(remove_tree(directory)
+        .and_then(|()| fs::create_dir(directory))
+        .or_cannot("empty", directory.display())?)
 }
 
 /// Renames, and so can lose nothing. OverlayFS does not rename a directory of the container's image, so that

@@ -2,16 +2,15 @@
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
 
 use overply_disk::OrDiskError;
 
-use super::files::make_empty;
 use crate::{BuildError, Result};
 
 /// Where Overply's own image has its programs. Commands see it, as they do under Kaniko.
 pub const IMAGE_DIRECTORY: &str = "/kaniko";
 pub(super) const HOME: &str = "/.overply";
+/// It outlasts the build: deleting it can take as long as the build did, and the container is thrown away.
 pub(super) const TREE: &str = "/.overply/tree";
 pub(super) const POD: &str = "/.overply/pod";
 /// The mounts of a command before they are placed, and what they cover.
@@ -37,17 +36,6 @@ impl Home {
                 Err(BuildError::Refused("another in-place build is running in this container".into()))
             }
             result => Ok(result.map(|()| Self { _lock: lock }).or_cannot("lock", HOME)?),
-        }
-    }
-}
-
-impl Drop for Home {
-    fn drop(&mut self) {
-        // A container ends with its first process, and its files with it.
-        if std::process::id() != 1
-            && let Err(error) = make_empty(Path::new(TREE))
-        {
-            tracing::warn!(%error, "the stage's files stay in {TREE}");
         }
     }
 }

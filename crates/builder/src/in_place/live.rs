@@ -63,7 +63,9 @@ impl LiveTree {
                 removed.insert(path.clone());
             }
         }
-        removed.par_iter().try_for_each(|path| files::remove(&on_disk(path)).or_cannot("remove", path))?;
+        removed
+            .par_iter()
+            .try_for_each(|path| files::remove_tree(&on_disk(path)).or_cannot("remove", path))?;
         changes.retain(|change| change.entry().is_some());
         files::write(Path::new(TREE), &mut changes, content)?;
         files::set_meta(Path::new(TREE), &target.root().entry.meta).or_cannot("prepare", TREE)?;
