@@ -10,6 +10,7 @@ from typing import Literal
 
 from . import network, package_server, registry
 from .builders import Builder, Recipe
+from .fixtures import App
 from .lab import Lab
 from .process import Failure, fresh_directory, log, run
 from .projects import Project, Revision, command_seconds
@@ -78,15 +79,20 @@ def _measure(results: Results, rows: Measures, builder: Builder, recipe: Recipe,
         results.add(row, builder.name, value)
 
 
-def play(lab: Lab, results: Results, project: Project, builder: Builder, scenes: Sequence[Scene], verify: bool) -> None:
-    # In a repository of its own, no blob of an earlier round or of another builder counts as uploaded.
+def fresh_repository(app: App) -> str:
+    """In a repository of its own, no blob of an earlier round or of another builder counts as uploaded."""
     repository = f"{registry.SOURCE}/app-{time.time_ns()}"
-    image, cache = f"{repository}:latest", None
-    app, context, revision = lab.fixtures.app(project.fixture), lab.work / "checkout", Revision()
-    recipe = project.check_out(app, context, revision)
     # Not every builder mounts the base's layer from another repository, and a real one has it after its first push.
     insecure = ["--src-tls-verify=false", "--dest-tls-verify=false"]
     run("skopeo", "copy", *insecure, f"docker://{app.base.name}", f"docker://{repository}:base")
+    return repository
+
+
+def play(lab: Lab, results: Results, project: Project, builder: Builder, scenes: Sequence[Scene], verify: bool) -> None:
+    app, context, revision = lab.fixtures.app(project.fixture), lab.work / "checkout", Revision()
+    recipe = project.check_out(app, context, revision)
+    repository = fresh_repository(app)
+    image, cache = f"{repository}:latest", None
     builder.clear()
     for scene in scenes:
         if scene.is_ci and cache is None:

@@ -8,6 +8,7 @@ use crate::ahead::Ahead;
 use crate::cache::Cache;
 use crate::originals::Originals;
 use crate::outline::Outlines;
+use crate::reuse::Recorder;
 use crate::services::Services;
 use crate::{BuildOptions, Executor};
 
@@ -21,4 +22,5 @@ pub(crate) struct Build<'a> {
     pub originals: Originals,
     pub outlines: Outlines<'a>,
     pub ahead: Ahead<'a>,
+    pub recorder: Recorder<'a>,
 }

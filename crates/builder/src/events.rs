@@ -31,6 +31,11 @@ pub enum Event<'a> {
         id: usize,
         reason: &'a str,
     },
+    /// This step does not run, although its parent is new: nothing that it read has changed. It finishes as cached.
+    Reused {
+        id: usize,
+        reason: &'a str,
+    },
     /// One line that a command printed, without its end.
     Output {
         id: usize,
@@ -111,6 +116,10 @@ impl Task<'_> {
 
     pub fn missed(&self, reason: &str) {
         (self.listener)(Event::CacheMiss { id: self.id, reason });
+    }
+
+    pub fn reused(&self, reason: &str) {
+        (self.listener)(Event::Reused { id: self.id, reason });
     }
 
     pub fn output(&self, stream: Stream, line: &str) {

@@ -29,7 +29,7 @@ pub(crate) struct Job<'a> {
     pub key: StepKey,
     pub step: &'a Step,
     pub fate: Fate,
-    state: &'a State,
+    pub state: &'a State,
     inputs: HashMap<Input, Files>,
     /// Names this place in this Dockerfile, whatever instruction stands there.
     place: CacheKey,
@@ -174,6 +174,18 @@ impl<'a> Job<'a> {
         };
         reason.inspect(|reason| self.task.missed(reason));
         Ok(())
+    }
+
+    /// Says why a step that was recorded runs again, even if one before it ran.
+    pub fn explain_rerun(&self, reason: &str) {
+        self.is_explained.set(true);
+        self.task.missed(reason);
+    }
+
+    /// Says why the step need not run after all.
+    pub fn explain_reuse(&self, reason: &str) {
+        self.has_run.set(false);
+        self.task.reused(reason);
     }
 
     fn this_build(&self) -> LastBuild {

@@ -35,6 +35,7 @@ mod owner;
 mod provenance;
 mod reader;
 mod records;
+mod reuse;
 mod run;
 mod services;
 mod session;

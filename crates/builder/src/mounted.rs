@@ -6,6 +6,7 @@ use overply_plan::{Input, Op, Plan};
 use overply_store::Purpose;
 
 /// The stages and images that some RUN step mounts, as a part of its root or by itself.
+#[derive(Default)]
 pub(crate) struct Mounted(HashSet<Input>);
 
 impl Mounted {

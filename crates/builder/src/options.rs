@@ -31,6 +31,8 @@ pub struct BuildOptions {
     pub pull: bool,
     pub no_cache: bool,
     pub no_cache_stages: Vec<String>,
+    /// Record what each RUN observes, and skip one whose observations still hold.
+    pub reuse_steps: bool,
     pub cache_from: Vec<CacheLocation>,
     pub cache_to: Vec<CacheExport>,
     /// A step that ran before this moment is not taken from a cache.

@@ -2,12 +2,12 @@
 
 use overply_image::Digest;
 use overply_store::{Held, Layer, Record, Snapshot, SnapshotId, StepLayer, Store};
-use overply_tree::{Change, Costs, Totals, Tree};
+use overply_tree::{Change, Costs, Observations, Totals, Tree};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::key::CacheKey;
+use crate::{BuildError, Result};
 
 /// What one execution of a step gave, wherever its files are.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +20,18 @@ pub(crate) struct Execution {
     pub finished: i64,
     /// Entries and bytes, in the order of the fields of [`Costs`].
     costs: [(u64, u64); 5],
+    /// The trace that it left, or that it was replayed from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<TraceName>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TraceName {
+    pub key: CacheKey,
+    /// The execution that was observed.
+    pub id: Digest,
+    /// When that finished.
+    pub finished: i64,
 }
 
 /// The step's layer is the difference of the two.
@@ -55,7 +67,7 @@ impl Execution {
     pub fn new(id: Digest, key: CacheKey, costs: Costs) -> Self {
         let Costs { added, moved, metadata_only, copied_up, deleted } = costs;
         let costs = [added, moved, metadata_only, copied_up, deleted].map(|sum| (sum.entries, sum.bytes));
-        Self { id, key, finished: jiff::Timestamp::now().as_millisecond(), costs }
+        Self { id, key, finished: jiff::Timestamp::now().as_millisecond(), costs, trace: None }
     }
 
     pub fn costs(&self) -> Costs {
@@ -119,6 +131,77 @@ impl Record for PreviousRun {
     fn holds(&self) -> Vec<Held> {
         let whole = self.whole.and_then(|whole| whole.after);
         self.seen.iter().copied().chain([whole]).flatten().map(Held::Snapshot).collect()
+    }
+}
+
+/// What one execution of a RUN observed and did: see [`crate::reuse`].
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Trace {
+    pub execution: Execution,
+    /// The digest of the files that each bind mount showed.
+    pub binds: Vec<Digest>,
+    /// Those files, where the store has them.
+    pub shown: Vec<Option<SnapshotId>>,
+    /// A blob. It starts with the execution's id, so that a damaged one never stands in for a later one.
+    observations: Digest,
+    pub snapshots: Snapshots,
+}
+
+impl Trace {
+    pub fn new(
+        store: &Store,
+        execution: Execution,
+        binds: Vec<Digest>,
+        observations: &Observations,
+        snapshots: Snapshots,
+    ) -> Result<Self> {
+        let observations =
+            store.blobs().add(&[execution.id.as_bytes(), &observations.encode()[..]].concat())?;
+        Ok(Self { execution, binds, shown: Vec::new(), observations, snapshots })
+    }
+
+    /// What it observed, and the snapshots before and after it.
+    pub fn open(&self, store: &Store) -> Result<(Observations, Snapshot, Snapshot)> {
+        let bytes = store.blobs().read(self.observations)?;
+        let rest = bytes.strip_prefix(self.execution.id.as_bytes());
+        let (observations, _) = Self::decode(rest.filter(|_| Digest::of(&bytes) == self.observations))?;
+        let Snapshots { before, after } = self.snapshots;
+        Ok((observations, store.snapshots().open(before)?, store.snapshots().open(after)?))
+    }
+
+    pub fn decode(bytes: Option<&[u8]>) -> Result<(Observations, Tree)> {
+        let decoded = bytes.and_then(Observations::decode);
+        decoded.ok_or_else(|| BuildError::Refused("the trace is damaged, or of an unknown format".into()))
+    }
+}
+
+/// Those of one step, the last to have served first.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Traces(pub Vec<Trace>);
+
+impl Traces {
+    /// A record that cannot be read has none.
+    pub fn of(store: &Store, key: CacheKey) -> Self {
+        let found = store.records().get(&key.to_string());
+        found
+            .inspect_err(|error| tracing::debug!(%error, "no traces"))
+            .unwrap_or_default()
+            .unwrap_or_default()
+    }
+}
+
+impl Record for Traces {
+    const KIND: &'static str = "traces";
+    const KEPT: bool = false;
+
+    fn holds(&self) -> Vec<Held> {
+        let mut held = Vec::new();
+        for Trace { shown, observations, snapshots, .. } in &self.0 {
+            held.push(Held::Blob(*observations));
+            let all = shown.iter().copied().chain([snapshots.before, snapshots.after]);
+            held.extend(all.flatten().map(Held::Snapshot));
+        }
+        held
     }
 }
 

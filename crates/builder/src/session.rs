@@ -16,6 +16,7 @@ use crate::events::Reporter;
 use crate::export::export;
 use crate::outline::Outlines;
 use crate::provenance::Invocation;
+use crate::reuse::Recorder;
 use crate::services::{Credentials, Services};
 use crate::shared_cache::{SharedCache, inline};
 use crate::sources::{Browser, Files, Sources};
@@ -145,9 +146,20 @@ impl Session {
         let Invocation { options, plans, sources, .. } = *invocation;
         let (cache, executor) = (Cache::new(services, shared, &self.locks), &*self.executor);
         let (emptied_mounts, originals) = Default::default();
+        let recorder = Recorder::new(services, options, executor);
         let (outlines, ahead) =
             (Outlines::new(services, shared), Ahead::new(services, options, plans, sources));
-        let build = Build { services, options, executor, cache, emptied_mounts, originals, outlines, ahead };
+        let build = Build {
+            services,
+            options,
+            executor,
+            cache,
+            emptied_mounts,
+            originals,
+            outlines,
+            ahead,
+            recorder,
+        };
         let finished = stages::run(&build, plans, sources);
         // Hashes are worth keeping after a failure too.
         let closed = sources.close();

@@ -75,7 +75,8 @@ fn run_plan(
     context_readers: &AtomicUsize,
     early_layers: Sender<EarlyLayer>,
 ) -> Result<Finished> {
-    let mounted = Mounted::of(plan);
+    // The engine that observes reads packed files as they are.
+    let mounted = if build.options.reuse_steps { Mounted::default() } else { Mounted::of(plan) };
     for input in mounted.inputs() {
         if let Input::Source(id) = input
             && let Files::Built(State { base: Some(base), .. }) = sources.named(id)
@@ -211,7 +212,11 @@ impl Stages<'_> {
             if changes_files {
                 place.number += 1;
                 let is_mounted = position.saturating_sub(import.iter().len()) < mounted_steps;
-                let fate = if is_mounted { Fate::Mounted } else { unmounted };
+                let fate = match is_mounted {
+                    true if self.build.options.reuse_steps => Fate::Read,
+                    true => Fate::Mounted,
+                    false => unmounted,
+                };
                 let has_run = self
                     .run_step(stage, step, place, fate, &mut result)
                     .map_err(|cause| self.blame(step.span, cause))?;

@@ -60,6 +60,7 @@ impl Job {
         let options = BuildOptions {
             outputs: deliveries.outputs(&request)?,
             cache_to: deliveries.caches(&request)?,
+            reuse_steps: worker.reuse_steps,
             wants_descriptor: true,
             ..options
         };

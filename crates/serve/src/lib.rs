@@ -37,4 +37,6 @@ pub struct Worker {
     pub store: Store,
     /// The bytes past which the store's cache is cut back after a build.
     pub cache_limit: u64,
+    /// For every build: clients have no way to ask for it.
+    pub reuse_steps: bool,
 }

@@ -153,6 +153,9 @@ impl State {
             Event::CacheMiss { id, reason } => {
                 self.log(digest(id), Stream::Stderr, &format!("not cached: {}", Printable(reason)))
             }
+            Event::Reused { id, reason } => {
+                self.log(digest(id), Stream::Stderr, &format!("reused: {reason}"))
+            }
             Event::Output { id, stream, line } => self.log(digest(id), stream, line),
             Event::Finished { id, cached, .. } => {
                 let vertices =

@@ -156,9 +156,7 @@ impl Checker {
 
     /// Looks at what the snapshot adds. Those beneath it have their own turn.
     fn verify_snapshot(&self, row: &SnapshotRow, rows: &HashMap<SnapshotId, SnapshotRow>) -> Verdict {
-        if let Some(lost) =
-            [row.parent, row.stacks_on].into_iter().flatten().find(|id| !rows.contains_key(id))
-        {
+        if let Some(lost) = row.needs().find(|id| !rows.contains_key(id)) {
             return Err(format!("its parent {lost} is missing").into());
         }
         let data = self.0.data()?;

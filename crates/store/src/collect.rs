@@ -47,8 +47,8 @@ pub struct Usage {
     pub garbage: u64,
 }
 
-/// Every published object, with its size and its parent.
-pub(crate) struct Objects(HashMap<Held, (u64, Option<Held>)>);
+/// Every published object, with its size and the objects that it needs.
+pub(crate) struct Objects(HashMap<Held, (u64, Vec<Held>)>);
 
 impl Objects {
     pub fn all(&self) -> impl Iterator<Item = Held> {
@@ -57,14 +57,14 @@ impl Objects {
 
     /// What `holds` leads to beyond `known`, and its size.
     pub fn reach(&self, holds: &[Held], known: &HashSet<Held>) -> (HashSet<Held>, u64) {
-        let (mut reached, mut bytes) = (HashSet::new(), 0);
-        for &first in holds {
-            let mut next = Some(first);
-            while let Some(object) = next.filter(|object| !known.contains(object) && reached.insert(*object))
+        let (mut reached, mut bytes, mut pending) = (HashSet::new(), 0, holds.to_vec());
+        while let Some(object) = pending.pop() {
+            if !known.contains(&object)
+                && reached.insert(object)
+                && let Some((size, needs)) = self.0.get(&object)
             {
-                let (size, parent) = self.0.get(&object).copied().unwrap_or_default();
                 bytes += size;
-                next = parent;
+                pending.extend(needs);
             }
         }
         (reached, bytes)
@@ -81,8 +81,9 @@ impl Objects {
         bytes
     }
 
+    /// Greater than that of any object that it needs.
     fn depth(&self, object: Held) -> usize {
-        std::iter::successors(Some(object), |object| self.0.get(object)?.1).count()
+        self.reach(&[object], &HashSet::new()).0.len()
     }
 }
 
@@ -166,11 +167,11 @@ impl Collector {
         let mut objects = HashMap::new();
         let snapshots = self.0.database().snapshots()?;
         for row in snapshots {
-            objects.insert(Held::Snapshot(row.id), (row.bytes, row.parent.map(Held::Snapshot)));
+            objects.insert(Held::Snapshot(row.id), (row.bytes, row.needs().map(Held::Snapshot).collect()));
         }
         for (name, entry) in entries(&self.0.layout().blobs())? {
             if let (Ok(digest), Ok(metadata)) = (Digest::from_hex(&name), entry.metadata()) {
-                objects.insert(Held::Blob(digest), (metadata.len(), None));
+                objects.insert(Held::Blob(digest), (metadata.len(), Vec::new()));
             }
         }
         Ok(Objects(objects))

@@ -209,14 +209,22 @@ impl Database {
     pub fn forget_unheld(&mut self, objects: &[Held]) -> Result<Vec<Held>> {
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut forgotten = Vec::new();
+        // No index has this column, and few snapshots stack on another than their parent.
+        let mut stacked: HashMap<u64, Option<u64>> = transaction
+            .prepare_cached("SELECT id, stacks_on FROM snapshots WHERE stacks_on IS NOT parent")?
+            .query_map([], |row| row.try_into())?
+            .collect::<Result<_, _>>()?;
         for &object in objects {
             if is_held(&transaction, object)? {
                 continue;
             }
             if let Held::Snapshot(id) = object {
-                if transaction.prepare_cached("SELECT 1 FROM snapshots WHERE parent = ?")?.exists([id.0])? {
+                if transaction.prepare_cached("SELECT 1 FROM snapshots WHERE parent = ?")?.exists([id.0])?
+                    || stacked.values().any(|below| *below == Some(id.0))
+                {
                     continue;
                 }
+                stacked.remove(&id.0);
                 transaction.prepare_cached("DELETE FROM snapshots WHERE id = ?")?.execute([id.0])?;
             }
             forgotten.push(object);

@@ -10,7 +10,7 @@ use overply_disk::WriteOptions;
 use overply_image::layer::exported_meta;
 use overply_tree::{Change, Entry, Tree};
 
-use crate::format::{BYTES_PER_ENTRY, has_sockets, plain_bytes};
+use crate::format::{BYTES_PER_ENTRY, plain_bytes};
 use crate::mount::mounter;
 use crate::row::SnapshotRow;
 use crate::{Engines, Format, Layer, LayerForm, Layers, Result, Snapshot};
@@ -18,11 +18,7 @@ use crate::{Engines, Format, Layer, LayerForm, Layers, Result, Snapshot};
 /// `built` is what the steps that gave `layers` left. `None` if it has a socket, which no tree knows of.
 pub(crate) fn as_exported(store: &Layers, layers: &[Layer], built: Snapshot) -> Result<Option<Snapshot>> {
     let (snapshots, data) = (&store.snapshots, store.snapshots.0.data()?);
-    if snapshots
-        .rows_from(built.id(), |row| row.parent)?
-        .iter()
-        .any(|row| has_sockets(&data.directory(row.id)))
-    {
+    if snapshots.has_sockets(&built)? {
         return Ok(None);
     }
     let mut tree = Tree::new(Tree::default().root().entry.meta.clone(), built.tree().root().contents.clone());

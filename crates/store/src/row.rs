@@ -18,7 +18,8 @@ pub(crate) struct SnapshotRow {
     pub id: SnapshotId,
     /// The index and the contents may point into this snapshot and its ancestors.
     pub parent: Option<SnapshotId>,
-    /// The next lower layer in a mount: the parent, or for a flattened snapshot one of its ancestors.
+    /// The next lower layer in a mount: the parent, or for a flattened snapshot one of its ancestors. For a
+    /// graft it is any other snapshot, and the index and the contents may point into that too.
     pub stacks_on: Option<SnapshotId>,
     pub format: Format,
     /// Not sealed, and so without an index.
@@ -29,5 +30,10 @@ pub(crate) struct SnapshotRow {
 impl SnapshotRow {
     pub fn new(id: SnapshotId, parent: Option<SnapshotId>, format: Format, bytes: u64) -> Self {
         Self { id, parent, stacks_on: parent, format, is_writable: false, bytes }
+    }
+
+    /// The snapshots that it needs directly.
+    pub fn needs(&self) -> impl Iterator<Item = SnapshotId> + use<> {
+        self.parent.into_iter().chain(self.stacks_on.filter(|_| self.stacks_on != self.parent))
     }
 }

@@ -12,7 +12,7 @@ use overply_tree::{
 
 use crate::content::{INDEX, PACK};
 use crate::data::PendingSnapshot;
-use crate::format::{BYTES_PER_ENTRY, write_pack, write_plain};
+use crate::format::{BYTES_PER_ENTRY, has_sockets, write_pack, write_plain};
 use crate::handle::Handle;
 use crate::mount::mounter;
 use crate::row::SnapshotRow;
@@ -111,8 +111,7 @@ impl Snapshots {
         }
         let (pending, format, data) =
             (self.0.pending_snapshot()?, self.new_format(changes.len()), self.0.data()?);
-        let ancestors =
-            self.rows_from(base.id(), |row| row.parent)?.iter().map(|row| row.id.layer()).collect();
+        let ancestors = self.ancestry(base)?;
         let is_inherited = |file: &FileData| lies_within(file, &ancestors);
         let is_copied = |entry: &&Entry| format != Format::Packed || !entry.file().is_some_and(is_inherited);
         let overhead = if format == Format::Packed { 0 } else { changes.len() as u64 * BYTES_PER_ENTRY };
@@ -156,6 +155,30 @@ impl Snapshots {
             hashes,
             file_bytes,
         })
+    }
+
+    /// A snapshot over `base` with the files of `target`, which are those of `base` and of `donor`. None is copied.
+    pub fn graft(&self, base: &Snapshot, donor: &Snapshot, target: &Tree) -> Result<Snapshot> {
+        let pending = self.0.pending_snapshot()?;
+        let row = SnapshotRow::new(pending.id, donor.id(), Format::Packed, 0);
+        self.finish(pending, SnapshotRow { stacks_on: base.id(), ..row }, target, [])
+    }
+
+    /// Whether a mount of it may show a socket, which its tree lacks.
+    pub fn has_sockets(&self, snapshot: &Snapshot) -> Result<bool> {
+        let data = self.0.data()?;
+        Ok(self.ancestry(snapshot)?.iter().any(|layer| has_sockets(&data.directory(SnapshotId(layer.0)))))
+    }
+
+    /// It and all that it needs.
+    fn ancestry(&self, snapshot: &Snapshot) -> Result<HashSet<LayerId>> {
+        let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(snapshot.id()));
+        while let Some(id) = pending.pop() {
+            if found.insert(id.layer()) {
+                pending.extend(self.row(id)?.needs());
+            }
+        }
+        Ok(found)
     }
 
     /// What the engine can mount as it is. A host that can mount nothing can still copy files and write images.

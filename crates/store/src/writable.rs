@@ -1,9 +1,11 @@
 //! A writable layer over a snapshot: made, mounted, and then sealed, kept or thrown away.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use overply_disk::Sizes;
-use overply_tree::{Cause, ContentReader, Costs, Effect, MAX_PATH_DEPTH, Tree};
+use overply_tree::{Cause, ContentReader, Costs, Effect, Looks, MAX_PATH_DEPTH, Tree, TreePath};
+use overply_unionfs::Connection;
 
 use crate::data::PendingSnapshot;
 use crate::format::{self, BYTES_PER_ENTRY, Upper};
@@ -44,6 +46,11 @@ impl Mounted {
         self.mount.write_out()
     }
 
+    /// All that was asked of the parent's directories, once nothing uses a mount of [`Writable::mount_observed`].
+    pub fn observations(&self) -> Option<BTreeMap<TreePath, Looks>> {
+        self.mount.observations()
+    }
+
     /// Nothing may be using it any more.
     pub fn unmount(self) -> Result<()> {
         self.mount.finish().map(drop)
@@ -72,12 +79,22 @@ impl Writable {
         if durability == Durability::Durable {
             self.snapshots.0.data()?.begin_writing();
         }
-        let root = self.upper.pending.directory().join("root");
-        make_directory(&root)?;
+        let root = self.mount_point()?;
         Ok(Mounted {
             mount: mounter_of(self.format).mount(&self.upper, self.lowers()?, &root, durability)?,
             root,
         })
+    }
+
+    /// A volatile mount of a layer of the `fuse` engine, which notes what programs look at.
+    pub fn mount_observed(&self) -> Result<Mounted> {
+        self.serve_as(Connection::private(&self.mount_point()?)?.observed(), Durability::Volatile)
+    }
+
+    fn mount_point(&self) -> Result<PathBuf> {
+        let root = self.upper.pending.directory().join("root");
+        make_directory(&root)?;
+        Ok(root)
     }
 
     fn lowers(&self) -> Result<Vec<PathBuf>> {
@@ -85,13 +102,17 @@ impl Writable {
     }
 
     /// Mounts a layer of the `fuse` engine on a connection that the caller has made.
-    pub fn serve(&self, connection: overply_unionfs::Connection) -> Result<Mounted> {
+    pub fn serve(&self, connection: Connection) -> Result<Mounted> {
+        self.serve_as(connection, Durability::Durable)
+    }
+
+    fn serve_as(&self, connection: Connection, durability: Durability) -> Result<Mounted> {
         if self.format != Format::Packed {
             let reason = "the layer was made by another engine".into();
             return Err(StoreError::EngineUnavailable { engine: Engine::Fuse, reason });
         }
         let root = connection.target().to_owned();
-        Ok(Mounted { root, mount: serve(&self.upper, self.lowers()?, connection, Durability::Durable)? })
+        Ok(Mounted { root, mount: serve(&self.upper, self.lowers()?, connection, durability)? })
     }
 
     /// The filesystem as it stands, and what was done to it. It need not be mounted. The tree's

@@ -18,6 +18,7 @@ mod origins;
 mod path;
 mod placement;
 mod squash;
+mod trace;
 mod tree;
 
 pub use change::{Change, decode_changes, encode_changes};
@@ -34,4 +35,5 @@ pub use origins::{KnownFile, Origins};
 pub use path::{MAX_PATH_BYTES, MAX_PATH_DEPTH, TreePath};
 pub use placement::{Extent, LayerId, Location, Placement, Stamp};
 pub use squash::squash;
+pub use trace::{LinkNames, Looks, Observations};
 pub use tree::Tree;

@@ -18,8 +18,8 @@ use std::time::SystemTime;
 use fuser::{
     BsdFileFlags, Config, Errno, FileHandle, Filesystem, Forget, Generation, INodeNo, InitFlags,
     KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
-    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
-    Request, Session, SessionACL, TimeOrNow, WriteFlags,
+    ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs,
+    ReplyWrite, ReplyXattr, Request, Session, SessionACL, TimeOrNow, WriteFlags,
 };
 use overply_sys::own_mount;
 use rustix::fs::{FallocateFlags, FileType, XattrFlags};
@@ -44,6 +44,7 @@ const SEEK_HOLE: i32 = 4;
 pub(crate) struct Adapter {
     server: Arc<Server>,
     own_root: Option<PathBuf>,
+    is_observed: bool,
     pace: Pace,
     workers: Workers,
 }
@@ -51,8 +52,13 @@ pub(crate) struct Adapter {
 /// Answers the kernel's greeting.
 pub(crate) fn connect(server: Arc<Server>, connection: &Connection) -> io::Result<Session<Adapter>> {
     let (device, own_root) = (&connection.device, connection.own_root());
-    let adapter =
-        Adapter { server, own_root, pace: Pace::new(device.try_clone()?), workers: Workers::start()? };
+    let adapter = Adapter {
+        server,
+        own_root,
+        is_observed: connection.is_observed,
+        pace: Pace::new(device.try_clone()?),
+        workers: Workers::start()?,
+    };
     Session::from_fd(adapter, device.try_clone()?, SessionACL::All, Config::default())
 }
 
@@ -123,11 +129,12 @@ impl Adapter {
 
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        let needed = InitFlags::FUSE_DO_READDIRPLUS
-            | InitFlags::FUSE_POSIX_ACL
+        let mut needed = InitFlags::FUSE_POSIX_ACL
             | InitFlags::FUSE_DONT_MASK
             | InitFlags::FUSE_NO_OPEN_SUPPORT
             | InitFlags::FUSE_NO_OPENDIR_SUPPORT;
+        // It would hide which of the listed names a program goes on to look up.
+        needed.set(InitFlags::FUSE_DO_READDIRPLUS, !self.is_observed);
         // With KILLPRIV_V2 the kernel asks for a file's capabilities once, not before every write.
         let wanted = InitFlags::FUSE_PARALLEL_DIROPS
             | InitFlags::FUSE_CACHE_SYMLINKS
@@ -374,6 +381,16 @@ impl Filesystem for Adapter {
         self.sync(ino, reply);
     }
 
+    fn readdir(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectory) {
+        let listed = self.serve(ino, |state, ino| {
+            state.list(ino, offset as usize, false, |next, name, stat| {
+                !reply.add(INodeNo(stat.number), next as u64, attr(stat).kind, OsStr::from_bytes(name))
+            })
+        });
+        reply.send(listed);
+        self.pace.linger();
+    }
+
     fn readdirplus(
         &self,
         _: &Request,
@@ -383,7 +400,7 @@ impl Filesystem for Adapter {
         mut reply: ReplyDirectoryPlus,
     ) {
         let listed = self.serve(ino, |state, ino| {
-            state.list(ino, offset as usize, |next, name, stat| {
+            state.list(ino, offset as usize, true, |next, name, stat| {
                 let (ino, name, lifetime) =
                     (INodeNo(stat.number), OsStr::from_bytes(name), attr_lifetime(stat));
                 !reply.add_with_ttls(ino, next as u64, name, &lifetime, &FOREVER, &attr(stat), Generation(0))

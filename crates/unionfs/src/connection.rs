@@ -30,6 +30,7 @@ const LAZILY: UnmountFlags = UnmountFlags::DETACH.union(UnmountFlags::NOFOLLOW);
 pub struct Connection {
     pub(crate) device: OwnedFd,
     pub(crate) owners: Owners,
+    pub(crate) is_observed: bool,
     target: PathBuf,
     place: Option<Place>,
 }
@@ -77,7 +78,13 @@ impl Connection {
 
     fn new(device: OwnedFd, target: &Path, place: Place) -> Self {
         let owners = Owners { users: IdView::new(IdKind::User), groups: IdView::new(IdKind::Group) };
-        Self { device, owners, target: target.to_owned(), place: Some(place) }
+        Self { device, owners, is_observed: false, target: target.to_owned(), place: Some(place) }
+    }
+
+    /// Has the mount keep its [`observations`](crate::Mount::observations).
+    pub fn observed(mut self) -> Self {
+        self.is_observed = true;
+        self
     }
 
     pub fn target(&self) -> &Path {

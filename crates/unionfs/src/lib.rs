@@ -30,6 +30,7 @@ mod listing;
 mod lower_links;
 mod mount;
 mod names;
+mod observer;
 mod pace;
 mod record;
 mod server;

@@ -1,15 +1,17 @@
 //! Serving a layer on a connection, from start to finish.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use overply_disk::{Flushing, keep_flushing};
-use overply_tree::ContentReader;
+use overply_tree::{ContentReader, Looks, TreePath};
 
 use crate::export::{Legacy, export};
 use crate::identity::NewIdentities;
+use crate::observer::Observer;
 use crate::server::Server;
 use crate::state::State;
 use crate::{Connection, Durability, Layer, Outcome, UnionError, adapter};
@@ -34,7 +36,12 @@ impl Mount {
         connection: Connection,
         durability: Durability,
     ) -> Result<Self, UnionError> {
-        let state = State::open(&layer, durability, connection.owners.clone())?;
+        let state = State::open(
+            &layer,
+            durability,
+            connection.owners.clone(),
+            Observer::new(connection.is_observed),
+        )?;
         let server = Arc::new(Server::new(state, reader, durability));
         let session = adapter::connect(server.clone(), &connection)
             .and_then(|session| thread::Builder::new().name("unionfs".to_owned()).spawn(|| session.run()))
@@ -54,6 +61,11 @@ impl Mount {
     /// False once someone else has unmounted the filesystem or cut its connection.
     pub fn is_serving(&self) -> bool {
         self.session.as_ref().is_some_and(|session| !session.is_finished())
+    }
+
+    /// What has been asked of each directory of the parent, if the connection is observed. It gives that only once.
+    pub fn observations(&self) -> Option<BTreeMap<TreePath, Looks>> {
+        self.server.serve(|state| Ok(state.observer.finish(&state.table))).ok()?
     }
 
     /// Unmounts and gives what the layer holds. Fails if the filesystem itself ever did, because then

@@ -33,7 +33,9 @@ impl State {
         if name.len() > MAX_NAME_BYTES {
             return Err(Errno::NAMETOOLONG.into());
         }
-        Ok(self.listing(directory)?.get(name)?)
+        let found = self.listing(directory)?.get(name)?;
+        self.observer.look_up(&self.table, directory, name);
+        Ok(found)
     }
 
     fn require_free(&mut self, directory: Ino, name: &[u8]) -> Answer<()> {
@@ -58,13 +60,16 @@ impl State {
     }
 
     /// Offers the entries that follow `offset`, each with the offset to resume from, until `accept` declines one.
+    /// With `hands_out`, the kernel gets a reference to each.
     pub fn list(
         &mut self,
         directory: Ino,
         offset: usize,
+        hands_out: bool,
         mut accept: impl FnMut(usize, &[u8], &Stat) -> bool,
     ) -> Answer<()> {
         let dots = [(&b"."[..], directory), (b"..", self.listing(directory)?.parent)];
+        self.observer.list(&self.table, directory);
         for (position, (name, ino)) in dots.into_iter().enumerate().skip(offset) {
             if !accept(position + 1, name, &self.describe(ino)?) {
                 return Ok(());
@@ -79,7 +84,7 @@ impl State {
                 if !accept(position + DOT_ENTRIES + 1, name, &self.describe(*ino)?) {
                     return Ok(());
                 }
-                *self.table.lookups(*ino)? += 1;
+                *self.table.lookups(*ino)? += u64::from(hands_out);
             }
             if batch.len() < BATCH {
                 return Ok(());
@@ -136,12 +141,13 @@ impl State {
     /// Both `unlink` and `rmdir`.
     pub fn remove(&mut self, directory: Ino, name: &[u8]) -> Answer<()> {
         let ino = self.find(directory, name)?.ok_or(Errno::NOENT)?;
-        let inode = self.table.inode(ino)?;
-        if let Ok(listing) = inode.listing()
-            && !listing.is_empty()?
-        {
-            return Err(Errno::NOTEMPTY.into());
+        if self.table.inode(ino)?.is_directory() {
+            self.observer.list(&self.table, ino);
+            if !self.table.inode(ino)?.listing()?.is_empty()? {
+                return Err(Errno::NOTEMPTY.into());
+            }
         }
+        let inode = self.table.inode(ino)?;
         inode.ctime = Timestamp::now();
         if inode.names > 1 {
             self.touch(ino, false)?;

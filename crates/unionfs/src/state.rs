@@ -14,6 +14,7 @@ use crate::inode::NO_DEVICE;
 use crate::journal::{JOURNAL_FILE, Journal, replay};
 use crate::listing::Listing;
 use crate::lower_links::LowerLinks;
+use crate::observer::Observer;
 use crate::record::Record;
 use crate::sockets::Sockets;
 use crate::table::Table;
@@ -29,6 +30,7 @@ pub(crate) struct State {
     pub lower_links: LowerLinks,
     pub sockets: Sockets,
     pub owners: Owners,
+    pub observer: Observer,
     /// The files of a durable layer that were written since the last sync began.
     pub unsynced: HashSet<Ino>,
     /// Those whose writes a failed sync may have lost, until their own `fsync` has said so.
@@ -38,7 +40,12 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub fn open(layer: &Layer, durability: Durability, owners: Owners) -> Result<Self, UnionError> {
+    pub fn open(
+        layer: &Layer,
+        durability: Durability,
+        owners: Owners,
+        observer: Observer,
+    ) -> Result<Self, UnionError> {
         let mut data = DataFile::open(&layer.directory, durability)?;
         let (table, intact) = replay(layer)?;
         // A journal has already taken over the sockets that it wants.
@@ -47,7 +54,7 @@ impl State {
         data.keep_only(table.inodes.values().flat_map(|inode| inode.addresses()).collect())?;
         let lower_links = LowerLinks::new(layer.parent.clone());
         let (unsynced, lost, needs_space) = Default::default();
-        Ok(Self { table, data, journal, lower_links, sockets, owners, unsynced, lost, needs_space })
+        Ok(Self { table, data, journal, lower_links, sockets, owners, observer, unsynced, lost, needs_space })
     }
 
     /// Makes a change. Whatever can refuse it must have been checked before.

@@ -38,7 +38,7 @@ impl Search<'_> {
             self.found.extend(old.map(|_| format!("{path} is gone")));
             return Ok(());
         };
-        let fields = self.changed_fields(&old.entry, &new.entry)?;
+        let fields = changed_fields(&old.entry, &new.entry, self.reader)?;
         if !fields.is_empty() {
             self.found.push(format!("{} changed its {}", name(path, &new.entry), fields.join(" and ")));
         }
@@ -59,28 +59,29 @@ impl Search<'_> {
         }
         Ok(())
     }
+}
 
-    fn changed_fields(&self, old: &Entry, new: &Entry) -> Result<Vec<String>> {
-        let kind = match (&old.kind, &new.kind) {
-            (Kind::File(old), Kind::File(new)) => {
-                let is_same = old.same_bytes_as(new)
-                    || (old.size == new.size && self.reader.hash(old)? == self.reader.hash(new)?);
-                (!is_same).then_some("content")
-            }
-            (old, new) if old == new => None,
-            (Kind::Symlink(_), Kind::Symlink(_)) => Some("link target"),
-            _ => Some("type"),
-        };
-        let (was, is) = (&old.meta, &new.meta);
-        let fields = [
-            kind.map(str::to_owned),
-            (was.mode != is.mode).then(|| format!("mode ({:04o} to {:04o})", was.mode, is.mode)),
-            ((was.uid, was.gid) != (is.uid, is.gid)).then(|| "owner".into()),
-            (was.xattrs != is.xattrs).then(|| "extended attributes".into()),
-            (old.link.is_some() != new.link.is_some()).then(|| "hard links".into()),
-        ];
-        Ok(fields.into_iter().flatten().collect())
-    }
+/// All that differs, except the time.
+pub(crate) fn changed_fields(old: &Entry, new: &Entry, reader: &Reader<'_>) -> Result<Vec<String>> {
+    let kind = match (&old.kind, &new.kind) {
+        (Kind::File(old), Kind::File(new)) => {
+            let is_same =
+                old.same_bytes_as(new) || (old.size == new.size && reader.hash(old)? == reader.hash(new)?);
+            (!is_same).then_some("content")
+        }
+        (old, new) if old == new => None,
+        (Kind::Symlink(_), Kind::Symlink(_)) => Some("link target"),
+        _ => Some("type"),
+    };
+    let (was, is) = (&old.meta, &new.meta);
+    let fields = [
+        kind.map(str::to_owned),
+        (was.mode != is.mode).then(|| format!("mode ({:04o} to {:04o})", was.mode, is.mode)),
+        ((was.uid, was.gid) != (is.uid, is.gid)).then(|| "owner".into()),
+        (was.xattrs != is.xattrs).then(|| "extended attributes".into()),
+        (old.link.is_some() != new.link.is_some()).then(|| "hard links".into()),
+    ];
+    Ok(fields.into_iter().flatten().collect())
 }
 
 /// The file's path in its context where that is known, or else in the image.

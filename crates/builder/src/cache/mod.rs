@@ -17,7 +17,7 @@ use overply_store::{Snapshot, Store};
 use overply_tree::Costs;
 use parking_lot::Mutex;
 
-pub(crate) use self::changed_files::changed_files;
+pub(crate) use self::changed_files::{changed_fields, changed_files};
 pub(crate) use self::last_build::LastBuild;
 use self::locks::StepLock;
 pub(crate) use self::locks::StepLocks;
@@ -102,7 +102,16 @@ impl<'a> Cache<'a> {
         after: &Snapshot,
         costs: Costs,
     ) -> Result<Arc<StepResult>> {
-        let execution = new_execution(keys, costs)?;
+        self.save_execution(keys, before, after, new_execution(keys, costs)?)
+    }
+
+    pub fn save_execution(
+        &self,
+        keys: &[CacheKey],
+        before: &Snapshot,
+        after: &Snapshot,
+        execution: Execution,
+    ) -> Result<Arc<StepResult>> {
         let record =
             StepRecord { execution, snapshots: Snapshots { before: before.id(), after: after.id() } };
         record.save(self.store, keys)?;
@@ -150,7 +159,7 @@ impl<'a> Cache<'a> {
     }
 }
 
-fn new_execution(keys: &[CacheKey], costs: Costs) -> Result<Execution> {
+pub(crate) fn new_execution(keys: &[CacheKey], costs: Costs) -> Result<Execution> {
     let mut random = [0; 32];
     rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())
         .or_cannot("read", "random bytes")?;

@@ -9,8 +9,10 @@ use overply_disk::OrDiskError;
 use overply_plan::{Network, RunOp};
 use overply_runtime::{Cancel, Runtime, Spec, Stdio};
 use overply_store::{Durability, Engine, EngineChoice, Snapshot, Store};
+use overply_tree::Observations;
 
 use self::mounts::Mounts;
+use crate::executor::ONLY_FUSE_OBSERVES;
 use crate::{BuildError, Console, Executor, Process, Ran, Result};
 
 /// Mounts with the store's engine, so the process must be in a mount namespace of its own.
@@ -21,6 +23,14 @@ impl Executor for ContainerExecutor {
     /// Whoever asks for Docker's behaviour wants to see it, not the cached result of another engine.
     fn key_part(&self, store: &Store, _: &RunOp) -> Option<&'static str> {
         (store.engines().choice() == EngineChoice::Only(Engine::Classic)).then_some("classic")
+    }
+
+    fn obstacle_to_observing(&self, store: &Store) -> Result<Option<String>> {
+        if !store.engines().choice().candidates().contains(&Engine::Fuse) {
+            return Ok(Some(ONLY_FUSE_OBSERVES.into()));
+        }
+        let obstacle = store.engines().obstacle(Engine::Fuse)?;
+        Ok(obstacle.map(|reason| format!("{ONLY_FUSE_OBSERVES}, and it does not work here ({reason})")))
     }
 
     fn run(
@@ -34,8 +44,12 @@ impl Executor for ContainerExecutor {
         let scratch = store.scratch()?;
         let scratch = tempfile::tempdir_in(&scratch).or_cannot("create a directory in", scratch.display())?;
         let mounts = Mounts::prepare(store, &process.mounts, scratch.path())?;
-        let layer = store.writables().create(parent)?;
-        let mounted = layer.mount(Durability::Volatile)?;
+        let layer = match process.is_observed {
+            true => store.writables().create_for(Engine::Fuse, parent)?,
+            false => store.writables().create(parent)?,
+        };
+        let mounted =
+            if process.is_observed { layer.mount_observed()? } else { layer.mount(Durability::Volatile)? };
         let spec = Spec {
             env: process.env.clone(),
             cwd: process.cwd.into(),
@@ -64,7 +78,9 @@ impl Executor for ContainerExecutor {
             return Err(failure);
         }
         mounts.release()?;
-        Ok(layer.seal(mounted)?.into())
+        let (looks, ran) = (mounted.observations(), Ran::from(layer.seal(mounted)?));
+        let observations = looks.map(|looks| Observations::new(looks, &ran.effects, parent.tree()));
+        Ok(Ran { observations: observations.transpose()?, ..ran })
     }
 }
 

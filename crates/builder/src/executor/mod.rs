@@ -15,7 +15,7 @@ use overply_disk::OrDiskError;
 use overply_plan::{MountOwner, Network, RunOp};
 use overply_runtime::{Cancel, Limits};
 use overply_store::{Snapshot, Store};
-use overply_tree::{Effect, TreePath};
+use overply_tree::{Effect, Observations, TreePath};
 
 pub use self::console::Console;
 pub(crate) use self::ssh::AgentRelay;
@@ -31,6 +31,11 @@ pub trait Executor: Send + Sync {
         false
     }
 
+    /// Why it cannot observe all that a command reads, or `None` if it can.
+    fn obstacle_to_observing(&self, _store: &Store) -> Result<Option<String>> {
+        Ok(Some(ONLY_FUSE_OBSERVES.into()))
+    }
+
     /// Runs `process` on the files of `parent`. A command that fails gives [`Console::failure`].
     fn run(
         &self,
@@ -41,6 +46,8 @@ pub trait Executor: Send + Sync {
         cancel: &Cancel,
     ) -> Result<Ran>;
 }
+
+pub(crate) const ONLY_FUSE_OBSERVES: &str = "only the fuse engine can observe what a step reads";
 
 /// BuildKit's, because some programs write the name into what they build.
 pub(crate) const DEFAULT_HOSTNAME: &str = "buildkitsandbox";
@@ -53,11 +60,13 @@ pub struct Ran {
     /// Whether a mounted layer would have given other files. Only an executor that takes over the root is
     /// served such a result from a cache.
     pub is_peculiar: bool,
+    /// If they were asked for.
+    pub observations: Option<Observations>,
 }
 
 impl From<(Snapshot, Vec<Effect>)> for Ran {
     fn from((snapshot, effects): (Snapshot, Vec<Effect>)) -> Self {
-        Self { snapshot, effects, is_peculiar: false }
+        Self { snapshot, effects, is_peculiar: false, observations: None }
     }
 }
 
@@ -74,6 +83,8 @@ pub struct Process<'a> {
     pub extra_hosts: &'a [(String, Option<IpAddr>)],
     pub limits: &'a Limits,
     pub mounts: Vec<Mount<'a>>,
+    /// Whether [`Ran::observations`] are wanted.
+    pub is_observed: bool,
 }
 
 pub struct Mount<'a> {

@@ -109,7 +109,7 @@ impl LiveTree {
         drop(tree);
         let snapshot = store.snapshots().write_changes(parent, changes, reader, false)?.snapshot;
         (self.tree, self.strays) = (snapshot.tree().clone(), findings.strays);
-        Ok(Ran { snapshot, effects: findings.effects, is_peculiar: findings.went_through_a_link })
+        Ok(Ran { is_peculiar: findings.went_through_a_link, ..(snapshot, findings.effects).into() })
     }
 }
 

@@ -72,6 +72,16 @@ impl StepKey {
         self.reading(&[inputs, &[hash(json!("in-place"))]].concat())
     }
 
+    /// The key of a result that was replayed from a trace, which only a build that reuses steps asks for.
+    pub fn reused(&self, inputs: &[Digest]) -> CacheKey {
+        self.reading(&[inputs, &[hash(json!("reused"))]].concat())
+    }
+
+    /// The key of the step's traces, on whatever parent: see [`crate::reuse`].
+    pub fn traces(&self) -> CacheKey {
+        CacheKey(hash(json!(["traces", KEY_VERSION, self.definition])))
+    }
+
     /// The inputs of the first of its keys that is among `keys`.
     pub fn inputs_of(&self, keys: &[CacheKey]) -> Option<Vec<Digest>> {
         self.readings.lock().iter().find(|(key, _)| keys.contains(key)).map(|(_, inputs)| inputs.clone())

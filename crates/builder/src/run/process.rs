@@ -81,6 +81,7 @@ pub(super) fn prepare<'a>(
             extra_hosts: &options.extra_hosts,
             limits: &options.limits,
             mounts,
+            is_observed: job.build.recorder.is_on()?,
         },
         caches,
     ))

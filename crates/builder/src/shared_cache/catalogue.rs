@@ -11,6 +11,7 @@ use overply_store::{Layer, LayerForm, StepLayer};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::trace::SharedTrace;
 use crate::key::CacheKey;
 use crate::records::{Execution, OwnLayers};
 use crate::{BuildError, Result};
@@ -39,6 +40,8 @@ pub(crate) struct SharedStep {
     pub execution: Execution,
     #[serde(flatten)]
     pub changes: StepLayer,
+    #[serde(default, deserialize_with = "SharedTrace::if_known", skip_serializing_if = "Option::is_none")]
+    pub(super) trace: Option<SharedTrace>,
 }
 
 #[derive(Deserialize)]
@@ -70,8 +73,10 @@ impl Catalogue {
 
     pub fn layers(&mut self) -> impl Iterator<Item = &mut Layer> {
         let of_images = self.images.iter_mut().flat_map(|image| &mut image.layers);
-        let of_steps = self.steps.iter_mut().flat_map(|SharedStep { changes, .. }| {
-            std::iter::once(&mut changes.layer).chain(&mut changes.lenders).chain(&mut changes.outline)
+        let of_steps = self.steps.iter_mut().flat_map(|SharedStep { changes, trace, .. }| {
+            let own =
+                std::iter::once(&mut changes.layer).chain(&mut changes.lenders).chain(&mut changes.outline);
+            own.chain(trace.iter_mut().flat_map(SharedTrace::layers))
         });
         of_steps.chain(of_images).chain(self.mounts.values_mut().flatten()).chain(self.bases.values_mut())
     }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use overply_image::{BlobSource, Compression, Descriptor, Digest, MediaTypes, MemoryBlobs, sweep_layout};
 use overply_store::{Layer, LayerForm, Shipped, Snapshot, StepLayer};
+use overply_tree::Change;
 
 use super::catalogue::{Catalogue, SharedStep};
 use super::import::SharedCache;
 use super::mounts;
+use super::trace::SharedTrace;
 use super::watched::Damage;
 use crate::key::CacheKey;
 use crate::reader::Reader;
-use crate::records::{CacheMountRecord, OwnLayers};
+use crate::records::{CacheMountRecord, OwnLayers, TraceName, Traces};
 use crate::services::Services;
-use crate::state::{Finished, State};
+use crate::state::Finished;
 use crate::{BuildError, CacheExport, CacheLocation, Result};
 
 impl SharedCache {
@@ -29,7 +31,7 @@ impl SharedCache {
         let written = services.reporter.task(&text, || {
             let fingerprints =
                 finished.iter().filter(|_| !to.all_stages).flat_map(|one| &one.fingerprints.all);
-            let (mut steps, images) = (steps(services, to, finished, images)?, images.to_vec());
+            let (mut steps, images) = (steps(self, services, to, finished, images)?, images.to_vec());
             let bases = self.add_outlines(services, finished, &mut steps, to.compression)?;
             let mounts = if to.mounts { self.mounts(services, to) } else { BTreeMap::new() };
             self.write(
@@ -61,6 +63,23 @@ impl SharedCache {
                     .warn(&format!("the cache {} keeps its old blobs: {error}", to.location), None);
             }
         }
+    }
+
+    /// As it was read, or else from the store. One that is lost or damaged is left out.
+    fn trace(
+        &self,
+        services: &Services,
+        name: TraceName,
+        compression: Compression,
+        layer_of: impl FnOnce(Vec<Change>, &Snapshot) -> Result<StepLayer>,
+    ) -> Option<SharedTrace> {
+        if let Some((_, read)) = self.traces(name.key).into_iter().find(|(by, _)| by.trace == Some(name)) {
+            return Some(read.clone());
+        }
+        let Traces(local) = Traces::of(&services.store, name.key);
+        let trace = local.iter().find(|trace| trace.execution.trace == Some(name))?;
+        let made = SharedTrace::of(services, trace, compression, layer_of);
+        made.inspect_err(|error| tracing::debug!(%error, "a trace is not exported")).ok()
     }
 
     /// A mount that no step here has used stays as it was read. One that cannot be written does too.
@@ -147,6 +166,7 @@ impl SharedCache {
 }
 
 fn steps(
+    cache: &SharedCache,
     services: &Services,
     to: &CacheExport,
     finished: &[Finished],
@@ -168,9 +188,20 @@ fn steps(
                             .steps
                             .get(position)
                             .is_some_and(|own| own.execution.id == step.execution.id);
-                        let changes =
-                            image.step_layer(services, state, position, in_image, to.compression)?;
-                        SharedStep { keys: Vec::new(), execution: step.execution.clone(), changes }
+                        let place = in_image.then_some(position);
+                        let mut layer_of = |changes, after: &_| {
+                            image.step_layer(services, changes, after, place, to.compression)
+                        };
+                        let changes = match &step.shared {
+                            Some(cached) => cached.clone(),
+                            None => state
+                                .changes(position, services)
+                                .and_then(|(all, after)| layer_of(all, &after))?,
+                        };
+                        let name = step.execution.trace.filter(|_| cache.writes_traces);
+                        let trace =
+                            name.and_then(|name| cache.trace(services, name, to.compression, layer_of));
+                        SharedStep { keys: Vec::new(), execution: step.execution.clone(), changes, trace }
                     }
                 };
                 shared.keys.extend(step.keys.iter().chain(one.fingerprints.keys.get(&step.execution.id)));
@@ -191,27 +222,24 @@ struct Image<'a> {
 
 impl Image<'_> {
     /// A step of the image whose layer was folded, squashed or clamped borrows the bytes that those ship.
+    /// `position` is its place in the image, if it has one.
     fn step_layer(
         &mut self,
         services: &Services,
-        state: &State,
-        position: usize,
-        is_in_image: bool,
+        changes: Vec<Change>,
+        after: &Snapshot,
+        position: Option<usize>,
         compression: Compression,
     ) -> Result<StepLayer> {
-        if let Some(cached) = &state.steps[position].shared {
-            return Ok(cached.clone());
-        }
-        let ((changes, after), layers, reader) =
-            (state.changes(position, services)?, services.store.layers(), Reader::new(services));
-        let own = self.layers.get(position).filter(|_| is_in_image);
-        if !is_in_image || own.is_some_and(|own| own.has_exactly(&changes)) {
-            return Ok(layers.build(&changes, &after, &reader, None, Some(compression))?.into());
+        let (layers, reader) = (services.store.layers(), Reader::new(services));
+        let own = position.and_then(|position| self.layers.get(position));
+        if position.is_none() || own.is_some_and(|own| own.has_exactly(&changes)) {
+            return Ok(layers.build(&changes, after, &reader, None, Some(compression))?.into());
         }
         let shipped = match &mut self.shipped {
             Some(shipped) => shipped,
             unknown => unknown.insert(layers.shipped(self.layers)?),
         };
-        Ok(layers.build_borrowing(changes, &after, shipped, &reader, compression)?)
+        Ok(layers.build_borrowing(changes, after, shipped, &reader, compression)?)
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::catalogue::{Catalogue, SharedStep};
 use super::directory::{self, Author};
 use super::inline;
+use super::trace::SharedTrace;
 use super::watched::{Damage, Watched};
 use crate::key::CacheKey;
 use crate::records::{Execution, OwnLayers, StepResult};
@@ -24,6 +25,9 @@ pub(crate) struct SharedCache {
     pub(super) author: Author,
     since: Option<jiff::Timestamp>,
     steps: HashMap<CacheKey, SharedStep>,
+    /// By the key of their traces.
+    traced: HashMap<CacheKey, Vec<(Execution, SharedTrace)>>,
+    pub(super) writes_traces: bool,
     images: HashMap<CacheKey, OwnLayers>,
     pub fingerprints: HashSet<Digest>,
     mounts: HashMap<CacheKey, Vec<Layer>>,
@@ -50,6 +54,8 @@ impl SharedCache {
             author: Author::new(options, plans, started),
             since: options.cache_since,
             steps,
+            traced: HashMap::new(),
+            writes_traces: options.reuse_steps,
             images,
             fingerprints,
             mounts,
@@ -117,7 +123,10 @@ impl SharedCache {
         catalogue.layers().for_each(|layer| layer.source = Some(source.clone()));
         self.sources.push(source);
         catalogue.steps.retain(|step| self.is_recent(&step.execution));
-        for step in catalogue.steps {
+        for mut step in catalogue.steps {
+            if let Some((name, trace)) = step.execution.trace.zip(step.trace.take()) {
+                self.traced.entry(name.key).or_default().push((step.execution.clone(), trace));
+            }
             for key in &step.keys {
                 self.steps.entry(*key).or_insert_with(|| step.clone());
             }
@@ -145,7 +154,9 @@ impl SharedCache {
 
     /// Whether this build may use it, from whichever cache.
     pub fn is_recent(&self, execution: &Execution) -> bool {
-        self.since.is_none_or(|since| execution.finished >= since.as_millisecond())
+        // A replay is as old as the run that it repeats.
+        let finished = execution.trace.map_or(execution.finished, |trace| trace.finished);
+        self.since.is_none_or(|since| finished >= since.as_millisecond())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -157,6 +168,15 @@ impl SharedCache {
             step.changes.lenders.iter().chain([&step.changes.layer]).all(|layer| self.is_sound(layer))
         };
         self.steps.get(key).filter(is_sound)
+    }
+
+    /// Each with an execution that names it.
+    pub fn traces(&self, key: CacheKey) -> Vec<(&Execution, &SharedTrace)> {
+        let is_sound = |SharedTrace { observations, changes, .. }: &SharedTrace| {
+            changes.lenders.iter().chain([observations, &changes.layer]).all(|layer| self.is_sound(layer))
+        };
+        let all = self.traced.get(&key).into_iter().flatten();
+        all.filter(|(_, trace)| is_sound(trace)).map(|(execution, trace)| (execution, trace)).collect()
     }
 
     pub fn own_layers(&self, key: &CacheKey) -> Option<&OwnLayers> {

@@ -121,7 +121,12 @@ fn add(catalogue: &mut Catalogue, image: &StoreImage) -> Option<()> {
     let layers: Vec<_> = steps.iter().map(layer_of).collect::<Option<_>>()?;
     for (InlineStep { keys, execution, .. }, layer) in steps.into_iter().zip(layers.clone()) {
         let changes = StepLayer::from(layer);
-        catalogue.steps.push(SharedStep { keys: keys.into_iter().collect(), execution, changes });
+        catalogue.steps.push(SharedStep {
+            keys: keys.into_iter().collect(),
+            execution,
+            changes,
+            trace: None,
+        });
     }
     catalogue.images.push(OwnLayers { key, layers, bytes, saved_bytes: 0, prefixes: Vec::new() });
     catalogue.fingerprints.extend(fingerprints);

@@ -9,7 +9,9 @@ mod import;
 pub(crate) mod inline;
 mod mounts;
 mod outlines;
+mod trace;
 mod watched;
 
 pub(crate) use self::import::SharedCache;
 pub(crate) use self::mounts::note_restored;
+pub(crate) use self::trace::SharedTrace;

@@ -7,6 +7,7 @@ use overply_builder::{ContainerExecutor, Session};
 use overply_serve::{Address, TlsFiles, Worker};
 use overply_text::Bytes;
 
+use super::building::reuse::ReuseFlag;
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
@@ -40,6 +41,8 @@ pub struct Serve {
         value_name = "SIZE"
     )]
     cache_limit: Bytes,
+    #[command(flatten)]
+    reuse: ReuseFlag,
 }
 
 impl Serve {
@@ -50,7 +53,8 @@ impl Serve {
         let tls = tls.map(|((authority, certificate), key)| TlsFiles { authority, certificate, key });
         let listening =
             || self.addr.iter().for_each(|address| output::status(format_args!("Listening on {address}")));
-        let worker = Worker { session, store, cache_limit: self.cache_limit.0 };
+        let worker =
+            Worker { session, store, cache_limit: self.cache_limit.0, reuse_steps: self.reuse.is_on() };
         overply_serve::serve(worker, &self.addr, tls.as_ref(), listening)?;
         Ok(ExitCode::SUCCESS)
     }

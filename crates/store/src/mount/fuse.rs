@@ -1,8 +1,9 @@
 //! Our own union filesystem. It serves any snapshot, because it reads only trees.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use overply_tree::{Effect, Tree};
+use overply_tree::{Effect, Looks, Tree, TreePath};
 use overply_unionfs::{Connection, Layer};
 
 use super::mounter::{Durability, Mount, Mounter};
@@ -66,6 +67,10 @@ impl Mount for overply_unionfs::Mount {
 
     fn write_out(&self) -> std::io::Result<()> {
         overply_unionfs::Mount::write_out(self)
+    }
+
+    fn observations(&self) -> Option<BTreeMap<TreePath, Looks>> {
+        overply_unionfs::Mount::observations(self)
     }
 
     fn finish(self: Box<Self>) -> Result<Option<(Tree, Vec<Effect>)>> {

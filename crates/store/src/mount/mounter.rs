@@ -1,8 +1,9 @@
 //! The contract of a way to present a root filesystem.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use overply_tree::{Effect, Tree};
+use overply_tree::{Effect, Looks, Tree, TreePath};
 
 use crate::format::Upper;
 use crate::{Format, Result};
@@ -43,6 +44,10 @@ pub(crate) trait Mount: Send + Sync {
     /// Has the kernel hand over what shared mappings hold, where reading the layer would miss it.
     fn write_out(&self) -> std::io::Result<()> {
         Ok(())
+    }
+
+    fn observations(&self) -> Option<BTreeMap<TreePath, Looks>> {
+        None
     }
 
     /// Unmounts. One that keeps the tree in memory gives it.

@@ -1,8 +1,8 @@
 //! One way to send any kind of reply.
 
 use fuser::{
-    FileHandle, FopenFlags, Generation, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty,
-    ReplyEntry, ReplyLseek, ReplyStatfs, ReplyWrite, ReplyXattr,
+    FileHandle, FopenFlags, Generation, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectory,
+    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyStatfs, ReplyWrite, ReplyXattr,
 };
 use rustix::fs::StatVfs;
 use rustix::io::Errno;
@@ -37,6 +37,7 @@ macro_rules! reply {
 }
 
 reply!(reply: ReplyEmpty, (): () => reply.ok());
+reply!(reply: ReplyDirectory, (): () => reply.ok());
 reply!(reply: ReplyDirectoryPlus, (): () => reply.ok());
 reply!(reply: ReplyAttr, stat: Stat => reply.attr(&attr_lifetime(&stat), &attr(&stat)));
 reply!(reply: ReplyData, bytes: Vec<u8> => reply.data(&bytes));

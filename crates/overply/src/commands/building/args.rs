@@ -10,6 +10,7 @@ use overply_text::Bytes;
 
 use super::outputs::{self, OutputFlag};
 use super::progress::Mode;
+use super::reuse::ReuseFlag;
 use super::values::{self, AnnotationFlag, AttestFlag, SecretFlag, SshFlag};
 use crate::dockerfile::build_args;
 use crate::failure::Failure;
@@ -86,6 +87,8 @@ pub struct Build {
     /// Run every step of these stages
     #[arg(long, value_delimiter = ',', value_name = "STAGE", help_heading = "Cache")]
     no_cache_filter: Vec<String>,
+    #[command(flatten, next_help_heading = "Cache")]
+    reuse: ReuseFlag,
     /// A shared cache to read: type=registry,ref=NAME or type=local,src=DIR or type=gha, or an image's name
     #[arg(long, value_name = "CACHE", value_parser = values::cache_from, help_heading = "Cache")]
     cache_from: Vec<CacheLocation>,
@@ -217,6 +220,7 @@ impl Build {
             pull: self.pull.unwrap_or_default(),
             no_cache: self.no_cache.unwrap_or_default(),
             no_cache_stages: self.no_cache_filter.clone(),
+            reuse_steps: self.reuse.is_on(),
             cache_from: self.cache_from.clone(),
             cache_to: self.cache_to.clone(),
             cache_since: self.extras.cache_since,

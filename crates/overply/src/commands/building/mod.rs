@@ -8,6 +8,7 @@ mod interrupt;
 mod outputs;
 mod progress;
 mod results;
+pub mod reuse;
 pub mod values;
 
 use std::process::ExitCode;

@@ -10,6 +10,8 @@ mod layers;
 mod mounts;
 mod outputs;
 mod remote;
+mod reuse;
+mod reuse_at_random;
 mod sizes;
 mod stages;
 mod terminal;
@@ -41,6 +43,10 @@ impl Events {
 
     fn misses(&self) -> Vec<&str> {
         self.named("cache_miss").map(|event| event["reason"].as_str().unwrap()).collect()
+    }
+
+    fn reuses(&self) -> Vec<&str> {
+        self.named("step_reused").map(|event| event["reason"].as_str().unwrap()).collect()
     }
 
     fn printed(&self) -> Vec<&str> {

@@ -36,6 +36,7 @@ pub(super) fn event(event: Event<'_>, tasks: &BTreeMap<usize, Task>, source: Opt
             json!({"cached": cached, "seconds": time.as_secs_f64(), "costs": costs(sums)}),
         ),
         Event::CacheMiss { id, reason } => json!({"event": "cache_miss", "id": id, "reason": reason}),
+        Event::Reused { id, reason } => about(id, "reused", json!({"reason": reason})),
         Event::Output { id, stream, line } => {
             let stream = if stream == Stream::Stdout { "stdout" } else { "stderr" };
             json!({"event": "output", "id": id, "stream": stream, "line": line})

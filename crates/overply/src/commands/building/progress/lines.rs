@@ -36,6 +36,7 @@ impl Lines {
             }
             Event::Started { id, .. } => (id, title(id)),
             Event::CacheMiss { id, reason } => (id, format!("cache miss: {}", Printable(reason))),
+            Event::Reused { id, reason } => (id, format!("reused: {reason}")),
             Event::Output { id, line, .. } => (id, format!("| {}", Printable(&without_styles(line)))),
             Event::Finished { id, cached: true, .. } => (id, "cached".to_owned()),
             Event::Finished { id, time, .. } => (id, format!("done in {}", seconds(time))),

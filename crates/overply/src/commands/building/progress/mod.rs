@@ -77,8 +77,11 @@ impl Progress {
             }
             Event::Started { id, place, text } => {
                 let place = place.map(|place| (place.stage.to_owned(), place.number, place.count));
-                state.tasks.insert(id, Task { place, text: text.to_owned(), outcome: None });
+                state
+                    .tasks
+                    .insert(id, Task { place, text: text.to_owned(), is_reused: false, outcome: None });
             }
+            Event::Reused { id, .. } => drop(state.tasks.entry(id).and_modify(|task| task.is_reused = true)),
             Event::Finished { id, cached, time, costs } => {
                 state.tasks.entry(id).and_modify(|task| task.outcome = Some(Outcome { cached, time, costs }));
             }

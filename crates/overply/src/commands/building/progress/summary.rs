@@ -15,7 +15,11 @@ const STEP_WIDTH: usize = COLUMNS - 41;
 pub(super) fn render<'a>(tasks: impl Iterator<Item = &'a Task>, built: &Built, time: Duration) -> String {
     let mut table = Table::new(&["STEP", ">TIME", "CHANGE", ">ENTRIES", ">SIZE"]);
     for (task, outcome) in tasks.filter_map(|task| Some((task, task.outcome?))) {
-        let time = if outcome.cached { "cached".to_owned() } else { seconds(outcome.time) };
+        let time = match outcome.cached {
+            true if task.is_reused => "reused".to_owned(),
+            true => "cached".to_owned(),
+            false => seconds(outcome.time),
+        };
         let title = Printable(&task.title()).to_string();
         // The step stands only in its first row.
         let mut step = Some([shortened(&title, STEP_WIDTH).into(), time]);

@@ -9,6 +9,7 @@ pub struct Task {
     /// The stage, the step's number in it, and how many it has.
     pub place: Option<(String, usize, usize)>,
     pub text: String,
+    pub is_reused: bool,
     pub outcome: Option<Outcome>,
 }
 
