@@ -8,9 +8,11 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio, exit};
 use std::sync::Once;
+use std::time::Duration;
 
 use overply_disk::OrDiskError;
 use overply_store::{Filesystem, Store, StoreOptions};
+use overply_sys::memory::release_for_idling;
 use rustix::mount::UnmountFlags;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -23,6 +25,8 @@ use crate::{Containers, Error, Result, Stop};
 const NAME: &str = "overply-monitor";
 /// For each of its threads, which walk trees by recursion. Only what is used takes memory.
 const STACK_BYTES: usize = 16 << 20;
+/// How soon it gives back the memory that a request or a health check has taken.
+const IDLE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 enum Report {
@@ -85,7 +89,7 @@ pub fn enter_if_monitor() {
     let report = |report: Report| reported.call_once(|| send(&report));
     let announce = || {
         report(Report::Started);
-        overply_sys::memory::release_for_idling();
+        release_for_idling();
     };
     report(match serve(store.as_ref(), &id.to_string_lossy(), pool.first().map(Path::new), &announce) {
         // Another start came first.
@@ -112,6 +116,7 @@ fn serve(root: &Path, id: &str, pool: Option<&Path>, announce: &dyn Fn()) -> Res
     let stop_on_signal =
         move || signals.forever().try_for_each(|_| Containers::new(&shared).stop(&name, Stop::default()));
     std::thread::Builder::new().spawn(stop_on_signal).or_cannot("start", "a thread")?;
+    let _idling = overply_disk::keep_flushing(IDLE_DELAY, release_for_idling);
     Containers::new(&store).start_for(id, Audience::Detached(announce))?;
     Ok(store.close()?)
 }

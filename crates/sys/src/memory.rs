@@ -54,19 +54,26 @@ pub fn release_freed() {
     }
 }
 
-/// For a process that is about to wait for long: gives back what it has freed, and unmaps the code that its
-/// start has run, which the kernel maps again on use.
+/// For a process that mostly waits. Once more of its files is resident than waiting takes, this gives back what it
+/// has freed, and unmaps its code and constants, which the kernel maps again on use.
 pub fn release_for_idling() {
+    const IDLE_FILE_KIB: u64 = 3000;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let resident = status.split_once("RssFile:").and_then(|(_, rest)| rest.split_whitespace().next());
+    if resident.and_then(|kib| kib.parse::<u64>().ok()).is_none_or(|kib| kib <= IDLE_FILE_KIB) {
+        return;
+    }
     release_freed();
     for line in std::fs::read_to_string("/proc/self/maps").unwrap_or_default().lines() {
         let fields: Vec<&str> = line.split_whitespace().collect();
         let address = |text| usize::from_str_radix(text, 16).ok();
-        if let [range, "r-xp", _, _, _, path, ..] = fields[..]
+        if let [range, "r-xp", _, _, _, path, ..] | [range, "r--p", "00000000", _, _, path, ..] = fields[..]
             && path.starts_with('/')
             && let Some((Some(start), Some(end))) =
                 range.split_once('-').map(|(start, end)| (address(start), address(end)))
         {
-            // SAFETY: code that is mapped from a file is never written to, so it reads the same afterwards.
+            // SAFETY: code and the segment with a file's header are never written to, so they read the same
+            // afterwards. That is not true of a later read-only segment, which the loader has relocated.
             unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_DONTNEED) };
         }
     }
