@@ -20,13 +20,14 @@ FIRST_UPDATE = {place: Measure(f"run -d to the first committed UPDATE, data {pla
 CLONE = {place: Measure(f"clone of a running server, data {place}") for place in PLACES}
 DISK = Measure("disk used by ten containers after one write each", "bytes")
 EXEC = Measure("exec true")
-MONITOR = Measure("the monitor's resident memory", "bytes")
+MONITOR = Measure("the monitor's resident memory at rest", "bytes")
 HELPERS = Measure("the monitor and its two helpers, with shared pages split (PSS)", "bytes")
 PORT = 5432
 NETWORKS = {"--network host": ["--network=host"], "a published port": ["-p", f"127.0.0.1:{PORT}:{PORT}"]}
 PGBENCH = {network: Measure(f"pgbench, 1,000 transactions over {network}") for network in NETWORKS}
 CASES = ["ten-containers", "volume", "pgbench"]
 WARM_UP_SECONDS, STEADY_SECONDS = 2, 4
+REST_SECONDS = 1.2
 UPDATE = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = 1"
 
 
@@ -72,6 +73,7 @@ def kilobytes(pid: str, field: str) -> int:
 
 def measure_monitor(results: Results, overply: Runner) -> None:
     """The first process's ancestors are the supervisor, the helper and the monitor."""
+    time.sleep(REST_SECONDS)
     pids = [run(*overply.command(), "inspect", "-f", "{{.State.Pid}}", "db").strip()]
     for _ in range(3):
         pids.append(Path(f"/proc/{pids[-1]}/status").read_text().partition("PPid:")[2].split()[0])
@@ -111,9 +113,9 @@ def perform(lab: Lab, results: Results) -> None:
                         for _ in range(3):
                             results.add(EXEC, runner.name, runner.call("exec", "db", "true").seconds)
                     if runner is overply and network == published:
-                        measure_monitor(results, overply)
                         results.add(CLONE[place], overply.name, overply.call("clone", "db", "copy").seconds)
                         overply.call("rm", "-v", "copy")
+                        measure_monitor(results, overply)
                     if place == layer and lab.wants("pgbench"):
                         measure_pgbench(results, runner, network)
 
