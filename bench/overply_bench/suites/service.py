@@ -89,7 +89,8 @@ def measure_pgbench(results: Results, runner: Runner, network: str) -> None:
 
 
 def perform(lab: Lab, results: Results) -> None:
-    dockerfile = ["FROM scratch", "COPY root /", f"COPY --chown={postgres.USER_ID}:{postgres.USER_ID} database /database"]
+    owner = f"{postgres.USER_ID}:{postgres.USER_ID}"
+    dockerfile = ["FROM scratch", "COPY root /", f"COPY --chown={owner} database /database"]
     dockerfile += [f"ENV {' '.join(postgres.environment())}", "USER postgres", 'CMD ["postgres"]']
     overply = lab.overply()
     runners = [overply, *lab.docker()]
