@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::io::{self, BufReader, IoSlice, IoSliceMut, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Output, Stdio};
@@ -91,7 +91,13 @@ pub(crate) fn stay_behind() -> io::Result<()> {
     }
     let Some(pid) = Pid::from_raw(pid) else {
         drop(door);
-        while let Some(socket) = receive_socket(&far_side) {
+// A copy of a pipe or of the FUSE device would keep its other end waiting.
+let kept = far_side.as_raw_fd();
+for (first, last) in [(3, kept - 1), (kept + 1, i32::MAX)] {
+// SAFETY: this process never returns to the code that owns the descriptors.
+unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+}
+while let Some(socket) = receive_socket(&far_side) {
             // Without a thread the socket closes, which the caller reports.
             let _ = std::thread::Builder::new().spawn(move || serve(socket.into()));
         }

@@ -129,7 +129,7 @@ fn a_past_full_disk_fails_no_later_build() {
     let Some(disk) = SmallDisk::new(400) else { return };
     let sandbox = &disk.0;
     let text = "echo ready; while read go; do until head -c 8m /dev/zero >/lost; do sleep 0.1; done
-        echo written; read go; sync /lost || echo lost; done 2>/dev/null";
+        echo written; read go; sync /lost && echo kept || echo lost; done 2>/dev/null";
     let mut keeper = Background::start(script(sandbox, "-i --name keeper base", text).stdin(Stdio::piped()));
     let build = |engine: &str, text: &str| {
         let dockerfile = format!("FROM base\nRUN echo {text} >/file");
@@ -141,10 +141,10 @@ fn a_past_full_disk_fails_no_later_build() {
             std::io::Write::write_all(keeper.child.stdin.as_mut().unwrap(), b"\n").unwrap();
             keeper.line()
         };
-        assert_eq!(proceed(), "written");
-        disk.fill();
-        assert_eq!(proceed(), "lost");
-        sandbox.shell("rm ../store/filler.*");
+        // The write is not lost if the kernel flushes it before the disk is full.
+let mut attempt = || {
+assert_eq!(proceed(), "written"); disk.fill(); let fate = proceed(); sandbox.shell("rm ../store/filler.*"); fate };
+assert!((0..10).any(|_| attempt() == "lost"));
     };
     for engine in ["overlay", "fuse"] {
         lose_a_write();
