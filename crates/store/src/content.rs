@@ -8,7 +8,9 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use overply_sys::mapping::{Mmap, map_immutable, release_pages};
 use overply_tree::{
     ContentReader, FileData, IndexBytes, IndexSource, LayerId, Location, OpenContent, Placement,
 };
@@ -17,17 +19,21 @@ use parking_lot::Mutex;
 /// The one file that holds all data of a packed snapshot.
 pub(crate) const PACK: &str = overply_unionfs::DATA_FILE;
 pub(crate) const INDEX: &str = "index";
+/// A pass over a large tree keeps only the pages of this many directories mapped.
+const RESIDENT_READS: usize = 2048;
 
 pub(crate) struct OpenLayers {
     snapshots: PathBuf,
-    indexes: Mutex<HashMap<LayerId, IndexBytes>>,
+    indexes: Mutex<HashMap<LayerId, Arc<Mmap>>>,
+    index_reads: AtomicUsize,
     directories: Mutex<HashMap<LayerId, Arc<OwnedFd>>>,
     packs: Mutex<HashMap<LayerId, Arc<File>>>,
 }
 
 impl OpenLayers {
     pub fn new(snapshots: PathBuf) -> Self {
-        Self { snapshots, indexes: Mutex::default(), directories: Mutex::default(), packs: Mutex::default() }
+        let (indexes, index_reads, directories, packs) = Default::default();
+        Self { snapshots, indexes, index_reads, directories, packs }
     }
 
     /// Lets go of a layer's files, so that removing them frees their space.
@@ -78,10 +84,13 @@ fn cached<T: Clone>(
 
 impl IndexSource for OpenLayers {
     fn index(&self, layer: LayerId) -> io::Result<IndexBytes> {
-        cached(&self.indexes, layer, || {
+        if self.index_reads.fetch_add(1, Ordering::Relaxed) % RESIDENT_READS == RESIDENT_READS - 1 {
+            self.indexes.lock().values().try_for_each(|index| release_pages(index))?;
+        }
+        Ok(cached(&self.indexes, layer, || {
             let file = File::open(self.snapshots.join(layer.to_string()).join(INDEX))?;
-            Ok(Arc::new(overply_sys::mapping::map_immutable(&file)?))
-        })
+            Ok(Arc::new(map_immutable(&file)?))
+        })?)
     }
 }
 

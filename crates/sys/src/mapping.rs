@@ -11,6 +11,12 @@ pub fn map_immutable(file: &File) -> io::Result<Mmap> {
     unsafe { Mmap::map(file) }
 }
 
+/// Unmaps the pages that have been read. The kernel maps them again on use.
+pub fn release_pages(mapping: &Mmap) -> io::Result<()> {
+    // SAFETY: the mapping is shared and read-only, so it reads the same afterwards.
+    unsafe { mapping.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) }
+}
+
 /// Reads the first byte of a file that nobody else uses through a shared mapping, and then changes it there.
 pub fn write_through_mapping(file: &File) -> io::Result<()> {
     // SAFETY: the caller keeps others from the file, and the mapping ends with this call.

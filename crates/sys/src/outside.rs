@@ -91,13 +91,13 @@ pub(crate) fn stay_behind() -> io::Result<()> {
     }
     let Some(pid) = Pid::from_raw(pid) else {
         drop(door);
-// A copy of a pipe or of the FUSE device would keep its other end waiting.
-let kept = far_side.as_raw_fd();
-for (first, last) in [(3, kept - 1), (kept + 1, i32::MAX)] {
-// SAFETY: this process never returns to the code that owns the descriptors.
-unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
-}
-while let Some(socket) = receive_socket(&far_side) {
+        // A copy of a pipe or of the FUSE device would keep its other end waiting.
+        let kept = far_side.as_raw_fd();
+        for (first, last) in [(3, kept - 1), (kept + 1, i32::MAX)] {
+            // SAFETY: this process never returns to the code that owns the descriptors.
+            unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+        }
+        while let Some(socket) = receive_socket(&far_side) {
             // Without a thread the socket closes, which the caller reports.
             let _ = std::thread::Builder::new().spawn(move || serve(socket.into()));
         }

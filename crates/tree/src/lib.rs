@@ -20,6 +20,7 @@ mod placement;
 mod squash;
 mod trace;
 mod tree;
+mod waypoints;
 
 pub use change::{Change, decode_changes, encode_changes};
 pub use content::{CHUNK_BYTES, ContentReader, FileData, OpenContent};
@@ -37,3 +38,4 @@ pub use placement::{Extent, LayerId, Location, Placement, Stamp};
 pub use squash::squash;
 pub use trace::{LinkNames, Looks, Observations};
 pub use tree::Tree;
+pub use waypoints::waypoints;

@@ -26,9 +26,9 @@ impl Layer {
 
     /// Adds `files`, which are in order, over whatever has their paths. Missing parents get fixed metadata:
     /// the later layer that the files come from still has the real ones.
-    pub fn add(&mut self, files: Vec<Change>) {
+    pub fn add(&mut self, mut files: Vec<Change>) {
         let (mut added, mut previous) = (Vec::new(), TreePath::root());
-        for file in files {
+        files.retain_mut(|file| {
             let parents = std::iter::successors(file.path().parent(), TreePath::parent);
             let missing = parents
                 .take_while(|parent| !previous.starts_with(parent))
@@ -37,13 +37,12 @@ impl Layer {
                 missing.map(|path| Change::Put { path, entry: Entry::directory(Meta::with_mode(0o755)) }),
             );
             previous = file.path().clone();
-            match self.find(file.path()) {
-                Some(position) => self.changes[position] = file,
-                None => added.push(file),
-            }
-        }
-        if !added.is_empty() {
-            self.changes.append(&mut added);
+            self.find(file.path()).map(|position| std::mem::swap(&mut self.changes[position], file)).is_none()
+        });
+        if !files.is_empty() {
+            // The longest list is not copied.
+            files.extend(added.into_iter().chain(std::mem::take(&mut self.changes)));
+            self.changes = files;
             self.sort();
         }
     }

@@ -229,11 +229,19 @@ impl<'a> Folder<'a> {
 
     fn fold(&mut self, layer: &mut Layer, targets: &[Option<usize>]) {
         let mut moved: Vec<Vec<Change>> = vec![Vec::new(); self.layers.len()];
-        let mut remaining = targets.iter();
-        let leaving = layer.changes.extract_if(.., |_| remaining.next().is_some_and(Option::is_some));
-        leaving.zip(targets.iter().flatten()).for_each(|(change, &target)| moved[target].push(change));
-        layer.changes.shrink_to_fit();
-        for (earlier, files) in self.layers.iter_mut().zip(moved).filter(|(_, files)| !files.is_empty()) {
+        let mut staying = Vec::new();
+        // From the end, so that one list shrinks as the others grow.
+        for part in targets.rchunks(4096) {
+            let changes = layer.changes.drain(layer.changes.len() - part.len()..);
+            for (change, target) in changes.zip(part).rev() {
+                target.map_or(&mut staying, |target| &mut moved[target]).push(change);
+            }
+            layer.changes.shrink_to_fit();
+        }
+        staying.reverse();
+        layer.changes = staying;
+        for (earlier, mut files) in self.layers.iter_mut().zip(moved).filter(|(_, files)| !files.is_empty()) {
+            files.reverse();
             earlier.add(files);
             layer.is_folded = true;
         }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use overply_testkit::{Random, seeds};
-use overply_tree::{Change, Entry, FOLD_THRESHOLD_BYTES, Folder, Meta, Node, Tree, TreePath, diff, squash};
+use overply_tree::{
+    Change, Entry, FOLD_THRESHOLD_BYTES, Folder, Meta, Node, Tree, TreePath, diff, squash, waypoints,
+};
 
 use crate::history::{Numbered, edit, entries, file, owned_by};
 
@@ -202,4 +204,26 @@ fn a_time_that_moves_on_stays_out_of_the_large_layer() {
     };
     let layers = folded(&history(&[&dependencies, &touch]), FOLD_THRESHOLD_BYTES);
     assert_eq!(files(&layers), ["/app/lib/a:7 /app/lib/b:7", "/app/note:7"]);
+}
+
+#[test]
+fn the_parts_of_a_change_add_up_to_it_and_keep_hard_links_together() {
+    let mut parts = 0;
+    for seed in seeds(200) {
+        let (mut random, mut before) = (Random(seed), Tree::default());
+        (0..3).for_each(|_| edit(&mut before, &mut random));
+        let mut target = before.clone();
+        (0..5).for_each(|_| edit(&mut target, &mut random));
+        let trees = waypoints(&before, target.clone(), 2).unwrap();
+        let (mut reached, mut applied) = (&before, before.clone());
+        for (number, tree) in (1..).zip(&trees) {
+            let changes = diff(reached, tree).unwrap();
+            let has_links = changes.iter().filter_map(Change::entry).any(|entry| entry.link.is_some());
+            assert!(!has_links || number == trees.len(), "seed {seed}");
+            applied.apply(&changes).unwrap();
+            (reached, parts) = (tree, parts + 1);
+        }
+        assert_eq!(entries(&applied), entries(&target), "seed {seed}");
+    }
+    assert!(parts > 400, "{parts}");
 }

@@ -142,9 +142,14 @@ fn a_past_full_disk_fails_no_later_build() {
             keeper.line()
         };
         // The write is not lost if the kernel flushes it before the disk is full.
-let mut attempt = || {
-assert_eq!(proceed(), "written"); disk.fill(); let fate = proceed(); sandbox.shell("rm ../store/filler.*"); fate };
-assert!((0..10).any(|_| attempt() == "lost"));
+        let mut attempt = || {
+            assert_eq!(proceed(), "written");
+            disk.fill();
+            let fate = proceed();
+            sandbox.shell("rm ../store/filler.*");
+            fate
+        };
+        assert!((0..10).any(|_| attempt() == "lost"));
     };
     for engine in ["overlay", "fuse"] {
         lose_a_write();
