@@ -128,7 +128,7 @@ fn a_full_disk_is_named_and_damages_nothing() {
 fn a_past_full_disk_fails_no_later_build() {
     let Some(disk) = SmallDisk::new(400) else { return };
     let sandbox = &disk.0;
-    let text = "echo ready; while read go; do until head -c 8m /dev/zero >/lost; do sleep 0.1; done
+    let text = "echo ready; while read go; do until head -c 8m /dev/zero >>/lost; do sleep 0.1; done
         echo written; read go; sync /lost && echo kept || echo lost; done 2>/dev/null";
     let mut keeper = Background::start(script(sandbox, "-i --name keeper base", text).stdin(Stdio::piped()));
     let build = |engine: &str, text: &str| {
@@ -141,7 +141,7 @@ fn a_past_full_disk_fails_no_later_build() {
             std::io::Write::write_all(keeper.child.stdin.as_mut().unwrap(), b"\n").unwrap();
             keeper.line()
         };
-        // The write is not lost if the kernel flushes it before the disk is full.
+        // The write is not lost if it is flushed early, or goes to blocks that the host still backs.
         let mut attempt = || {
             assert_eq!(proceed(), "written");
             disk.fill();
