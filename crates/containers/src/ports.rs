@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// Each takes a socket and two of pasta's arguments.
+/// Each takes a socket.
 const MAX_PORTS: usize = 1000;
 
 /// A port of the container that the host is to lead to.

@@ -58,8 +58,7 @@ impl Uplink {
                 .map(|directory| directory.join("pasta"))
                 .find(|program| program.is_absolute() && program.is_file())
                 .ok_or_else(|| refusal("pasta is not installed (it is in the package passt)".into()))?;
-        let has_ipv6 =
-            ipv6.is_some() || resolves_only_over_ipv6() || ports.iter().any(|port| port.host.is_ipv6());
+        let has_ipv6 = ipv6.is_some() || resolves_only_over_ipv6();
         Ok(Self::Pasta(Pasta { program, template, has_ipv4: ipv4.is_some() || !ports.is_empty(), has_ipv6 }))
     }
 

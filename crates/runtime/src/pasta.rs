@@ -9,7 +9,7 @@ use std::process::Command;
 use rustix::process::{getegid, geteuid};
 
 use crate::error::{Context, Error, Result};
-use crate::ports::{Port, Protocol};
+
 use crate::tap::{self, IPV4, IPV6, Subnet, Tap};
 
 /// pasta passes queries for these on to the host's first name server of the same family.
@@ -32,7 +32,7 @@ impl Pasta {
 
     /// Returns once it serves `tap`, which leads into `namespace`. pasta stays behind as a daemon, so the caller
     /// must be in a PID namespace that ends with the container. No other thread may start a program meanwhile.
-    pub(crate) fn start(&self, tap: &Tap, namespace: OwnedFd, ports: &[Port]) -> Result<()> {
+    pub(crate) fn start(&self, tap: &Tap, namespace: OwnedFd) -> Result<()> {
         let inherited = rustix::io::dup(tap).cannot("copy a descriptor")?;
         let mut command = Command::new(&self.program);
         // Every option here is known to pasta from March 2023, which is Debian 12's, onwards.
@@ -40,13 +40,7 @@ impl Pasta {
         let mac_address = tap::MAC_ADDRESS.map(|byte| format!("{byte:02x}")).join(":");
         command.args(["--ns-ifname", tap::NAME, "--ns-mac-addr", &mac_address]);
         // By default it forwards every port both ways, and leads the gateway's address to the host's loopback.
-        command.args("-u none -T none -U none --no-map-gw".split(' '));
-        let tcp = ports.iter().filter(|port| port.protocol == Protocol::Tcp);
-        let forwards: Vec<String> =
-            tcp.map(|port| format!("{}/{}:{}", port.host.ip(), port.host.port(), port.container)).collect();
-        for forward in forwards.iter().map(String::as_str).chain(forwards.is_empty().then_some("none")) {
-            command.args(["-t", forward]);
-        }
+        command.args("-t none -u none -T none -U none --no-map-gw".split(' '));
         // By default it copies the host's addresses, which the container could then not reach. Nor need the
         // host's route have a gateway, or its interface a MAC address.
         command.args(["--mac-addr", "02:00:00:00:00:01"]);

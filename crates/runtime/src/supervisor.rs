@@ -15,7 +15,7 @@ use crate::error::{Context, Error, Result};
 use crate::init::Init;
 use crate::network::Uplink;
 use crate::pasta::Pasta;
-use crate::ports::{Port, UdpRelay};
+use crate::ports::{self, Published};
 use crate::protocol::{self, STARTED};
 use crate::spec::Exit;
 use crate::tap::{IPV4, Tap};
@@ -52,6 +52,7 @@ pub(crate) fn supervise(
     thread::Builder::new().spawn(assistant).cannot("start a thread")?;
     let exit = watch(Some(socket), child, None).map_err(Error::after_start);
     TAP.get().inspect(|tap| tap.wait_until_drained());
+    ports::wait_for_replies();
     exit
 }
 
@@ -63,16 +64,13 @@ fn assist(mut to_init: &UnixStream, init: &Init, caller: &UnixStream, process: O
     let receive = move || protocol::receive(to_init, &mut [0]).ok()?.1;
     if !init.uplink.is_shared() {
         let Some(namespace) = receive() else { return Ok(()) };
-        let mut relay = None;
+        let published = Published::bind(&spec.ports)?;
         if let Uplink::Pasta(pasta) = &init.uplink {
-            relay = UdpRelay::bind(&spec.ports)?;
-            connect(pasta, namespace.try_clone().cannot("copy a descriptor")?, &spec.ports, caller)?;
+            connect(pasta, namespace.try_clone().cannot("copy a descriptor")?, caller)?;
         }
         rustix::thread::move_into_link_name_space(namespace.as_fd(), None)
             .cannot("enter the container's network")?;
-        if let Some(relay) = relay {
-            thread::Builder::new().spawn(move || relay.serve(IPV4.address)).cannot("start a thread")?;
-        }
+        published.relay(IPV4.address)?;
     }
     let listener = protocol::send(to_init, &[0], None).ok().and_then(|()| receive());
     if to_init.read(&mut [0]).is_ok() {
@@ -83,19 +81,16 @@ fn assist(mut to_init: &UnixStream, init: &Init, caller: &UnixStream, process: O
     calls.map_or(Ok(()), |calls| calls.serve_all().map_err(Error::after_start))
 }
 
-/// Starting pasta takes longer than all else, and many commands never use the network. So unless it has ports to
-/// listen on, it starts with the container's first packet.
-fn connect(pasta: &Pasta, namespace: OwnedFd, ports: &[Port], caller: &UnixStream) -> Result<()> {
-    let tap = Tap::create(namespace.as_fd(), &pasta.subnets(), ports.is_empty())
-        .cannot("create the network interface")?;
+/// Starting pasta takes longer than all else, and many commands never use the network. So it starts with
+/// the container's first packet.
+fn connect(pasta: &Pasta, namespace: OwnedFd, caller: &UnixStream) -> Result<()> {
+    let tap = Tap::create(namespace.as_fd(), &pasta.subnets()).cannot("create the network interface")?;
     let tap = TAP.get_or_init(|| tap);
-    if !ports.is_empty() {
-        return pasta.start(tap, namespace, ports);
-    }
+
     let (pasta, caller) = (pasta.clone(), caller.try_clone().cannot("copy a socket")?);
     let start_on_demand = move || {
         tap.has_packet(None);
-        if let Err(error) = pasta.start(tap, namespace, &[]) {
+        if let Err(error) = pasta.start(tap, namespace) {
             protocol::send_report(&caller, &Err(error.after_start()));
             exit(0)
         }

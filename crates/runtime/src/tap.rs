@@ -45,15 +45,14 @@ pub(crate) const IPV6: Subnet = Subnet {
 pub(crate) struct Tap(File);
 
 impl Tap {
-    /// One that `is_silent` sends nothing by itself.
-    pub(crate) fn create(namespace: BorrowedFd<'_>, subnets: &[Subnet], is_silent: bool) -> io::Result<Self> {
+    /// It sends nothing by itself.
+    pub(crate) fn create(namespace: BorrowedFd<'_>, subnets: &[Subnet]) -> io::Result<Self> {
         let create = || {
             rustix::thread::move_into_link_name_space(namespace, None)?;
             let device = overply_sys::interfaces::create_tap(NAME)?;
-            if is_silent {
-                // Where this fails, pasta merely starts sooner.
-                let _ = fs::write(format!("/proc/sys/net/ipv6/conf/{NAME}/router_solicitations"), "0");
-            }
+
+            // Where this fails, pasta merely starts sooner.
+            let _ = fs::write(format!("/proc/sys/net/ipv6/conf/{NAME}/router_solicitations"), "0");
             configure(subnets).map(|()| Self(device))
         };
         // In a user namespace, a thread cannot come back to the host's network.

@@ -1,7 +1,7 @@
 //! The network of steps and containers, with and without root. Each test is its own host, in a new namespace.
 
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
 use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
@@ -207,9 +207,12 @@ fn web(account: &Account, name: &str, flags: &str) {
 fn published_ports_lead_into_their_containers() {
     both(|account| {
         let _cleanup = Cleanup(&account);
-        web(&account, "one", "-p 127.0.0.1:8081:80 -p 8053:53/udp");
+        web(&account, "one", "-p 127.0.0.1:8081:80 -p 8053:53/udp -p 8053:53");
         web(&account, "two", "--expose 80 -P");
-        assert_eq!(account.output("overply port one"), "53/udp -> 0.0.0.0:8053\n80/tcp -> 127.0.0.1:8081");
+        assert_eq!(
+            account.output("overply port one"),
+            "53/tcp -> 0.0.0.0:8053\n53/udp -> 0.0.0.0:8053\n80/tcp -> 127.0.0.1:8081"
+        );
         let chosen = account.output(
             r#"overply inspect -f '{{(index (index .NetworkSettings.Ports "80/tcp") 0).HostPort}}' two"#,
         );
@@ -218,7 +221,7 @@ fn published_ports_lead_into_their_containers() {
             [page("127.0.0.1:8081").unwrap(), page(&format!("{HOST}:{chosen}")).unwrap()],
             ["one", "two"]
         );
-        assert_eq!(account.sandbox.shell("ss -Hltun").lines().count(), 3);
+        assert_eq!(account.sandbox.shell("ss -Hltun").lines().count(), 4);
         assert!(TcpStream::connect((HOST, 8081)).is_err());
 
         // A thread of ours in the container's network stands in for a server there.
@@ -226,9 +229,18 @@ fn published_ports_lead_into_their_containers() {
         let listen = move || {
             let network = std::fs::File::open(format!("/proc/{pid}/ns/net")).unwrap();
             rustix::thread::move_into_link_name_space(std::os::fd::AsFd::as_fd(&network), None).unwrap();
-            UdpSocket::bind("0.0.0.0:53").unwrap()
+            (UdpSocket::bind("0.0.0.0:53").unwrap(), TcpListener::bind("0.0.0.0:53").unwrap())
         };
-        let server = thread::spawn(listen).join().unwrap();
+        let (server, listener) = thread::spawn(listen).join().unwrap();
+        // A server must not take a user of the host for one of its own, and may answer a client that has no more to say.
+        let mut client = TcpStream::connect("127.0.0.1:8053").unwrap();
+        client.write_all(b"ping").and_then(|()| client.shutdown(Shutdown::Write)).unwrap();
+        let (mut accepted, peer) = listener.accept().unwrap();
+        assert!(!peer.ip().is_loopback());
+        assert_eq!(std::io::read_to_string(&accepted).unwrap(), "ping");
+        accepted.write_all(b"pong").unwrap();
+        drop(accepted);
+        assert_eq!(std::io::read_to_string(client).unwrap(), "pong");
         for address in ["127.0.0.1", HOST] {
             let (client, mut buffer) = (UdpSocket::bind("0.0.0.0:0").unwrap(), [0; 4]);
             for socket in [&client, &server] {
