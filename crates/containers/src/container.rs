@@ -159,15 +159,17 @@ impl Containers<'_> {
                 if container.state == State::Running
                     && let Some(claim) = self.try_claim(&id, &records)?
                 {
-                    if container.auto_remove {
+                    // Its process may have ended in order since the list was read.
+                    let Some(latest) = self.store.records().peek::<Container>(&id)? else { continue };
+                    container = latest;
+                    if container.state == State::Running && container.auto_remove {
                         drop(records);
                         self.erase(&container, true, &claim)?;
                         continue 'listing;
                     }
-                    // Its process may have ended in order since the list was read.
-                    let ended = self.store.records().peek::<Container>(&id)?.map(|latest| latest.state);
-                    let killed = State::Exited { code: KILLED, finished: None };
-                    container.state = ended.filter(|state| *state != State::Running).unwrap_or(killed);
+                    if container.state == State::Running {
+                        container.state = State::Exited { code: KILLED, finished: None };
+                    }
                 }
                 containers.push(container);
             }
