@@ -36,6 +36,7 @@ mod launch;
 mod limits;
 mod network;
 mod network_files;
+mod own_binary;
 mod pasta;
 mod ports;
 mod process;

@@ -17,27 +17,20 @@ use crate::process::Process;
 use crate::protocol::{self, HELPER_NAME, JOINER_NAME, Report, Request, STARTED};
 use crate::relay::{Event, Link, Stdio, copy_input};
 use crate::spec::{Exit, Spec};
-use crate::{network, terminal};
+use crate::{network, own_binary, terminal};
 
 const FORWARDED_SIGNALS: [i32; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
 
-/// Starts containers.
-#[derive(Clone, Debug)]
+/// Starts containers. By default it uses the running binary, whose `main` must begin with `enter_if_helper`.
+#[derive(Clone, Debug, Default)]
 pub struct Runtime {
-    helper: PathBuf,
-}
-
-impl Default for Runtime {
-    /// Uses the running binary, whose `main` must begin with `enter_if_helper`.
-    fn default() -> Self {
-        Self::with_helper("/proc/self/exe")
-    }
+    helper: Option<PathBuf>,
 }
 
 impl Runtime {
-    /// Uses another binary whose `main` begins with `enter_if_helper`.
+    /// Uses another binary whose `main` begins with `enter_if_helper`. It is not guarded from the container.
     pub fn with_helper(helper: impl Into<PathBuf>) -> Self {
-        Self { helper: helper.into() }
+        Self { helper: Some(helper.into()) }
     }
 
     /// Runs the command to its end. Afterwards no process, cgroup or mount point of it remains.
@@ -81,8 +74,9 @@ impl Runtime {
         stdout: std::process::Stdio,
         stderr: std::process::Stdio,
     ) -> Result<Child> {
+        let helper = self.helper.clone().map_or_else(own_binary::path, Ok).cannot("guard our own binary")?;
         // A process group of its own keeps Ctrl-C from reaching the helper before it has cleaned up.
-        Command::new(&self.helper)
+        Command::new(&helper)
             .arg0(name)
             .env_clear()
             .envs(network::environment())
@@ -91,7 +85,7 @@ impl Runtime {
             .stdout(stdout)
             .stderr(stderr)
             .spawn()
-            .cannot(format_args!("start {:?}", self.helper))
+            .cannot(format_args!("start {helper:?}"))
     }
 }
 

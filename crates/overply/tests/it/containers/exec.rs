@@ -54,3 +54,12 @@ fn exec_takes_dockers_flags_and_gives_its_codes() {
     stdout(&services, "kill one");
     assert_eq!(joined.exit_code(), Some(137));
 }
+
+#[test]
+fn the_binary_that_becomes_a_command_is_read_only() {
+    let Some(services) = Services::new(Sandbox::new()) else { return };
+    services.detach("--network none --name one base", IDLE);
+    let supervisor = services.processes("one")[1].as_raw_nonzero();
+    let answer = services.shell(&format!("LC_ALL=C chmod u+r /proc/{supervisor}/exe 2>&1 || true"));
+    assert!(answer.contains("Read-only"), "{answer}");
+}
