@@ -37,9 +37,19 @@ fn each_url(text: &str, change: impl Fn(&str) -> String) -> String {
     let ends_url = |character: char| character.is_whitespace() || character == '"';
     let change_word = |word: &str| {
         let (url, end) = word.split_at(word.trim_end_matches(ends_url).len());
-        if url.contains("://") { change(url) + end } else { word.to_owned() }
+        if url.contains("://") { later_urls(&change(url), &change) + end } else { word.to_owned() }
     };
     text.split_inclusive(ends_url).map(change_word).collect()
+}
+
+/// A word can be a list of URLs. It is changed as a whole first, because a query can hold a URL too.
+fn later_urls(word: &str, change: impl Fn(&str) -> String) -> String {
+    let is_of_scheme = |character: char| character.is_ascii_alphanumeric();
+    let scheme_start = |(mark, _): (usize, &str)| word[..mark].trim_end_matches(is_of_scheme).len();
+    let mut bounds: Vec<usize> = word.match_indices("://").skip(1).map(scheme_start).collect();
+    bounds.push(word.len());
+    let later: String = bounds.windows(2).map(|pair| change(&word[pair[0]..pair[1]])).collect();
+    word[..bounds[0]].to_owned() + &later
 }
 
 /// The login with its `@`, and the query with its `?`. Either may be empty.
@@ -84,6 +94,13 @@ mod tests {
         {
             assert_eq!(redact_url(url), url);
         }
+    }
+
+    #[test]
+    fn every_url_of_a_list_is_changed() {
+        let text = "P=https://a,https://me:T@b/x|http://T@c http://d/?r=http://e&s=T";
+        assert_eq!(redact_urls(text), "P=https://a,https://b/x|http://c http://d/");
+        assert_eq!(mask_urls(text), "P=https://a,https://****@b/x|http://*@c http://d/?**************");
     }
 
     #[test]
