@@ -5,7 +5,7 @@ use overply_tree::Timestamp;
 use crate::container::SHORT_ID_DIGITS;
 use crate::create::Created;
 use crate::start::Session;
-use crate::{Container, Containers, Mount, Result, Source, State, names};
+use crate::{Container, Containers, Error, Mount, Result, Source, State, names};
 
 pub struct Cloned {
     pub container: Container,
@@ -34,6 +34,10 @@ impl Containers<'_> {
                     from.volume_name().zip(to.volume_name()).filter(|(from, to)| from != to)
                 {
                     copied_bytes += self.duplicate_volume(from, to)?;
+                    // A removal renames a volume before it deletes any file, and drops the record only later.
+                    if !self.volume_directory(from).exists() {
+                        return Err(Error::NoSuchContainer(source.name.clone()));
+                    }
                 }
             }
             drop(paused);
