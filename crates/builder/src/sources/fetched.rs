@@ -92,7 +92,14 @@ impl Fetched {
 
     pub fn git(services: &Services, url: &GitUrl) -> Result<Self> {
         let commit = services.reporter.task(&format!("resolve {}", redact_url(&url.remote)), || {
-            with_git(services, url, |git| Ok(git.commit()?))
+            with_git(services, url, |git| {
+                let commit = git.commit()?;
+                // A server's cache may have the checkout from another client.
+                if services.caller.is_some() && git.reference == Some(commit.as_str()) {
+                    git.check_access()?;
+                }
+                Ok(commit)
+            })
         })?;
         services.fetched.lock().insert(Fetch::git(url), commit.clone());
         Ok(Self {

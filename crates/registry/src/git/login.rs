@@ -57,8 +57,11 @@ impl Login {
         let mut login = Self::default();
         let is_http = remote.starts_with("http://") || remote.starts_with("https://");
         let url = is_http.then(|| Url::parse(remote)).transpose()?;
+        let has_empty_password = server(remote).contains(":@");
         match url.as_ref().and_then(Url::userinfo) {
-            Some((user, password)) if !password.is_empty() => login.answer_with(public, &user, &password),
+            Some((user, password)) if has_empty_password || !password.is_empty() => {
+                login.answer_with(public, &user, &password)
+            }
             // A lone user is a token, or tells the user's own helper which password to give.
             _ if remote != public => {
                 login.config.push((format!("url.{}.insteadOf", server(remote)), server(public).into()));
@@ -92,4 +95,16 @@ impl Login {
 /// `url` up to the slash that starts its path.
 fn server(url: &str) -> &str {
     url.match_indices('/').nth(2).map_or(url, |(slash, _)| &url[..=slash])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_password_turns_the_users_helpers_off() {
+        let login = Login::new("https://token:@a.example/r", "https://a.example/r", None).unwrap();
+        assert_eq!(login.config[0], ("credential.https://a.example.helper".into(), String::new()));
+        assert_eq!(login.variables[0].1, "token");
+    }
 }

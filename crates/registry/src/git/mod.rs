@@ -42,6 +42,12 @@ impl GitSource<'_> {
         Ok(self.find_tip(&Git::new(self.remote, self.secret, self.agent)?)?.commit)
     }
 
+    /// Fails unless the remote lets us read it. [`GitSource::commit`] does not ask it about a full commit ID.
+    pub fn check_access(&self) -> Result<()> {
+        let git = Git::new(self.remote, self.secret, self.agent)?;
+        git.run(Path::new("/"), &["ls-remote", "--", &git.remote, "HEAD"]).map(drop)
+    }
+
     /// Fills the empty directory `dest`, and returns the commit's ID.
     pub fn checkout(&self, dest: &Path) -> Result<String> {
         let git = Git::new(self.remote, self.secret, self.agent)?;

@@ -73,6 +73,8 @@ fn takes_submodules_and_subdirectories_and_keeps_the_password_out() {
     let url = server.url("app").replace("://", "://me:secret@");
     let whole = GitSource { remote: &url, submodules: true, ..GitSource::default() };
 
+    whole.check_access().unwrap();
+    assert!(GitSource { remote: &server.url("app"), ..whole }.check_access().is_err());
     let (_, dir) = checkout(GitSource { subdir: Some("src"), ..whole }).unwrap();
     assert_eq!(files(&dir), ["lib/lib.c", "run"]);
     let mode = |name| dir.path().join(name).metadata().unwrap().permissions().mode() & 0o777;
