@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tar::{EntryType, Header};
 
 use crate::error::{Context, Error, Result};
+use crate::filesystem::SYSTEM_DIRECTORIES;
 use crate::in_root::MAX_LINKS;
 
 /// What a container's process does in place of a command, on its standard input or output.
@@ -44,7 +45,7 @@ pub struct Unpack {
 impl Transfer {
     pub(crate) fn perform(&self) -> Result<()> {
         match self {
-            Self::Pack(pack) => pack.write_to(io::stdout().lock()),
+            Self::Pack(pack) => pack.write_without(&SYSTEM_DIRECTORIES, io::stdout().lock()),
             Self::Unpack(unpack) => unpack.read_from(io::stdin().lock()),
         }
     }
@@ -53,6 +54,13 @@ impl Transfer {
 impl Pack {
     /// Sockets and devices are left out. A reader that goes away is no failure: it has its own to report.
     pub fn write_to(&self, output: impl Write) -> Result<()> {
+        self.write_without(&[], output)
+    }
+
+    /// The directories in `hollow` are written as empty ones.
+    fn write_without(&self, hollow: &[&str], output: impl Write) -> Result<()> {
+        let hollow =
+            Vec::from_iter(hollow.iter().flat_map(fs::metadata).map(|found| (found.dev(), found.ino())));
         let given = Path::new(&self.source);
         let name = given.file_name().filter(|_| !self.source.ends_with("/.")).unwrap_or(".".as_ref());
         let source = if self.follow_link { given.canonicalize() } else { Ok(given.to_owned()) };
@@ -63,7 +71,7 @@ impl Pack {
             other => other.map(|()| true).cannot(format_args!("copy {path:?}")),
         };
         while let Some((path, name)) = pending.pop() {
-            if !unless_gone(append(&mut archive, &path, &name, &mut links, &mut pending), &path)? {
+            if !unless_gone(append(&mut archive, &path, &name, &hollow, &mut links, &mut pending), &path)? {
                 return Ok(());
             }
         }
@@ -76,6 +84,7 @@ fn append(
     archive: &mut tar::Builder<impl Write>,
     path: &Path,
     name: &Path,
+    hollow: &[(u64, u64)],
     links: &mut HashMap<(u64, u64), PathBuf>,
     pending: &mut Vec<(PathBuf, PathBuf)>,
 ) -> io::Result<()> {
@@ -86,7 +95,7 @@ fn append(
     if metadata.is_symlink() {
         return archive.append_link(&mut header, name, fs::read_link(path)?);
     }
-    if metadata.is_dir() {
+    if metadata.is_dir() && !hollow.contains(&(metadata.dev(), metadata.ino())) {
         let mut names =
             fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         names.sort_unstable();

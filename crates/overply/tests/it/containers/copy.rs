@@ -85,3 +85,11 @@ fn links_lead_nowhere_but_into_the_container() {
     overply(&services, "cp one:/out/. into").fails_with(&["link"]);
     assert_eq!(services.shell("ls outside"), "file\n");
 }
+
+#[test]
+fn the_root_is_copied_without_the_kernels_files() {
+    let Some(services) = Services::new(Sandbox::new()) else { return };
+    services.detach("--network none --name one base", IDLE);
+    stdout(&services, "cp one:/. out");
+    assert_eq!(services.shell("cd out; test -s etc/passwd; find proc sys dev"), "proc\nsys\ndev\n");
+}
