@@ -8,7 +8,7 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
 use overply_disk::OrDiskError;
-use overply_runtime::{Cancel, Event, Network, Port, Runtime, Spec, Stdio};
+use overply_runtime::{Cancel, Event, Network, Port, Runtime, Spec, Stdio, Stream};
 use overply_store::{Durability, Format, NamedLock, Writable};
 use overply_tree::Timestamp;
 
@@ -99,7 +99,8 @@ impl Containers<'_> {
         let mounted = session.layer.mount(durability)?;
         let root_misses_syncs = durability == Durability::Durable && session.layer.format() == Format::Packed;
         let (ports, mut ports_lock) = self.choose_ports(container)?;
-        let spec = Spec { root_misses_syncs, ports, ..self.spec(container, mounted.root()) };
+        let outlives_uplink = matches!(audience, Audience::Detached(_));
+        let spec = Spec { root_misses_syncs, outlives_uplink, ports, ..self.spec(container, mounted.root()) };
         let check = container.service.health_command().map(|argv| Spec { argv, ..spec.clone() });
         let (stdio, _open_input) = stdio(container, audience).or_cannot("create", "a pipe")?;
         let (cancel, first) = (Cancel::default(), OnceLock::new());
@@ -144,7 +145,10 @@ impl Containers<'_> {
         let (code, fault) = match (outcome, audience) {
             (Err(overply_runtime::Error::Cancelled), _) => (KILLED, None),
             // Its helper was killed, and the kernel has killed the container.
-            (Err(overply_runtime::Error::AfterStart(_)), Audience::Detached(_)) if first.get().is_some() => {
+            (Err(overply_runtime::Error::AfterStart(reason)), Audience::Detached(_))
+                if first.get().is_some() =>
+            {
+                log.write(Stream::Stderr, format!("overply: {reason}\n").as_bytes());
                 (KILLED, None)
             }
             (Err(error @ overply_runtime::Error::AfterStart(_)), _) => {

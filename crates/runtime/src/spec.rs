@@ -34,6 +34,8 @@ pub struct Spec {
     pub read_only: bool,
     /// For a root on FUSE, which never hears of `sync` and `syncfs`: they then `fsync` the root directory first.
     pub root_misses_syncs: bool,
+    /// If pasta fails to start, the command goes on without a way out, and its standard error gets the reason.
+    pub outlives_uplink: bool,
     pub limits: Limits,
     /// Only for [`Network::Private`]. Try them with [`Port::bind`] first: pasta may pass over one that is taken.
     pub ports: Vec<Port>,
@@ -60,6 +62,7 @@ impl Spec {
             mounts: Vec::new(),
             read_only: false,
             root_misses_syncs: false,
+            outlives_uplink: false,
             limits: Limits::default(),
             ports: Vec::new(),
             init: false,

@@ -1,6 +1,6 @@
 //! The supervisor: the process that starts the container and stays beside it.
 
-use std::io::Read;
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::exit;
@@ -66,7 +66,7 @@ fn assist(mut to_init: &UnixStream, init: &Init, caller: &UnixStream, process: O
         let Some(namespace) = receive() else { return Ok(()) };
         let published = Published::bind(&spec.ports)?;
         if let Uplink::Pasta(pasta) = &init.uplink {
-            connect(pasta, namespace.try_clone().cannot("copy a descriptor")?, caller)?;
+            connect(pasta, namespace.try_clone().cannot("copy a descriptor")?, caller, spec.outlives_uplink)?;
         }
         rustix::thread::move_into_link_name_space(namespace.as_fd(), None)
             .cannot("enter the container's network")?;
@@ -83,14 +83,18 @@ fn assist(mut to_init: &UnixStream, init: &Init, caller: &UnixStream, process: O
 
 /// Starting pasta takes longer than all else, and many commands never use the network. So it starts with
 /// the container's first packet.
-fn connect(pasta: &Pasta, namespace: OwnedFd, caller: &UnixStream) -> Result<()> {
+fn connect(pasta: &Pasta, namespace: OwnedFd, caller: &UnixStream, is_optional: bool) -> Result<()> {
     let tap = Tap::create(namespace.as_fd(), &pasta.subnets()).cannot("create the network interface")?;
     let tap = TAP.get_or_init(|| tap);
 
     let (pasta, caller) = (pasta.clone(), caller.try_clone().cannot("copy a socket")?);
     let start_on_demand = move || {
         tap.has_packet(None);
-        if let Err(error) = pasta.start(tap, namespace) {
+        let Err(error) = pasta.start(tap, namespace) else { return };
+        if is_optional {
+            // Nobody else could be told.
+            let _ = io::stderr().write_all(format!("overply: {error}\n").as_bytes());
+        } else {
             protocol::send_report(&caller, &Err(error.after_start()));
             exit(0)
         }

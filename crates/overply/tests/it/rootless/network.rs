@@ -170,6 +170,12 @@ fn a_missing_pasta_is_an_error_only_where_there_is_a_way_out() {
         let failed = account.run(&format!("overply run --rm {words}")).fails_with(&["pasta", "no luck"]);
         assert_eq!(failed.code, Some(125));
     }
+    let detached = format!(
+        "overply run -d --name kept base sh -c 'wget {HOST} & sleep 60' >/dev/null
+         for _ in $(seq 200); do overply logs kept 2>&1 | grep -o 'no luck' && break; sleep 0.1; done
+         overply exec kept echo alive; overply rm -f kept >/dev/null"
+    );
+    assert_eq!(account.output(&detached), "no luck\nalive");
 }
 
 #[test]
