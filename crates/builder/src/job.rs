@@ -51,12 +51,17 @@ impl<'a> Job<'a> {
         follows_a_miss: bool,
     ) -> Self {
         let options = build.options;
-        let definition = key::define(&step.op, |op| RunSettings {
+        let mut definition = key::define(&step.op, |op| RunSettings {
             platform: &stage.platform,
             hosts: options.extra_hosts.iter().map(|(name, _)| name.as_str()).collect(),
             engine: build.executor.key_part(&build.services.store, op),
             limits: &options.limits,
         });
+        if !options.ignored.is_empty()
+            && matches!(step.op, overply_plan::Op::Copy(_) | overply_plan::Op::Run(_))
+        {
+            definition["ignored"] = options.ignored.clone().into();
+        }
         let is_uncached = options.no_cache_stages.iter().any(|name| name.eq_ignore_ascii_case(&stage.name));
         Self {
             build,

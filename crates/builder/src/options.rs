@@ -37,6 +37,8 @@ pub struct BuildOptions {
     pub cache_to: Vec<CacheExport>,
     /// A step that ran before this moment is not taken from a cache.
     pub cache_since: Option<jiff::Timestamp>,
+    /// Paths to which COPY and ADD write nothing. The executor must keep them from RUN's layers.
+    pub ignored: Vec<String>,
     /// The bytes past which the store's cache is cut back after the build.
     pub cache_limit: Option<u64>,
     pub secrets: BTreeMap<String, Vec<u8>>,

@@ -28,5 +28,8 @@ pub fn session(store: &Store, registry: Client, ignored: &[PathBuf]) -> Result<S
     if engines.choice() == EngineChoice::InPlace || is_last_resort() {
         return Ok(Session::new(store.clone(), registry, InPlaceExecutor::new(store, ignored)?));
     }
+    if !ignored.is_empty() {
+        return Err(Failure::new("--ignore-path needs the in-place engine").hint("add --force"));
+    }
     Ok(Session::new(store.clone(), registry, ContainerExecutor::default()))
 }

@@ -164,5 +164,12 @@ fn place(
         tree = before.clone();
         tree.apply(&layer)?;
     }
+    for ignored in &job.build.options.ignored {
+        let (ignored, mut changes) =
+            (tree.resolve(&TreePath::new(ignored))?, overply_tree::diff(before, &tree)?);
+        changes.retain(|change| !change.path().starts_with(&ignored));
+        tree = before.clone();
+        tree.apply(&changes)?;
+    }
     Ok((tree, staged))
 }

@@ -224,6 +224,7 @@ impl Build {
             cache_from: self.cache_from.clone(),
             cache_to: self.cache_to.clone(),
             cache_since: self.extras.cache_since,
+            ignored: self.extras.ignored.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
             secrets: self.secret.iter().map(SecretFlag::read).collect::<Result<_, _>>()?,
             unset_secrets: self.secret.iter().filter_map(SecretFlag::unset).collect(),
             cache_limit: Some(self.cache_limit.0),

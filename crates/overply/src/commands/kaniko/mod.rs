@@ -34,7 +34,10 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         return print(concat!("Overply version : ", env!("CARGO_PKG_VERSION")));
     }
     flags.globals.debug |= ["trace", "debug"].contains(&&*flags.verbosity.to_lowercase());
-    if flags.force {
+    // An empty path and the root ignore nothing.
+    flags.ignore_path.retain(|path| path.parent().is_some());
+    let is_free_to_choose = flags.globals.engine == EngineChoice::Auto && crate::engine::is_in_our_image();
+    if flags.force || (is_free_to_choose && !flags.ignore_path.is_empty()) {
         flags.globals.engine = EngineChoice::InPlace;
     }
     // It holds the store, so it goes only once that is closed.
@@ -67,7 +70,7 @@ fn run(flags: &Flags, app: &mut App, work: &Path) -> Result<ExitCode, Failure> {
     let metadata = (!digests.is_empty()).then(|| work.join("metadata.json"));
     build.metadata_file.clone_from(&metadata);
     build.extras = Extras {
-        ignored: flags.ignore_path.iter().filter(|path| !path.as_os_str().is_empty()).cloned().collect(),
+        ignored: flags.ignore_path.clone(),
         with_unused_stages: !flags.skip_unused_stages,
         cache_since: jiff::Timestamp::now().checked_sub(flags.cache_ttl).ok(),
         passes_on_exit_code: true,

@@ -62,6 +62,7 @@ fn the_entrypoint_builds_the_workspace(cluster: &Cluster) {
 fn flags_shape_the_image(cluster: &Cluster) {
     let sandbox = Sandbox::new();
     let steps = "ARG GIVEN BARE UNSET=default\nRUN echo $GIVEN $BARE [$UNSET] $(cat /tools/file) >/out\nRUN touch /more
+COPY Dockerfile /tools/
 FROM base AS unused\nRUN echo ran >>/tools/log\nFROM base AS wanted\nFROM base\nRUN false";
     let script = "mkdir /tools; echo pod >/tools/file
 build() { BARE=env executor -c . --no-push --target wanted --ignore-path /tools --build-arg GIVEN=a,b --build-arg BARE \
