@@ -31,6 +31,11 @@ pub trait Executor: Send + Sync {
         false
     }
 
+    /// The mount points that shape a result which [`Ran::is_peculiar`].
+    fn volumes(&self) -> &[PathBuf] {
+        &[]
+    }
+
     /// Why it cannot observe all that a command reads, or `None` if it can.
     fn obstacle_to_observing(&self, _store: &Store) -> Result<Option<String>> {
         Ok(Some(ONLY_FUSE_OBSERVES.into()))

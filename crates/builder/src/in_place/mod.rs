@@ -103,6 +103,10 @@ impl Executor for InPlaceExecutor {
         true
     }
 
+    fn volumes(&self) -> &[PathBuf] {
+        &self.pod.volumes
+    }
+
     fn run(
         &self,
         store: &Store,
@@ -124,7 +128,7 @@ impl Executor for InPlaceExecutor {
         }
         for path in &written {
             console.warn(&format!(
-                "this step wrote to {}, which is mounted into the container: that is not in the image",
+                "this step wrote to {}, which belongs to the container: that is not in the image",
                 path.display()
             ));
         }

@@ -27,6 +27,8 @@ pub(super) struct Pod {
     ignored: Vec<PathBuf>,
     /// A name in the working directory, if that would not survive a move: our caller may be in it.
     in_working_directory: Option<PathBuf>,
+    /// All that can stay during a command.
+    pub volumes: Vec<PathBuf>,
 }
 
 pub(super) struct Kept {
@@ -52,8 +54,10 @@ impl Pod {
             ours: ours.collect(),
             ignored: resolved.filter(|path| path.parent().is_some()).collect(),
             in_working_directory: None,
+            volumes: Vec::new(),
         };
-        let kept = pod.kept_for(&Tree::default(), "/", &[])?.all;
+        let Kept { all: kept, volumes } = pod.kept_for(&Tree::default(), "/", &[])?;
+        pod.volumes = volumes;
         let is_moved = |directory: &PathBuf| {
             !kept.iter().any(|path| directory.starts_with(path) || path.starts_with(directory))
         };
@@ -149,7 +153,7 @@ impl Watch {
         let [hosts, _, hostname] = NETWORK_FILES;
         let originals = NETWORK_FILES.iter().filter_map(|path| Some((*path, fs::read(path).ok()?))).collect();
         // Other engines discard writes to the other two as well.
-        let watched = volumes.into_iter().chain([hostname.into()]);
+        let watched = volumes.into_iter().chain([hostname.into(), IMAGE_DIRECTORY.into()]);
         let watch = Self { volumes: watched.map(|path| (path.clone(), ctime(&path))).collect(), originals };
         if !extra_hosts.is_empty() {
             let text = fs::read_to_string(hosts).or_cannot("read", hosts)?;

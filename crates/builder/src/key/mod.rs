@@ -68,8 +68,9 @@ impl StepKey {
     }
 
     /// The key of a result that only the in-place engine gives: see [`crate::Ran::is_peculiar`].
-    pub fn peculiar(&self, inputs: &[Digest]) -> CacheKey {
-        self.reading(&[inputs, &[hash(json!("in-place"))]].concat())
+    pub fn peculiar(&self, inputs: &[Digest], volumes: &[std::path::PathBuf]) -> CacheKey {
+        let volumes = Vec::from_iter(volumes.iter().map(|path| path.to_string_lossy()));
+        self.reading(&[inputs, &[hash(json!(["in-place", volumes]))]].concat())
     }
 
     /// The key of a result that was replayed from a trace, which only a build that reuses steps asks for.

@@ -30,7 +30,9 @@ pub(crate) fn perform(job: &Job<'_>, op: &RunOp) -> Result<Arc<StepResult>> {
             continue;
         }
         keys.push(key);
-        peculiar_keys.extend(job.build.executor.takes_over_the_root().then(|| job.key.peculiar(&inputs)));
+        let executor = &job.build.executor;
+        peculiar_keys
+            .extend(executor.takes_over_the_root().then(|| job.key.peculiar(&inputs, executor.volumes())));
         reused_keys.extend(may_replay.then(|| job.key.reused(&inputs)));
         for keys in [&keys, &peculiar_keys, &reused_keys] {
             if let Some(found) = cache.find(&job.key, keys)? {

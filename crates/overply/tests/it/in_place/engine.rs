@@ -144,6 +144,12 @@ RUN echo image >/own && echo image >built && echo pid >/var/run/pid && rm -r /ro
         ["volume\n", "image\n", "image\n", "pid\n"]
     );
 
+    let writes = "FROM base\nRUN mkdir -p /data/volume && echo image >/data/volume/written";
+    let cache = "--cache-from type=local,src=/builds/cache";
+    cluster.build(&sandbox, writes, &[&volumes[1]], "--cache-to type=local,dest=/builds/cache").succeeds();
+    cluster.build(&sandbox, writes, &[], cache).succeeds();
+    assert_eq!(built(&sandbox).read("data/volume/written"), "image\n");
+
     let moves = "FROM base\nRUN mv /data /taken";
     cluster.build(&sandbox, moves, &[&volumes[1]], "").fails_with(&["needs /data for itself"]);
     sandbox.shell("test -s ../volume/file");
