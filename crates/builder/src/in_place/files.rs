@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::fs::{self, File, FileTimes};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,10 @@ pub(super) fn exists(path: &Path) -> bool {
 
 pub(super) fn is_directory(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+pub(super) fn ctime(path: &Path) -> Option<(i64, i64)> {
+    path.symlink_metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()))
 }
 
 pub(super) fn list(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {

@@ -60,7 +60,8 @@ impl InPlaceExecutor {
         Ok(Self { pod: Pod::prepare(store.root(), ignored)?, live: Mutex::default(), _home: home })
     }
 
-    /// Also gives the container's own paths that the command wrote to.
+    /// Also gives the container's own paths that the command wrote to, and whether it changed a directory that
+    /// only the container has.
     fn run_on_root(
         &self,
         store: &Store,
@@ -68,7 +69,7 @@ impl InPlaceExecutor {
         process: &Process<'_>,
         stdio: Stdio<'_>,
         cancel: &Cancel,
-    ) -> Result<(Exit, Vec<PathBuf>)> {
+    ) -> Result<(Exit, Vec<PathBuf>, bool)> {
         let mut mounts = Mounts::prepare(store, live.tree(), &process.mounts)?;
         let kept = self.pod.kept_for(live.tree(), process.cwd, &mounts.targets())?;
         let (runner, swap) = (BareRunner::start(cancel)?, Swap::new(kept.all));
@@ -83,10 +84,11 @@ impl InPlaceExecutor {
         let outcome = swap.take(stamps).and_then(|anchors| {
             let outcome = mounts.place(stamps).and_then(|()| {
                 let watch = Watch::start(kept.volumes, process.extra_hosts)?;
+                let lent = swap.lent();
                 stamps.settle()?;
                 let exit = runner.run(spec, stdio);
                 anchors.put_back()?;
-                Ok((exit?, watch.finish()))
+                Ok((exit?, watch.finish(), lent.adopt_changed()?))
             });
             mounts.remove(stamps).and(outcome)
         });
@@ -120,7 +122,7 @@ impl Executor for InPlaceExecutor {
         let mut live = slot.take().map_or_else(LiveTree::empty, Ok)?;
         live.move_to(parent.tree(), &*store.snapshots().content()?)?;
         let mut capture = |stream, bytes: &[u8]| console.write(stream, bytes);
-        let (exit, written) =
+        let (exit, written, has_adopted) =
             self.run_on_root(store, &mut live, process, Stdio::Capture(&mut capture), cancel)?;
         if !exit.success() {
             let no_shell = || Err(BuildError::Refused("the in-place engine opens none".into()));
@@ -134,7 +136,7 @@ impl Executor for InPlaceExecutor {
         }
         let ran = live.seal(store, parent)?;
         *slot = Some(live);
-        Ok(Ran { is_peculiar: ran.is_peculiar || !written.is_empty(), ..ran })
+        Ok(Ran { is_peculiar: ran.is_peculiar || has_adopted || !written.is_empty(), ..ran })
     }
 }
 

@@ -3,12 +3,12 @@
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use overply_disk::OrDiskError;
 use overply_tree::{Tree, TreePath};
 
+use super::files::ctime;
 use super::guard::NETWORK_FILES;
 use super::home::{HOME, IMAGE_DIRECTORY};
 use super::mount_table;
@@ -183,8 +183,4 @@ impl Drop for Watch {
             }
         }
     }
-}
-
-fn ctime(path: &Path) -> Option<(i64, i64)> {
-    path.symlink_metadata().ok().map(|found| (found.ctime(), found.ctime_nsec()))
 }

@@ -71,6 +71,12 @@ impl Swap {
         Ok(Anchors(self.shared.iter().chain(&self.kept).filter_map(anchor).collect()))
     }
 
+    /// The shared directories that only the container has. Ask after [`Swap::take`].
+    pub fn lent(&self) -> Lent {
+        let lent = self.shared.iter().filter(|directory| !files::is_directory(&within(TREE, directory)));
+        Lent(lent.map(|directory| (directory.clone(), files::ctime(directory))).collect())
+    }
+
     pub fn give_back(&self, stamps: &mut Stamps) -> Result<()> {
         if files::exists(Path::new(TAKEN)) {
             self.transfer("/", TREE, &mut |from, to| stamps.rename(from, to))?;
@@ -133,6 +139,20 @@ pub(super) fn in_the_way(path: &Path) -> BuildError {
 
 fn within(root: &str, path: &Path) -> PathBuf {
     Path::new(root).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+/// A command finds these directories although its stage lacks them, so its `mkdir -p` leaves no trace.
+pub(super) struct Lent(Vec<(PathBuf, Option<(i64, i64)>)>);
+
+impl Lent {
+    /// Gives the stage those that the command has changed, and says whether there were any.
+    pub fn adopt_changed(mut self) -> Result<bool> {
+        self.0.retain(|(directory, before)| files::ctime(directory) != *before);
+        for (directory, _) in &self.0 {
+            fs::create_dir_all(within(TREE, directory)).or_cannot("create", directory.display())?;
+        }
+        Ok(!self.0.is_empty())
+    }
 }
 
 /// What must stay in its place, from the root down. A command can rename a directory with a volume inside.

@@ -150,6 +150,12 @@ RUN echo image >/own && echo image >built && echo pid >/var/run/pid && rm -r /ro
     cluster.build(&sandbox, writes, &[], cache).succeeds();
     assert_eq!(built(&sandbox).read("data/volume/written"), "image\n");
 
+    cluster
+        .build(&sandbox, "FROM base\nRUN mkdir -p /data && chown 1000 /data", &[&volumes[1]], "")
+        .succeeds();
+    let directory = built(&sandbox).rootfs().join("data").metadata().unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::uid(&directory), 1000);
+
     let moves = "FROM base\nRUN mv /data /taken";
     cluster.build(&sandbox, moves, &[&volumes[1]], "").fails_with(&["needs /data for itself"]);
     sandbox.shell("test -s ../volume/file");
