@@ -135,7 +135,7 @@ fn has_room_for(tree: &Tree, path: &TreePath) -> Result<bool> {
 }
 
 fn has_data_in(tree: &Tree, directory: &TreePath) -> Result<bool> {
-    Ok(tree.get(directory)?.is_some_and(|node| node.contents.totals().bytes > 0))
+    Ok(tree.get(directory)?.is_some_and(|node| node.totals().bytes > 0))
 }
 
 fn in_tree(path: &Path) -> TreePath {

@@ -156,6 +156,11 @@ RUN echo image >/own && echo image >built && echo pid >/var/run/pid && rm -r /ro
     let directory = built(&sandbox).rootfs().join("data").metadata().unwrap();
     assert_eq!(std::os::unix::fs::MetadataExt::uid(&directory), 1000);
 
+    let secret = format!("--volume={}:/srv/conf/key", sandbox.path("token/token").display());
+    let covered = "FROM base\nCOPY Dockerfile /srv/conf/key\nRUN grep FROM /srv/conf/key";
+    sandbox.write("Dockerfile", covered);
+    cluster.build(&sandbox, covered, &[&secret], "").succeeds();
+
     let moves = "FROM base\nRUN mv /data /taken";
     cluster.build(&sandbox, moves, &[&volumes[1]], "").fails_with(&["needs /data for itself"]);
     sandbox.shell("test -s ../volume/file");
