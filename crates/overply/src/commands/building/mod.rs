@@ -18,6 +18,7 @@ use overply_builder::{BuildError, BuildOptions, Cancel, Event, Output};
 
 pub use self::args::{Build, Extras};
 use self::input::Input;
+pub use self::interrupt::exit_until_watched;
 use self::progress::{Mode, Progress};
 use crate::app::App;
 use crate::dockerfile::fault_in;

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use self::digests::DigestFiles;
 use self::flags::Flags;
 use self::translate::Cache;
-use super::building::{Build, Extras};
+use super::building::{Build, Extras, exit_until_watched};
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
@@ -43,6 +43,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
     // It holds the store, so it goes only once that is closed.
     let mut work = None;
     App::new(&flags.globals, false).run(|app| {
+        exit_until_watched()?;
         flags.complete()?;
         app.isolate()?;
         run(&flags, app, work.insert(work_directory(&flags)?).path())

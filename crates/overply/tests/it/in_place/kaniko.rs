@@ -199,6 +199,9 @@ fn a_failure_pushes_no_tag(cluster: &Cluster) {
     let killed = format!("(until test -e /builds/started; do :; done; kill 1) & exec {push}");
     let outcome = job(cluster, &sandbox, "RUN touch /builds/started; sleep 100", &[], &killed);
     assert_eq!(outcome.fails_with(&["interrupted"]).code, Some(143));
+    let early = "mkfifo /pipe; (exec 3>/pipe; until test -e /kaniko/build-*/context.tar; do :; done; kill 1; sleep 20) &
+exec executor -c tar://stdin -d $R/failed </pipe";
+    assert_eq!(job(cluster, &sandbox, "", &[], early).code, Some(143));
     assert!(!cluster.registry.log().contains("/v2/failed/manifests") && !sandbox.path("digest").exists());
 }
 
