@@ -35,6 +35,9 @@ use self::swap::Swap;
 use crate::executor::DEFAULT_HOSTNAME;
 use crate::{BuildError, Console, Executor, Process, Ran, Result};
 
+/// Held while the container's files or a command's mounts are out of their places.
+static SWAPPING: Mutex<()> = Mutex::new(());
+
 /// It serves one build at a time.
 pub struct InPlaceExecutor {
     pod: Pod,
@@ -49,6 +52,11 @@ impl InPlaceExecutor {
         guard::obstacle()
     }
 
+    /// For a process that is about to exit: waits until the container has its files back, and keeps it so.
+    pub fn leave_the_root_for_good() {
+        std::mem::forget(SWAPPING.lock());
+    }
+
     /// Refuses where there is an [`InPlaceExecutor::obstacle`]. `ignored` are paths that commands see as they are,
     /// and that are in no layer. Call it before any file of the build is opened.
     pub fn new(store: &Store, ignored: &[PathBuf]) -> Result<Self> {
@@ -56,7 +64,7 @@ impl InPlaceExecutor {
             return Err(BuildError::Refused(format!("the in-place engine does not run here: {reason}")));
         }
         overply_sys::name_service::use_only_built_in_sources();
-        let home = Home::open()?;
+        let (home, _swapping) = (Home::open()?, SWAPPING.lock());
         Ok(Self { pod: Pod::prepare(store.root(), ignored)?, live: Mutex::default(), _home: home })
     }
 
@@ -70,6 +78,7 @@ impl InPlaceExecutor {
         stdio: Stdio<'_>,
         cancel: &Cancel,
     ) -> Result<(Exit, Vec<PathBuf>, bool)> {
+        let _swapping = SWAPPING.lock();
         let mut mounts = Mounts::prepare(store, live.tree(), &process.mounts)?;
         let kept = self.pod.kept_for(live.tree(), process.cwd, &mounts.targets())?;
         let (runner, swap) = (BareRunner::start(cancel)?, Swap::new(kept.all));

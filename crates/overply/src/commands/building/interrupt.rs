@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
-use overply_builder::{Output, Target};
+use overply_builder::{InPlaceExecutor, Output, Target};
 use overply_runtime::Cancel;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -31,6 +31,7 @@ pub fn exit_until_watched() -> Result<(), Failure> {
 
 /// Exiting at any moment is safe: mounts and containers end with the process, and files appear whole.
 /// Only a directory of files can be left half written, so that is waited for until a second signal.
+/// An in-place step is always waited for, until it has given the root back.
 pub fn watch(cancel: Cancel, outputs: &[Output]) -> Result<Interrupt, Failure> {
     let must_wait = outputs.iter().any(|output| matches!(output.target, Target::Files(_)));
     let (mut signals, received) = (Signals::new(SIGNALS)?, Arc::new(OnceLock::new()));
@@ -46,6 +47,7 @@ pub fn watch(cancel: Cancel, outputs: &[Output]) -> Result<Interrupt, Failure> {
         } else {
             std::thread::sleep(PATIENCE);
         }
+        InPlaceExecutor::leave_the_root_for_good();
         output::status("error: interrupted");
         // `process::exit` would flush stdout, whose reader may have stalled.
         signal_hook::low_level::exit(128 + signal);

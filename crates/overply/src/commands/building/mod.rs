@@ -35,10 +35,10 @@ impl Build {
         let warn = |message: &str| progress.show(Event::Warning { message, span: None });
         let proxies = crate::docker_settings::proxies(&given, warn);
         options.plan.build_args.extend(proxies);
-        let session = crate::engine::session(store, app.registry()?.clone(), &self.extras.ignored)?;
-        let (Input { context, dockerfile, project }, cancel) =
-            (Input::open(&self, store)?, Cancel::default());
+        let cancel = Cancel::default();
         let interrupt = interrupt::watch(cancel.clone(), &options.outputs)?;
+        let session = crate::engine::session(store, app.registry()?.clone(), &self.extras.ignored)?;
+        let Input { context, dockerfile, project } = Input::open(&self, store)?;
         let agents = agents::Agents::start(&self.ssh, store)?;
         let options =
             BuildOptions { context, dockerfile, project, agents: agents.sockets.clone(), ..options };
