@@ -55,7 +55,7 @@ pub use crate::error::{BuildError, Result};
 pub use crate::events::{Event, StepPlace};
 pub use crate::executor::{Console, Executor, Mount, MountSource, Process, Ran};
 pub use crate::export::BuiltImage;
-pub use crate::in_place::{IMAGE_DIRECTORY, InPlaceExecutor};
+pub use crate::in_place::{IMAGE_DIRECTORY, IN_PLACE_DIRECTORY, InPlaceExecutor};
 pub use crate::inbox::{Arriving, Inbox};
 pub use crate::options::{
     BuildOptions, CacheExport, CacheLocation, ContextLocation, DOCKERFILE_NAMES, DockerfileSource,

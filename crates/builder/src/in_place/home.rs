@@ -9,7 +9,8 @@ use crate::{BuildError, Result};
 
 /// Where Overply's own image has its programs. Commands see it, as they do under Kaniko.
 pub const IMAGE_DIRECTORY: &str = "/kaniko";
-pub(super) const HOME: &str = "/.overply";
+/// The only place that a command does not take for its own, in any image.
+pub const HOME: &str = "/.overply";
 /// It outlasts the build: deleting it can take as long as the build did, and the container is thrown away.
 pub(super) const TREE: &str = "/.overply/tree";
 pub(super) const POD: &str = "/.overply/pod";

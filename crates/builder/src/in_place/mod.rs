@@ -27,7 +27,7 @@ use overply_store::{Snapshot, Store};
 use parking_lot::Mutex;
 
 use self::home::Home;
-pub use self::home::IMAGE_DIRECTORY;
+pub use self::home::{HOME as IN_PLACE_DIRECTORY, IMAGE_DIRECTORY};
 use self::live::LiveTree;
 use self::mounts::Mounts;
 use self::pod::{Pod, Watch};

@@ -7,12 +7,13 @@ mod registries;
 mod translate;
 
 use std::ffi::OsString;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, FromArgMatches};
-use overply_builder::IMAGE_DIRECTORY;
+use overply_builder::{IMAGE_DIRECTORY, IN_PLACE_DIRECTORY};
 use overply_store::EngineChoice;
 use tempfile::TempDir;
 
@@ -93,12 +94,17 @@ fn parse_build(words: Vec<String>) -> Result<Build, Failure> {
 fn work_directory(flags: &Flags) -> Result<TempDir, Failure> {
     let parent = match flags.kaniko_dir.as_str() {
         "" if Path::new(IMAGE_DIRECTORY).is_dir() => IMAGE_DIRECTORY.into(),
+        // A step may empty /tmp.
+        "" if crate::engine::in_place_obstacle(flags.globals.engine).is_none() => IN_PLACE_DIRECTORY.into(),
         "" => std::env::temp_dir(),
         given => std::path::absolute(given)?,
     };
     // A container ends with its first process, and its own files with it.
     let is_needless = std::process::id() == 1 && flags.kaniko_dir.is_empty();
-    std::fs::create_dir_all(&parent)
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&parent)
         .and_then(|()| {
             tempfile::Builder::new().prefix("build-").disable_cleanup(is_needless).tempdir_in(&parent)
         })
