@@ -14,12 +14,13 @@ pub mod values;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use overply_builder::{BuildError, BuildOptions, Cancel, Event, Output};
+use overply_builder::{BuildError, BuildOptions, Cancel, Event, Output, Target};
 
 pub use self::args::{Build, Extras};
 use self::input::Input;
 pub use self::interrupt::exit_until_watched;
 use self::progress::{Mode, Progress};
+pub use self::results::{ResultFile, cannot_write};
 use crate::app::App;
 use crate::dockerfile::fault_in;
 use crate::failure::Failure;
@@ -42,6 +43,9 @@ impl Build {
         let agents = agents::Agents::start(&self.ssh, store)?;
         let options =
             BuildOptions { context, dockerfile, project, agents: agents.sockets.clone(), ..options };
+        // A push cannot be taken back. Without one, an output may still make the files' directory.
+        let pushes = options.outputs.iter().any(|output| output.target == Target::Registry);
+        let files = pushes.then(|| results::Files::reserve(&self)).transpose()?;
         let listener = progress.clone();
         let built = session.build(&options, cancel, move |event| listener.show(event));
         progress.end();
@@ -53,7 +57,7 @@ impl Build {
         if self.checks_only() {
             return check::report(&self, &built.violations, &progress.source().unwrap_or_default());
         }
-        results::write_files(&self, &built)?;
+        files.map_or_else(|| results::Files::reserve(&self), Ok)?.write(&built)?;
         progress.summarize(&built);
         if self.quiet && !options.outputs.iter().any(Output::is_stdout) {
             results::image_id(&built).map_or(Ok(()), crate::output::line)?;

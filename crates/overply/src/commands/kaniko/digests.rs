@@ -3,21 +3,22 @@
 use std::fs;
 use std::path::Path;
 
-use overply_image::Reference;
+use overply_image::{Digest, Reference};
 use overply_registry::Client;
 use serde_json::{Value, json};
 
 use super::context::is_url;
 use super::flags::{Flags, variable};
+use crate::commands::building::{ResultFile, cannot_write};
 use crate::failure::Failure;
 
 type Text = fn(&[Reference], &str) -> String;
 
-/// Each place, a path or a URL, with what goes there.
-pub struct DigestFiles(Vec<(String, Text)>);
+/// Each place, with its file unless it is a URL, and what goes there.
+pub struct DigestFiles(Vec<(String, Option<ResultFile>, Text)>);
 
 impl DigestFiles {
-    /// Makes their directories now, so that a bad path fails before anything is pushed.
+    /// Reserves the files now, so that a bad path or a full disk fails before anything is pushed.
     pub fn prepare(flags: &Flags) -> Result<Self, Failure> {
         let for_cloud_build = variable("BUILDER_OUTPUT").filter(|_| !flags.no_push);
         let all: [(String, Text); 4] = [
@@ -38,9 +39,15 @@ impl DigestFiles {
                     .collect()
             }),
         ];
-        let wanted = Vec::from_iter(all.into_iter().filter(|(place, _)| !place.is_empty()));
-        for (path, _) in wanted.iter().filter(|(place, _)| !is_url(place)) {
-            Path::new(path).parent().map_or(Ok(()), fs::create_dir_all).map_err(cannot_write(path))?;
+        let (mut wanted, any_digest) = (Vec::new(), Digest::of(b"").to_string());
+        for (place, text) in all.into_iter().filter(|(place, _)| !place.is_empty()) {
+            let reserve = || {
+                let path = Path::new(&place);
+                path.parent().map_or(Ok(()), fs::create_dir_all).map_err(cannot_write(&place))?;
+                ResultFile::overwriting(path, text(&flags.destinations, &any_digest).len())
+            };
+            let file = (!is_url(&place)).then(reserve).transpose()?;
+            wanted.push((place, file, text));
         }
         Ok(Self(wanted))
     }
@@ -50,15 +57,14 @@ impl DigestFiles {
     }
 
     /// `metadata` is the build's `--metadata-file`.
-    pub fn write(&self, metadata: &Path, names: &[Reference], client: &Client) -> Result<(), Failure> {
+    pub fn write(self, metadata: &Path, names: &[Reference], client: &Client) -> Result<(), Failure> {
         let metadata: Value = serde_json::from_slice(&fs::read(metadata)?)?;
         let digest =
             metadata["containerimage.digest"].as_str().ok_or_else(|| Failure::new("there is no digest"))?;
-        for (place, text) in &self.0 {
-            match is_url(place) {
-                true => client.upload_text(place, &text(names, digest))?,
-                // Not by a rename: it is often /dev/termination-log, which is mounted.
-                false => fs::write(place, text(names, digest)).map_err(cannot_write(place))?,
+        for (place, file, text) in self.0 {
+            match file {
+                Some(file) => file.write(&text(names, digest))?,
+                None => client.upload_text(&place, &text(names, digest))?,
             }
         }
         Ok(())
@@ -68,8 +74,4 @@ impl DigestFiles {
 /// Kaniko's name for Docker Hub is the long one.
 fn repository(name: &Reference) -> String {
     format!("{}{}", if name.registry() == "docker.io" { "index." } else { "" }, name.name())
-}
-
-fn cannot_write(path: &str) -> impl FnOnce(std::io::Error) -> Failure {
-    move |error| Failure::from(error).context(format_args!("cannot write {path}"))
 }

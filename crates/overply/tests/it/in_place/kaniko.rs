@@ -196,6 +196,9 @@ fn a_failure_pushes_no_tag(cluster: &Cluster) {
     assert_eq!(outcome.code, Some(42));
     let full = ["--tmpfs=/small:size=12m", "--env=KANIKO_DIR=/small"];
     job(cluster, &sandbox, "RUN yes | head -c 20000000 >/big", &full, push).fails_with(&["No space left"]);
+    let no_room = "cat /dev/zero >/small/all || executor -c . -d $R/failed --digest-file /small/digest";
+    job(cluster, &sandbox, "", &["--tmpfs=/small:size=4k"], no_room)
+        .fails_with(&["/small/digest: No space left"]);
     let killed = format!("(until test -e /builds/started; do :; done; kill 1) & exec {push}");
     let outcome = job(cluster, &sandbox, "RUN touch /builds/started; sleep 100", &[], &killed);
     assert_eq!(outcome.fails_with(&["interrupted"]).code, Some(143));
