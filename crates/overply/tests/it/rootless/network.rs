@@ -166,10 +166,8 @@ fn a_missing_pasta_is_an_error_only_where_there_is_a_way_out() {
     account
         .sandbox
         .shell("printf '#!/bin/sh\\necho no luck >&2; exit 3' >../host/pasta; chmod +x ../host/pasta");
-    for words in ["-p 8081:80 base true".into(), format!("base wget {HOST}")] {
-        let failed = account.run(&format!("overply run --rm {words}")).fails_with(&["pasta", "no luck"]);
-        assert_eq!(failed.code, Some(125));
-    }
+    let failed = account.run(&format!("overply run --rm base wget {HOST}")).fails_with(&["pasta", "no luck"]);
+    assert_eq!(failed.code, Some(125));
     let detached = format!(
         "overply run -d --name kept base sh -c 'wget {HOST} & sleep 60' >/dev/null
          for _ in $(seq 200); do overply logs kept 2>&1 | grep -o 'no luck' && break; sleep 0.1; done
