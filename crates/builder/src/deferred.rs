@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::build::Build;
 use crate::job::Job;
+use crate::key::StepKey;
 use crate::records::StepResult;
 use crate::sources::{Files, Sources};
 use crate::state::{Fingerprints, StageResult, State};
@@ -92,10 +93,14 @@ impl<'a> Deferred<'a> {
         let (mut fingerprint, empty) = (self.files(stage.base.into())?.id()?, State::default());
         for step in stage.steps.iter().filter(|step| step.op != Op::Config) {
             let (job, inputs) = self.describe(stage, step, &empty)?;
-            fingerprint = job.key.fingerprint(fingerprint, &inputs);
-            if !(job.key.may_reuse && self.build.cache.shared.fingerprints.contains(&fingerprint)) {
-                return None;
-            }
+            let reused = self.build.options.reuse_steps.then(|| StepKey::as_reused(&inputs));
+            let mut after = [Some(inputs), reused]
+                .into_iter()
+                .flatten()
+                .map(|read| job.key.fingerprint(fingerprint, &read));
+            let listed =
+                after.find(|after| job.key.may_reuse && self.build.cache.shared.fingerprints.contains(after));
+            fingerprint = listed?;
             self.found.lock().all.insert(fingerprint);
         }
         Some(fingerprint)

@@ -23,19 +23,26 @@ pub(crate) struct Execution {
     /// The trace that it left, or that it was replayed from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<TraceName>,
+    /// Whether it ran a command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_command: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct TraceName {
     pub key: CacheKey,
     /// The execution that was observed.
     pub id: Digest,
     /// When that finished.
     pub finished: i64,
+    /// Set if it holds only after the same runs of the commands before it, which this names.
+    pub follows: Option<Digest>,
 }
 
 /// The step's layer is the difference of the two.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Snapshots {
     pub before: Option<SnapshotId>,
     pub after: Option<SnapshotId>,
@@ -67,7 +74,14 @@ impl Execution {
     pub fn new(id: Digest, key: CacheKey, costs: Costs) -> Self {
         let Costs { added, moved, metadata_only, copied_up, deleted } = costs;
         let costs = [added, moved, metadata_only, copied_up, deleted].map(|sum| (sum.entries, sum.bytes));
-        Self { id, key, finished: jiff::Timestamp::now().as_millisecond(), costs, trace: None }
+        Self {
+            id,
+            key,
+            finished: jiff::Timestamp::now().as_millisecond(),
+            costs,
+            trace: None,
+            is_command: false,
+        }
     }
 
     pub fn costs(&self) -> Costs {

@@ -66,6 +66,15 @@ impl State {
         self.steps.last().map(|step| step.execution.id).or_else(base).unwrap_or(Digest::from_bytes([0; 32]))
     }
 
+    /// Names the runs of its commands. A replay counts as the run that it repeats.
+    pub fn commands(&self) -> Digest {
+        let runs = self.steps.iter().filter_map(|step| {
+            let execution = &step.execution;
+            execution.trace.map(|trace| trace.id).or(execution.is_command.then_some(execution.id))
+        });
+        Digest::of(&Vec::from_iter(runs.flat_map(|id| *id.as_bytes())))
+    }
+
     /// The state after the first `count` steps.
     pub fn prefix(&self, count: usize) -> Self {
         Self { base: self.base.clone(), steps: self.steps[..count].to_vec() }

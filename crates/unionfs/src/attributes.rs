@@ -108,7 +108,7 @@ impl State {
             && let Some(home) = self.table.home(ino)
             && let Some(group) = self.lower_links.group(link, home)?
         {
-            stat.number = earlier.map_or(group.number, u64::from);
+            stat.number = self.lower_links.number(link, earlier.map_or(group.number, u64::from));
             stat.links *= group.names;
         }
         Ok(stat)

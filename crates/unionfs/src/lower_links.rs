@@ -27,11 +27,19 @@ pub(crate) struct LowerLinks {
     groups: HashMap<LinkId, Group>,
     numbers: HashSet<u64>,
     counted_directories: HashSet<u64>,
+    shown: HashMap<LinkId, u64>,
 }
 
 impl LowerLinks {
     pub fn new(parent: Tree) -> Self {
-        Self { parent, groups: HashMap::new(), numbers: HashSet::new(), counted_directories: HashSet::new() }
+        let (groups, numbers, counted_directories, shown) = Default::default();
+        Self { parent, groups, numbers, counted_directories, shown }
+    }
+
+    /// The first number that is `offered` holds for all names. Only some may have one from an earlier layer, if
+    /// something other than this filesystem has moved the others.
+    pub fn number(&mut self, link: LinkId, offered: u64) -> u64 {
+        *self.shown.entry(link).or_insert(offered)
     }
 
     pub fn group(&mut self, link: LinkId, home: &Numbered) -> Result<Option<Group>, TreeError> {

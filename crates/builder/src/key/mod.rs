@@ -75,7 +75,12 @@ impl StepKey {
 
     /// The key of a result that was replayed from a trace, which only a build that reuses steps asks for.
     pub fn reused(&self, inputs: &[Digest]) -> CacheKey {
-        self.reading(&[inputs, &[hash(json!("reused"))]].concat())
+        self.reading(&Self::as_reused(inputs))
+    }
+
+    /// What such a result counts as having read.
+    pub fn as_reused(inputs: &[Digest]) -> Vec<Digest> {
+        [inputs, &[hash(json!("reused"))]].concat()
     }
 
     /// The key of the step's traces, on whatever parent: see [`crate::reuse`].

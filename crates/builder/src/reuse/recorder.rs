@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 
 use overply_image::Digest;
+use overply_plan::{Mount, RunOp};
 use overply_store::{Snapshot, SnapshotId, Store};
 use parking_lot::Mutex;
 
 use crate::key::{CacheKey, StepKey};
 use crate::records::{Execution, Snapshots, Trace, TraceName, Traces};
 use crate::services::Services;
+use crate::state::State;
 use crate::{BuildOptions, Executor, Ran, Result};
 
 /// Branches, and projects with the same command, share a step's key.
@@ -47,6 +49,7 @@ impl<'a> Recorder<'a> {
     pub fn record(
         &self,
         step: &StepKey,
+        (parent, op): (&State, &RunOp),
         execution: &mut Execution,
         (start, ran): (&Snapshot, &Ran),
         (binds, shown): (Vec<Digest>, Vec<Option<SnapshotId>>),
@@ -60,8 +63,13 @@ impl<'a> Recorder<'a> {
         if store.snapshots().has_sockets(&ran.snapshot)? {
             return Ok(());
         }
+        // An earlier command reaches this one unseen through a cache mount. And a file is touched so that it is
+        // newer than what earlier commands made, which a recorded time is not once they have run again.
+        let is_tied =
+            op.mounts.iter().any(|mount| matches!(mount, Mount::Cache(_))) || has_retimed(start, ran)?;
+        let follows = is_tied.then(|| parent.commands());
         execution.trace =
-            Some(TraceName { key: step.traces(), id: execution.id, finished: execution.finished });
+            Some(TraceName { key: step.traces(), id: execution.id, finished: execution.finished, follows });
         let snapshots = Snapshots { before: start.id(), after: ran.snapshot.id() };
         let mut trace = Trace::new(store, execution.clone(), binds, observations, snapshots)?;
         trace.shown = shown;
@@ -86,4 +94,17 @@ impl<'a> Recorder<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether the step gave a new time to a file of `start`.
+fn has_retimed(start: &Snapshot, ran: &Ran) -> Result<bool> {
+    for effect in &ran.effects {
+        if let Some(old) = start.tree().get(&effect.path)?.filter(|old| !old.entry.is_directory())
+            && let Some(new) = ran.snapshot.tree().get(&effect.path)?
+            && new.entry.meta.mtime != old.entry.meta.mtime
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

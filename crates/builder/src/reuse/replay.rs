@@ -1,5 +1,6 @@
 //! Finding a trace that holds on a step's parent, and making the step's result of it.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use overply_image::Digest;
@@ -16,6 +17,7 @@ use crate::records::{Execution, Snapshots, StepResult, Trace, Traces};
 use crate::shared_cache::SharedTrace;
 
 const MOUNTS_CHANGED: &str = "the files that it mounts have changed";
+const TIED: &str = "a command before it ran again, and it mounts a cache or gives a file a new time";
 
 /// Says how the step's bind mounts differ from the snapshots that they once showed.
 type ChangesSince<'a> = &'a dyn Fn(&[Option<SnapshotId>]) -> Result<Option<String>>;
@@ -25,6 +27,11 @@ pub(crate) struct Reading<'a> {
     /// The digest of the files that each bind mount shows.
     pub binds: &'a [Digest],
     pub changes_since: ChangesSince<'a>,
+}
+
+enum Source<'a> {
+    Store(&'a Trace),
+    Shared(&'a SharedTrace),
 }
 
 /// With the reason, for the user.
@@ -41,14 +48,20 @@ pub(crate) fn replay(
     prepare: impl FnOnce(&Snapshot) -> Result<Snapshot>,
 ) -> Result<Option<Arc<StepResult>>> {
     let (build, key) = (job.build, job.key.traces());
-    // A command that stands twice in a stage is meant to run twice.
-    let is_unused =
-        |recorded: &Execution| job.state.steps.iter().all(|step| step.execution.trace != recorded.trace);
-    let (Traces(mut local), mut shared) =
-        (Traces::of(&build.services.store, key), build.cache.shared.traces(key));
-    local.retain(|trace| is_unused(&trace.execution) && build.cache.shared.is_recent(&trace.execution));
-    shared.retain(|(execution, _)| is_unused(execution));
-    if local.is_empty() && shared.is_empty() {
+    let (Traces(local), shared) = (Traces::of(&build.services.store, key), build.cache.shared.traces(key));
+    let local = local.iter().map(|trace| (&trace.execution, Source::Store(trace)));
+    let shared = shared.into_iter().map(|(execution, trace)| (execution, Source::Shared(trace)));
+    let mut candidates = Vec::new();
+    for (execution, source) in
+        local.chain(shared).filter(|(execution, _)| build.cache.shared.is_recent(execution))
+    {
+        // A command that stands twice in a stage is meant to run twice.
+        let is_unused = job.state.steps.iter().all(|step| step.execution.trace != execution.trace);
+        candidates.extend(execution.trace.filter(|_| is_unused).map(|name| (name, execution, source)));
+    }
+    // A later run may have been forced, to replace the others.
+    candidates.sort_by_key(|(name, ..)| Reverse(name.finished));
+    if candidates.is_empty() {
         return Ok(None);
     }
     let before = job.parent()?;
@@ -57,10 +70,14 @@ pub(crate) fn replay(
         job.explain_rerun("an earlier step left a socket, which cannot be compared");
         return Ok(None);
     }
-    let local = local.into_iter().map(|trace| trial.local(trace));
-    let mut first_reason = None;
-    for verdict in local.chain(shared.into_iter().map(|(execution, trace)| trial.shared(execution, trace))) {
+    let (mut first_reason, commands) = (None, job.state.commands());
+    for (name, execution, source) in candidates {
         build.services.check_cancelled()?;
+        let verdict = match source {
+            _ if name.follows.is_some_and(|earlier| earlier != commands) => Ok(Verdict::Run(TIED.into())),
+            Source::Store(trace) => trial.local(trace.clone()),
+            Source::Shared(trace) => trial.shared(execution, trace),
+        };
         match verdict {
             Ok(Verdict::Reuse { trace, after, reason }) => {
                 let mut execution = new_execution(keys, trace.execution.costs())?;

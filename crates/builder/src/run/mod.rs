@@ -64,7 +64,8 @@ pub(crate) fn perform(job: &Job<'_>, op: &RunOp) -> Result<Arc<StepResult>> {
     }
     let keys = if ran.is_peculiar { &peculiar_keys } else { &keys };
     let mut execution = new_execution(keys, Costs::of(&ran.effects))?;
-    job.build.recorder.record(&job.key, &mut execution, (&start, &ran), (contents, seen))?;
+    execution.is_command = true;
+    job.build.recorder.record(&job.key, (job.state, op), &mut execution, (&start, &ran), (contents, seen))?;
     cache.save_execution(keys, &before, &ran.snapshot, execution)
 }
 

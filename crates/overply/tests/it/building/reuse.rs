@@ -143,6 +143,49 @@ fn reuse_minds_mounts_links_and_repeated_commands() {
 }
 
 #[test]
+fn reuse_minds_what_an_earlier_command_passes_on_unseen() {
+    let Some(sandbox) = project() else { return };
+    let text = "FROM base\nCOPY . /app\nRUN --mount=type=cache,target=/c cp /app/needs /c/built\n\
+                RUN --mount=type=cache,target=/c cp /c/built /binary\nRUN echo touched; touch /app/src/main\n\
+                RUN echo removed; rm -r /app/out; chmod 700 /app/src/main\n";
+    let build = |script| sandbox.edit_and_build(script, text, &[]);
+    build("");
+    assert_eq!(build("echo 2 >README").reuses().len(), 4);
+    for content in ["2\n", "1\n"] {
+        sandbox.write("needs", content);
+        let events = build("echo more >>README");
+        assert_eq!(events.printed().contains(&"touched"), content == "2\n");
+        assert!(!events.printed().contains(&"removed"));
+        assert_eq!(sandbox.build_files(text, &[FLAG]).read("binary"), content);
+    }
+}
+
+#[test]
+fn reuse_of_a_move_keeps_a_hard_link_whole() {
+    let Some(sandbox) = project() else { return };
+    let text = "FROM base\nCOPY . /app\nWORKDIR /app\nRUN cp needs src/a; ln src/a out/b\nRUN mv src moved\n\
+                RUN cat needs; test moved/a -ef out/b\n";
+    sandbox.edit_and_build("", text, &[]);
+    assert_eq!(sandbox.edit_and_build("echo 2 >needs", text, &[]).reuses().len(), 1);
+}
+
+#[test]
+fn reuse_prefers_the_latest_run_and_spares_a_stage_of_a_minimal_cache() {
+    let Some(sandbox) = project() else { return };
+    let text = dockerfile() + "FROM scratch\nCOPY --from=app /app/out/made /\n";
+    let [cache, other, third] =
+        ["cache", "other", "third"].map(|name| sandbox.path(name).display().to_string());
+    let (to, from) =
+        (format!("--cache-to=type=local,dest={cache}"), format!("--cache-from=type=local,src={cache}"));
+    let made = |args: &[&str]| sandbox.build_files(&text, &[args, &[FLAG]].concat()).read("made");
+    made(&[]);
+    let refreshed = made(&["--no-cache", "--store", &other, &format!("{to},mode=max")]);
+    sandbox.write("README", "2");
+    assert_eq!(made(&[&from, &to]), refreshed);
+    assert_eq!(made(&[&from, "--store", &third]), refreshed);
+}
+
+#[test]
 fn reuse_takes_a_damaged_record_for_a_miss() {
     let Some(sandbox) = project() else { return };
     let [cache, other] = ["cache", "other"].map(|name| sandbox.path(name).display().to_string());

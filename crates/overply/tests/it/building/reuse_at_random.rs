@@ -118,12 +118,8 @@ fn play(seed: u64) -> usize {
         flags.extend([&*from, &*to].into_iter().filter(|_| seed % 2 == 1));
         let events = sandbox.build_events(&dockerfile(&stages, &all), &flags);
         reused += events.reuses().len();
-        // A stage whose steps all ran is a build without cache already.
-        let was_spared = |number: &usize| {
-            let is_own = |text: &str| text.ends_with(&format!(": {number}"));
-            events.ran().into_iter().filter(|text| is_own(text)).count()
-                < stages[*number].matches("RUN").count()
-        };
+        let texts = Vec::from_iter(events.named("step_reused").map(|event| event["text"].as_str().unwrap()));
+        let was_spared = |number: &usize| texts.iter().any(|text| text.ends_with(&format!(": {number}")));
         let spared = Vec::from_iter(all.iter().copied().filter(was_spared));
         if !spared.is_empty() {
             sandbox
