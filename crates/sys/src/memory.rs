@@ -45,6 +45,17 @@ pub fn exit_out_of_memory() -> ! {
     }
 }
 
+/// From now on a large block goes back to the kernel when it is freed. By default glibc learns to keep such
+/// blocks, and so each outgrown buffer of each thread that compresses.
+pub fn release_large_blocks() {
+    // SAFETY: `mallopt` has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 512 << 10);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
+}
+
 /// glibc keeps what a thread frees for that thread, so phases that run on different threads would add up.
 pub fn release_freed() {
     // SAFETY: `malloc_trim` has no preconditions, and touches no memory that is in use.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use overply_image::Compression;
 use overply_store::{Layer, LayerForm};
+use overply_sys::memory;
 use overply_tree::{Change, ContentReader, Entry, FOLD_THRESHOLD_BYTES, Folder, TreeError};
 use rayon::prelude::*;
 
@@ -122,8 +123,10 @@ impl Arrangement<'_> {
 
     /// `unmounted` is how many of the last steps another build might execute alone.
     fn make(&self, unmounted: usize) -> Result<OwnLayers> {
-        overply_sys::memory::release_freed();
+        memory::release_large_blocks();
+        memory::release_freed();
         let (arranged, step_bytes, settled) = self.arrange()?;
+        memory::release_freed();
         let bytes = Vec::from_iter(arranged.iter().map(|(changes, _)| file_bytes(changes)));
         let is_altered = |(_, is_altered): &Arranged| *is_altered;
         let folded_across = arranged.iter().position(is_altered).unwrap_or(0) + 1
