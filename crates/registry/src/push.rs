@@ -125,6 +125,10 @@ impl Client {
         }
         let name = reference.tag().map_or_else(|| descriptor.digest.to_string(), str::to_owned);
         let target = self.target(reference)?;
+        // Storing a manifest is a registry's slowest answer, and most of a build in which nothing changed.
+        if reference.tag().is_some_and(|tag| target.points_at(tag, &descriptor).unwrap_or(false)) {
+            return Ok(descriptor);
+        }
         let stored = target.endpoint.http.retry().run(|| {
             let request = Request::put(target.url(&format!("manifests/{name}"))?, Body::Bytes(bytes));
             target.store(&request.header("content-type", &descriptor.media_type), &descriptor)
@@ -192,6 +196,14 @@ impl Target<'_> {
             other => return Err(other?.into_error()),
         }
         Ok(false)
+    }
+
+    fn points_at(&self, tag: &str, document: &Descriptor) -> Result<bool> {
+        let request = Request::head(self.url(&format!("manifests/{tag}"))?);
+        let response = self.send(&request.header("accept", &document.media_type), None)?;
+        let is_same = response.status() == 200 && response.content_digest() == Some(document.digest);
+        response.discard();
+        Ok(is_same)
     }
 
     fn try_push_blob(&self, blob: &Descriptor, source: &dyn BlobSource) -> Result<TransferState> {

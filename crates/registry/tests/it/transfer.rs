@@ -58,6 +58,20 @@ fn known_layers_are_skipped_or_mounted_without_being_opened() {
 }
 
 #[test]
+fn a_manifest_is_sent_only_if_its_tag_points_elsewhere() {
+    if !require(&[Need::Registry]) {
+        return;
+    }
+    let (registry, client) = (Registry::start(), client(&[]));
+    let (tag, other) = (name(registry.address(), "app:1"), image(&Platform::host(), &[2]));
+    for image in [&sample(), &sample(), &other, &sample()] {
+        client.push(&tag, image).unwrap();
+        assert_eq!(client.resolve(&tag, &Platform::host()).unwrap().digest, image.digest());
+    }
+    assert_eq!(registry.log().matches("PUT /v2/app/manifests/1 ").count(), 3);
+}
+
+#[test]
 fn an_index_serves_each_platform() {
     if !require(&[Need::Registry]) {
         return;
