@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use overply_disk::OrDiskError;
 use overply_tree::{Tree, TreePath};
+use rustix::fs::Access;
+use rustix::io::Errno;
 
 use super::files::ctime;
 use super::guard::NETWORK_FILES;
@@ -154,6 +156,8 @@ impl Watch {
         let originals = NETWORK_FILES.iter().filter_map(|path| Some((*path, fs::read(path).ok()?))).collect();
         // Other engines discard writes to the other two as well.
         let watched = volumes.into_iter().chain([hostname.into(), IMAGE_DIRECTORY.into()]);
+        // A change to a read-only one is somebody else's, as when Kubernetes renews a ConfigMap.
+        let watched = watched.filter(|path| rustix::fs::access(path, Access::WRITE_OK) != Err(Errno::ROFS));
         let watch = Self { volumes: watched.map(|path| (path.clone(), ctime(&path))).collect(), originals };
         if !extra_hosts.is_empty() {
             let text = fs::read_to_string(hosts).or_cannot("read", hosts)?;

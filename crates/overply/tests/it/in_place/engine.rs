@@ -127,15 +127,17 @@ WORKDIR /workspace
 COPY file .
 RUN echo image >/own && echo image >built && echo pid >/var/run/pid && rm -r /root /home && touch /data/volume/new\n";
     fs::write(sandbox.path("Dockerfile"), dockerfile).unwrap();
-    let volumes = [("token", token), ("volume", "/data/volume"), ("workspace", "/workspace")]
-        .map(|(name, target)| format!("--volume={}:{target}", sandbox.path(name).display()));
+    let volumes =
+        [("token", token), ("volume", "/data/volume"), ("workspace", "/workspace"), ("volume", "/mirror:ro")]
+            .map(|(name, target)| format!("--volume={}:{target}", sandbox.path(name).display()));
     let script = format!(
         "mkdir /root; echo pod | tee /own /root/own /workspace/file; {BUILD} {TO_ARCHIVE} /workspace
          cat /own /root/own {token}/token /data/volume/file; ls /workspace/"
     );
     let outcome = cluster.job(&sandbox, &volumes.each_ref().map(String::as_str), &script).succeeds();
     assert_eq!(outcome.stdout, "pod\npod\npod\ntoken\nvolume\nfile\n");
-    assert!(outcome.stderr.contains("wrote to /data/volume"), "{}", outcome.stderr);
+    let wrote_to = |path| outcome.stderr.contains(&format!("wrote to {path}"));
+    assert!(wrote_to("/data/volume") && !wrote_to("/mirror"), "{}", outcome.stderr);
     let image = built(&sandbox);
     let base = overply_testkit::Listing::of(&BaseImage::busybox().rootfs()).without(&["root", "home"]);
     image.listing().without(&["run/pid", "var/run", "own", "seen", "workspace", "run"]).assert_same(&base);
