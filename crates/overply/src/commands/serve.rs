@@ -5,9 +5,8 @@ use std::process::ExitCode;
 
 use overply_builder::{ContainerExecutor, Session};
 use overply_serve::{Address, TlsFiles, Worker};
-use overply_text::Bytes;
 
-use super::building::reuse::ReuseFlag;
+use super::building::cache_flags::CacheFlags;
 use crate::app::App;
 use crate::failure::Failure;
 use crate::output;
@@ -32,17 +31,8 @@ pub struct Serve {
     /// The server's key
     #[arg(long, value_name = "FILE", requires = "tlscacert")]
     tlskey: Option<PathBuf>,
-    /// The size past which the least recently used parts of the store's cache are dropped
-    #[arg(
-        long,
-        env = "OVERPLY_CACHE_LIMIT",
-        hide_env_values = true,
-        default_value = "20GB",
-        value_name = "SIZE"
-    )]
-    cache_limit: Bytes,
     #[command(flatten)]
-    reuse: ReuseFlag,
+    cache: CacheFlags,
 }
 
 impl Serve {
@@ -53,8 +43,8 @@ impl Serve {
         let tls = tls.map(|((authority, certificate), key)| TlsFiles { authority, certificate, key });
         let listening =
             || self.addr.iter().for_each(|address| output::status(format_args!("Listening on {address}")));
-        let worker =
-            Worker { session, store, cache_limit: self.cache_limit.0, reuse_steps: self.reuse.is_on() };
+        let (cache_limit, reuse_steps) = (self.cache.cache_limit.0, self.cache.reuses_steps());
+        let worker = Worker { session, store, cache_limit, reuse_steps };
         overply_serve::serve(worker, &self.addr, tls.as_ref(), listening)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -37,7 +37,9 @@ impl Layer {
                 missing.map(|path| Change::Put { path, entry: Entry::directory(Meta::with_mode(0o755)) }),
             );
             previous = file.path().clone();
-            self.find(file.path()).map(|position| std::mem::swap(&mut self.changes[position], file)).is_none()
+            let Some(taken) = self.find(file.path()) else { return true };
+            std::mem::swap(&mut self.changes[taken], file);
+            false
         });
         if !files.is_empty() {
             // The longest list is not copied.

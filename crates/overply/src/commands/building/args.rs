@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use overply_builder::{BuildOptions, CacheExport, CacheLocation, Layering, NamedContext};
 use overply_image::{Platform, Reference};
 use overply_plan::Network;
-use overply_text::Bytes;
 
+use super::cache_flags::CacheFlags;
 use super::outputs::{self, OutputFlag};
 use super::progress::Mode;
-use super::reuse::ReuseFlag;
 use super::values::{self, AnnotationFlag, AttestFlag, SecretFlag, SshFlag};
 use crate::dockerfile::build_args;
 use crate::failure::Failure;
@@ -87,24 +86,14 @@ pub struct Build {
     /// Run every step of these stages
     #[arg(long, value_delimiter = ',', value_name = "STAGE", help_heading = "Cache")]
     no_cache_filter: Vec<String>,
-    #[command(flatten, next_help_heading = "Cache")]
-    reuse: ReuseFlag,
     /// A shared cache to read: type=registry,ref=NAME or type=local,src=DIR or type=gha, or an image's name
     #[arg(long, value_name = "CACHE", value_parser = values::cache_from, help_heading = "Cache")]
     cache_from: Vec<CacheLocation>,
     /// A shared cache to write: type=registry,ref=NAME or type=local,dest=DIR or type=gha or type=inline
     #[arg(long, value_name = "CACHE", value_parser = values::cache_to, help_heading = "Cache")]
     cache_to: Vec<CacheExport>,
-    /// The size past which the least recently used parts of the store's cache are dropped
-    #[arg(
-        long,
-        env = "OVERPLY_CACHE_LIMIT",
-        hide_env_values = true,
-        default_value = "20GB",
-        value_name = "SIZE"
-    )]
-    #[arg(help_heading = "Cache")]
-    pub cache_limit: Bytes,
+    #[command(flatten, next_help_heading = "Cache")]
+    cache: CacheFlags,
 
     /// Where the result goes in place of the store: type=oci|docker|local|tar|registry|image[,dest=PATH]
     /// [,compression=gzip|zstd|uncompressed]
@@ -220,14 +209,14 @@ impl Build {
             pull: self.pull.unwrap_or_default(),
             no_cache: self.no_cache.unwrap_or_default(),
             no_cache_stages: self.no_cache_filter.clone(),
-            reuse_steps: self.reuse.is_on(),
+            reuse_steps: self.cache.reuses_steps(),
             cache_from: self.cache_from.clone(),
             cache_to: self.cache_to.clone(),
             cache_since: self.extras.cache_since,
             ignored: self.extras.ignored.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
             secrets: self.secret.iter().map(SecretFlag::read).collect::<Result<_, _>>()?,
             unset_secrets: self.secret.iter().filter_map(SecretFlag::unset).collect(),
-            cache_limit: Some(self.cache_limit.0),
+            cache_limit: Some(self.cache.cache_limit.0),
             extra_hosts: self.add_host.clone(),
             limits: self.limits.with_resources(&self.resource)?.limits()?,
             debug_shell: self.debug_shell,

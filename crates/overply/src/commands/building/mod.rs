@@ -2,13 +2,13 @@
 
 mod agents;
 mod args;
+pub mod cache_flags;
 mod check;
 mod input;
 mod interrupt;
 mod outputs;
 mod progress;
 mod results;
-pub mod reuse;
 pub mod values;
 
 use std::process::ExitCode;

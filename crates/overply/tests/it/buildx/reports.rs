@@ -1,6 +1,9 @@
 //! Progress, warnings, errors and refusals.
 
+use overply_testkit::{Need, require};
+
 use super::{Builder, can_serve};
+use crate::sandbox::Sandbox;
 
 #[test]
 fn steps_warnings_and_errors_show_with_their_lines() {
@@ -21,6 +24,27 @@ fn steps_warnings_and_errors_show_with_their_lines() {
     let checked = sandbox.buildx_build("FROM base AS App\nRUN exit 1\n", &["--check"]).fails_with(&[]).stdout;
     assert!(checked.contains("StageNameCasing") && checked.contains(">>> FROM base AS App"), "{checked}");
     sandbox.buildx_build("FROM base\nRUN exit 1\n", &["--check"]).succeeds();
+}
+
+#[test]
+fn a_server_that_reuses_steps_says_why() {
+    if !can_serve() || !require(&[Need::Path("/dev/fuse")]) {
+        return;
+    }
+    let Builder { sandbox, server: _server } =
+        &Builder::start_with(Sandbox::new().with_env("OVERPLY_REUSE_STEPS", "1"), &[]);
+    let build = |script| {
+        sandbox.shell(script);
+        sandbox.buildx_build("FROM base\nCOPY . /app\nRUN cp /app/needs /made\n", &[]).succeeds().stderr
+    };
+    build("echo 1 >needs; echo 1 >README");
+    for (script, reason) in [
+        ("echo 2 >README", "reused: the only changed file was not read"),
+        ("echo 2 >needs", "it read /app/needs, which changed its content"),
+    ] {
+        let log = build(script);
+        assert!(log.contains(reason), "{log}");
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use overply_testkit::{GitServer, HttpReply, HttpServer, Registry, RegistryOption
 use super::fixture::{Check, Cluster};
 use crate::sandbox::{Outcome, Sandbox};
 
-pub const CHECKS: [Check; 8] = [
+pub const CHECKS: [Check; 9] = [
     ("entrypoint", the_entrypoint_builds_the_workspace),
     ("flags", flags_shape_the_image),
     ("contexts", every_context_obeys_its_ignore_file),
@@ -15,6 +15,7 @@ pub const CHECKS: [Check; 8] = [
     ("mirrors", mirrors_and_immutable_tags),
     ("steps", the_cache_lasts_for_its_time),
     ("failures", a_failure_pushes_no_tag),
+    ("reuse", a_pod_says_once_that_it_reuses_no_step),
     ("usage", what_is_not_supported_is_named),
 ];
 
@@ -206,6 +207,12 @@ fn a_failure_pushes_no_tag(cluster: &Cluster) {
 exec executor -c tar://stdin -d $R/failed </pipe";
     assert_eq!(job(cluster, &sandbox, "", &[], early).code, Some(143));
     assert!(!cluster.registry.log().contains("/v2/failed/manifests") && !sandbox.path("digest").exists());
+}
+
+fn a_pod_says_once_that_it_reuses_no_step(cluster: &Cluster) {
+    let (steps, flags) = ("RUN touch /one\nRUN touch /two", ["--env=OVERPLY_REUSE_STEPS=1"]);
+    let log = job(cluster, &Sandbox::new(), steps, &flags, "executor -c . --no-push 2>&1").succeeds().stdout;
+    assert_eq!(log.matches("no step is reused").count(), 1, "{log}");
 }
 
 fn what_is_not_supported_is_named(cluster: &Cluster) {
