@@ -59,7 +59,8 @@ pub(crate) fn format(path: &Path) -> Result<()> {
             return Err(Unavailable::FeaturesTooNew.into());
         }
     }
-    file.lock().and_then(|()| file.sync_all()).map_err(failed)?;
+    // The lock of any device: if a program such as udev keeps this one attached, the first mount uses it.
+    file.lock_shared().and_then(|()| file.sync_all()).map_err(failed)?;
     let device = attach(&file, 0)?;
     try_mount(&device).map_err(|error| Unavailable::NoXfs(error.to_string()).into())
 }

@@ -45,6 +45,15 @@ impl Host {
         self.pool.mount(&self.path(name)).unwrap()
     }
 
+    /// As udev would, this opens the device on which the new pool is tried, which so stays attached.
+    fn create_while_probing(&self) -> Option<LoopDevice> {
+        let probe = || LoopDevice::find(&File::open(self.path("host/pool.draft")).ok()?).unwrap().newest;
+        std::thread::scope(|scope| {
+            let creating = scope.spawn(|| self.pool.create().unwrap());
+            std::iter::from_fn(|| (!creating.is_finished()).then(probe)).flatten().next()
+        })
+    }
+
     fn unmount(&self, name: &str, mounted: Mounted) {
         drop(mounted);
         rustix::mount::unmount(self.path(name), UnmountFlags::DETACH).unwrap();
@@ -195,7 +204,9 @@ fn a_pool_that_has_shut_down_works_again_while_its_old_users_stay() {
         fs::write(host.path(path), path).unwrap();
         mounted.watch().unwrap().sync().unwrap();
     };
+    let probed = host.create_while_probing();
     let keeper = host.mount("a");
+    drop(probed);
     save(&keeper, "a/first");
     shut_down("a");
     assert!(keeper.has_shut_down());
