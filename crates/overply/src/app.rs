@@ -149,7 +149,9 @@ fn state_rootless_limits(decision: &EngineDecision) {
 
 /// Starts the threads that walk trees, unless they are running. [`App::store`] does so too.
 pub fn start_workers() -> Result<(), Failure> {
-    let count = std::thread::available_parallelism().map_or(1, usize::from) + SPARE_WORKERS;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    overply_sys::memory::limit_heaps(cores);
+    let count = cores + SPARE_WORKERS;
     match rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(WORKER_STACK_BYTES).build_global() {
         // Only the system's refusal has a source.
         Err(error) if std::error::Error::source(&error).is_some() => Err(Failure::from(error)

@@ -56,6 +56,15 @@ pub fn release_large_blocks() {
     }
 }
 
+/// Call it before threads start. By default each gets a heap of its own, whose free space no other can use.
+pub fn limit_heaps(count: usize) {
+    // SAFETY: `mallopt` has no preconditions.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, count.try_into().unwrap_or(0));
+    }
+}
+
 /// glibc keeps what a thread frees for that thread, so phases that run on different threads would add up.
 pub fn release_freed() {
     // SAFETY: `malloc_trim` has no preconditions, and touches no memory that is in use.

@@ -158,10 +158,15 @@ impl Scan<'_> {
         }
         let Some(host) = HostEntry::read(directory, name).or_cannot("read", &path)? else { return Ok(None) };
         if !host.file_type().is_dir() {
-            let node = self.read_leaf(&host, &path, same)?;
+            let names = self.given.stamps.names_of(&host.stat);
+            let node = self.read_leaf(&host, &path, names, same)?;
+            // Old and new stamps are in memory together, so they share their paths.
+            let known = names.iter().find(|old| old.path == path);
             let findings = &mut *self.findings.lock();
             match node {
-                Some(_) => findings.stamps.push(Stamp::new(path, &host.stat)),
+                Some(_) => {
+                    findings.stamps.push(Stamp::new(known.map_or(path, |old| old.path.clone()), &host.stat))
+                }
                 None => findings.strays.push(path),
             }
             return Ok(node);
@@ -181,14 +186,14 @@ impl Scan<'_> {
         Ok(Some(Arc::new(Node { name: path.name().into(), entry, contents })))
     }
 
-    /// `None` for a socket.
+    /// `None` for a socket. `names` are those that the inode had.
     fn read_leaf(
         &self,
         host: &HostEntry<'_>,
         path: &TreePath,
+        names: &[Stamp],
         same: Option<&Arc<Node>>,
     ) -> Result<Option<Arc<Node>>> {
-        let names = self.given.stamps.names_of(&host.stat);
         let likeness = |old: &&Stamp| (old.path == *path, old.path.name() == path.name());
         let old_path = names.iter().max_by_key(likeness).map(|old| &old.path);
         let origin = match old_path {

@@ -83,8 +83,8 @@ impl Stamps {
 
     /// Forgets the names that `is_gone` picks, and adds others.
     pub fn update(&mut self, is_gone: impl Fn(&TreePath) -> bool, added: Vec<Stamp>) {
-        self.all.retain(|stamp| !is_gone(&stamp.path));
-        self.all.extend(added);
+        let old = std::mem::replace(&mut self.all, added);
+        self.all.extend(old.into_iter().filter(|stamp| !is_gone(&stamp.path)));
         self.all.sort_unstable_by_key(|stamp| (stamp.inode, stamp.changed));
     }
 
