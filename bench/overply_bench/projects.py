@@ -114,7 +114,8 @@ class Project:
         # /run is the benchmark's own tmpfs.
         with archive.pulled(image, Path("/run/pulled")) as layout:
             root = layout.unpack()
-            others = run("find", root / "app", "-mindepth", "1", "!", "-uid", str(USER_ID))
+            # A link's owner decides nothing, and Kaniko's COPY --chown leaves it.
+            others = run("find", root / "app", "-mindepth", "1", "!", "-type", "l", "!", "-uid", str(USER_ID))
             check(not others, f"{image} has files with the wrong owner:\n{others[:1000]}")
             printed = run("chroot", f"--userspec={USER_ID}:{USER_ID}", root, *self.self_test).strip()
         wanted = f"{revision.stamp} 42 {'added' if revision.has_addition else 'original'}"

@@ -83,5 +83,5 @@ def judge(results: Results) -> None:
     results.expect_under(PEAK, 150 * MB)
     for project, (scene, factor) in itertools.product(PROJECTS.values(), FACTORS.items()):
         rows = scenes.measures(project, scene)
-        results.expect_faster(rows.time, KANIKO, factor)
+        results.expect_fastest(rows.time, [KANIKO], factor, floor=rows.commands)
         results.expect_under(rows.peak, 150 * MB)
