@@ -27,13 +27,22 @@ fn a_directory_with_other_files_is_not_taken_over() {
 
 #[test]
 fn a_version_1_store_opens_whole() {
+    opens_whole("1\n", include_bytes!("store-v1.tar.gz"));
+}
+
+#[test]
+fn a_version_2_store_opens_whole() {
+    opens_whole("2\n", include_bytes!("store-v2.tar.gz"));
+}
+
+fn opens_whole(version: &str, fixture: &[u8]) {
     if !can_build() {
         return;
     }
     let sandbox = Sandbox::new();
-    sandbox.write("store.tar.gz", include_bytes!("store-v1.tar.gz"));
+    sandbox.write("store.tar.gz", fixture);
     sandbox.shell("tar --xattrs --xattrs-include='trusted.*' -C .. -xf store.tar.gz");
-    assert_eq!(sandbox.shell("cat ../store/format"), "1\n");
+    assert_eq!(sandbox.shell("cat ../store/format"), version);
     sandbox.run(&["check"]).succeeds();
     assert_eq!(sandbox.shell("cat ../store/format"), "2\n");
     let listed = sandbox.run(&["ps", "-a", "--format", "{{.Names}} {{.State}}"]).succeeds().stdout;
